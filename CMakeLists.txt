@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(Reprise VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Exact inference for hybrid language models")
+
+option(REPRISE_CUDA "Build the CUDA back end when a toolkit is found" ON)
+option(REPRISE_COMPILER "Build the compiler and the tools, which need MLIR" ON)
+option(REPRISE_TESTS "Build the tests" ON)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Toolchain)
+include(Cuda)
+
+add_subdirectory(kernels)
+add_subdirectory(runtime)
+if(REPRISE_COMPILER)
+  include(Mlir)
+  add_subdirectory(ir)
+endif()
+add_subdirectory(models)
+if(REPRISE_COMPILER)
+  add_subdirectory(compiler)
+  add_subdirectory(tools)
+endif()
+if(REPRISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,35 @@
+# Compiler settings shared by every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+find_program(REPRISE_CCACHE ccache)
+if(REPRISE_CCACHE)
+  # A base directory lets checkouts in different folders share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${REPRISE_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+endif()
+
+option(REPRISE_WERROR "Treat compiler warnings as errors" ON)
+set(reprise_cxx_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+    -ffunction-sections -fdata-sections
+    # A contraction that depends on inlining would change bits between two forms of a kernel.
+    -ffp-contract=off
+    # GCC 12 reports overlaps in std::string concatenation that cannot happen.
+    -Wno-restrict)
+if(REPRISE_WERROR)
+  list(APPEND reprise_cxx_flags -Werror)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${reprise_cxx_flags}>")
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR})
+
+find_package(Threads REQUIRED)

@@ -1,0 +1,21 @@
+#include "kernels/support/format.h"
+
+namespace reprise {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string grouped(int64_t value) {
+  std::string digits = std::to_string(value);
+  const size_t sign = value < 0 ? 1 : 0;
+  for (size_t end = digits.size(); end > sign + 3; end -= 3) digits.insert(end - 3, 1, ',');
+  return digits;
+}
+
+std::string mebibytes(uint64_t bytes) {
+  constexpr uint64_t kMebibyte = uint64_t{1} << 20;
+  return grouped(static_cast<int64_t>(bytes / kMebibyte + (bytes % kMebibyte != 0))) + " MiB";
+}
+
+}  // namespace reprise

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <fmt/core.h>
+
+#include "kernels/support/error.h"
+
+namespace reprise {
+
+/// The one place where fmt's formatter is compiled, which keeps every other file quick to build.
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+template <typename... Args>
+std::string text(fmt::format_string<const Args&...> pattern, const Args&... args) {
+  return format_arguments(pattern, fmt::make_format_args(args...));
+}
+
+/// Throws an Error with the formatted message.
+template <typename... Args>
+[[noreturn]] void fail(fmt::format_string<const Args&...> pattern, const Args&... args) {
+  throw Error(format_arguments(pattern, fmt::make_format_args(args...)));
+}
+
+/// 40112 gives "40,112".
+std::string grouped(int64_t value);
+
+/// Whole mebibytes, rounded up: "1,536 MiB".
+std::string mebibytes(uint64_t bytes);
+
+}  // namespace reprise

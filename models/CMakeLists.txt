@@ -1,0 +1,5 @@
+add_subdirectory(hub)
+add_subdirectory(text)
+if(REPRISE_COMPILER)
+  add_subdirectory(builders)
+endif()

@@ -1,0 +1,5 @@
+add_subdirectory(support)
+add_subdirectory(program)
+add_subdirectory(weights)
+add_subdirectory(executor)
+add_subdirectory(engine)

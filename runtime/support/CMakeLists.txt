@@ -1,0 +1,11 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
+
+add_library(reprise_io STATIC files.cpp json.cpp log.cpp)
+target_include_directories(reprise_io SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR})
+target_link_libraries(reprise_io PUBLIC reprise_support nlohmann_json::nlohmann_json
+                                        Threads::Threads)
+# Header-only, so that the binary runs where other versions of these libraries are installed.
+set_source_files_properties(log.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "SPDLOG_FMT_EXTERNAL;FMT_HEADER_ONLY")

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace reprise {
+
+/// Sorted keys, for files with large objects: a lookup in OrderedJson is a linear search.
+using Json = nlohmann::json;
+/// Keys in the order written, for messages and tools.
+using OrderedJson = nlohmann::ordered_json;
+
+inline constexpr int kMaxJsonDepth = 64;
+
+// `origin` starts the error message: a file name, or "line 3".
+Json parse_json(std::string_view contents, std::string_view origin);
+OrderedJson parse_ordered_json(std::string_view contents, std::string_view origin);
+
+/// Reads a file whose top level is an object.
+Json read_json_object(const std::filesystem::path& path, size_t max_bytes);
+
+}  // namespace reprise

@@ -1,0 +1,34 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the libraries, so their own code is built for compile speed.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+add_library(reprise_test_support STATIC support/scratch_folder.cpp)
+target_link_libraries(reprise_test_support PUBLIC reprise_io GTest::gtest)
+
+# reprise_add_test(NAME SOURCES ... LIBRARIES ...) builds one GoogleTest binary.
+function(reprise_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} reprise_test_support GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()
+
+add_subdirectory(kernels)
+add_subdirectory(runtime/support)
+add_subdirectory(runtime/program)
+add_subdirectory(runtime/weights)
+add_subdirectory(runtime/executor)
+add_subdirectory(models/hub)
+add_subdirectory(models/template)
+add_subdirectory(models/tokenizer)
+if(REPRISE_COMPILER)
+  add_subdirectory(ir)
+  add_subdirectory(models/builders)
+  add_subdirectory(compiler)
+  add_subdirectory(runtime/engine)
+  add_subdirectory(tools)
+endif()
