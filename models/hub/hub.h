@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace reprise {
+
+/// Which files of a checkpoint the caller will read. Only these are downloaded.
+struct Needs {
+  /// config.json and generation_config.json.
+  bool config = false;
+  /// tokenizer.json, tokenizer_config.json, special_tokens_map.json and the chat template.
+  bool text = false;
+  /// model.safetensors, or the index and its shards.
+  bool weights = false;
+};
+
+/// The local folder of `model`, which is a folder or a Hugging Face name: `org/name`, optionally
+/// followed by `@revision`. An existing folder wins over a name. What a name lacks in the Hugging
+/// Face cache is downloaded, all from one commit.
+std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs);
+
+}  // namespace reprise
