@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/program/program.h"
+
+namespace reprise {
+
+struct CompileOptions {
+  /// The checkpoint.
+  std::filesystem::path folder;
+  /// Recorded in the program, to find the checkpoint again.
+  std::string source;
+  /// Needs only the folder's config.json.
+  bool random_weights = false;
+  /// Reads every weight, so that a stored program notices when one changes.
+  bool fingerprints = false;
+};
+
+Program compile(const CompileOptions& options);
+
+/// The stages before emission, in order.
+std::span<const std::string_view> ir_stages();
+
+/// The IR after one of `ir_stages`, as text that reprise-opt reads.
+std::string compile_to_ir(const CompileOptions& options, std::string_view stage);
+
+}  // namespace reprise

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/attention/attention_shape.h"
+
+namespace reprise {
+
+/// Causal attention of each run's queries over its pages, which already hold this step's keys.
+/// With a gate, the result is rounded to bf16 and then multiplied by sigmoid(gate).
+///
+/// The order of every sum depends on key positions alone. A page's rows past the run's keys may
+/// hold anything, NaN too.
+struct AttentionArgs {
+  Step step;
+  AttentionShape shape;
+  Rows<const Bf16> q;
+  /// Optional.
+  Rows<const Bf16> gate;
+  /// Multiplies each score.
+  float scale = 1;
+  Blocks pages;
+  /// See Device::workspace_bytes.
+  std::byte* workspace = nullptr;
+  Rows<Bf16> y;
+};
+
+void validate(const AttentionArgs& args);
+
+}  // namespace reprise

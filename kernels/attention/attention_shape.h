@@ -1,0 +1,30 @@
+#pragma once
+
+#include "kernels/step/step_table.h"
+
+namespace reprise {
+
+/// The heads of an attention layer, and one layer's share of a KV page.
+struct AttentionShape {
+  /// Query head h reads KV head h / group(). A group has at most 64 heads.
+  int32_t query_heads = 0;
+  int32_t kv_heads = 0;
+  /// 64, 128 or 256.
+  int32_t head_size = 0;
+
+  REPRISE_ANYWHERE int32_t group() const { return query_heads / kv_heads; }
+  REPRISE_ANYWHERE int32_t query_width() const { return query_heads * head_size; }
+  REPRISE_ANYWHERE int32_t kv_width() const { return kv_heads * head_size; }
+
+  /// Bf16[kv_heads][K, V][kPageRows][head_size]
+  size_t page_bytes() const { return 2 * sizeof(Bf16) * kPageRows * kv_width(); }
+  /// Where a head's keys and values start in a page, in elements.
+  REPRISE_ANYWHERE int32_t keys_at(int32_t kv_head) const {
+    return 2 * kv_head * kPageRows * head_size;
+  }
+  REPRISE_ANYWHERE int32_t values_at(int32_t kv_head) const {
+    return keys_at(kv_head) + kPageRows * head_size;
+  }
+};
+
+}  // namespace reprise

@@ -1,0 +1,60 @@
+#include "kernels/device/device.h"
+
+#include <algorithm>
+
+#include "kernels/device/back_ends.h"
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+void check(const Operation& operation) {
+  std::visit([](const auto& args) { validate(args); }, operation);
+}
+
+}  // namespace
+
+uint64_t Device::available_bytes() const {
+  const uint64_t free = free_bytes(allocated_);
+  if (memory_limit_ == 0) return free;
+  return std::min(free, memory_limit_ - std::min(memory_limit_, allocated_));
+}
+
+Buffer Device::allocate(uint64_t bytes, std::string_view purpose) {
+  bytes = std::max<uint64_t>(bytes, 1);
+  const uint64_t available = available_bytes();
+  std::byte* memory = bytes <= available ? acquire(bytes) : nullptr;
+  if (memory == nullptr) {
+    const std::string limit =
+        memory_limit_ == 0 ? "" : text(" (--device-memory-mib is {})", grouped(memory_limit_ >> 20));
+    throw OutOfMemory(text("not enough memory for {}: {} needed, {} MiB left{}", purpose,
+                           mebibytes(bytes), grouped(available >> 20), limit));
+  }
+  ++allocations_;
+  allocated_ += bytes;
+  return {memory, [this, bytes](std::byte* address) {
+            release(address, bytes);
+            allocated_ -= bytes;
+          }};
+}
+
+void Device::launch(const Operation& operation) {
+  check(operation);
+  execute(operation);
+}
+
+std::unique_ptr<Graph> Device::capture(std::span<const Operation> operations) {
+  std::ranges::for_each(operations, check);
+  ++captures_;
+  return record(operations);
+}
+
+std::unique_ptr<Device> open_device(const DeviceOptions& options) {
+  if (options.kind == DeviceKind::kCpu) return open_cpu_device(options);
+  const std::string obstacle = why_no_cuda();
+  if (obstacle.empty()) return open_cuda_device(options);
+  if (options.kind == DeviceKind::kCuda) fail("--device cuda cannot be used: {}", obstacle);
+  return open_cpu_device(options);
+}
+
+}  // namespace reprise

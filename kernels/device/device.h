@@ -1,0 +1,117 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kernels/device/operation.h"
+#include "kernels/support/random.h"
+
+namespace reprise {
+
+enum class DeviceKind { kAuto, kCpu, kCuda };
+
+struct DeviceOptions {
+  DeviceKind kind = DeviceKind::kAuto;
+  /// Caps all that is allocated on the device. 0 means what is free.
+  uint64_t memory_limit = 0;
+  /// CPU threads. 0 means one for each core that the process may use.
+  int32_t threads = 0;
+  /// "auto" or "portable"; on the CPU also "avx2" and "avx512".
+  std::string kernels = "auto";
+};
+
+/// Memory aligned to 256 bytes, with undefined contents. It must not outlive its device.
+using Buffer = std::unique_ptr<std::byte[], std::function<void(std::byte*)>>;
+
+/// Operations that were checked and recorded once.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  virtual void replay() = 0;
+};
+
+/// Scratch memory that all operations of one kind share. It starts as zeros.
+struct WorkspaceBytes {
+  size_t scan = 0;
+  size_t attention = 0;
+  size_t readout = 0;
+};
+
+/// A CPU or a GPU. Work runs in the order given, perhaps after the call has returned.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual DeviceKind kind() const = 0;
+  /// The hardware and the forms of the kernels: "NVIDIA H100 80GB HBM3 (hopper kernels)".
+  virtual std::string description() const = 0;
+  /// Changes no bit of any result. A GPU ignores it.
+  virtual void set_threads(int32_t threads) = 0;
+
+  /// Throws OutOfMemory, naming `purpose`, past `available_bytes`.
+  Buffer allocate(uint64_t bytes, std::string_view purpose);
+  /// What is left of the limit and of the device's own memory.
+  uint64_t available_bytes() const;
+  /// Host memory that copies reach without waiting.
+  virtual Buffer allocate_staging(size_t bytes) = 0;
+
+  /// `from` must stay unchanged until `synchronize` if it is staging memory.
+  virtual void upload(void* to, const void* from, size_t bytes) = 0;
+  /// `to` is valid after `synchronize`.
+  virtual void download(void* to, const void* from, size_t bytes) = 0;
+  virtual void fill(void* to, uint8_t byte, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  /// The bytes that `matrix.data` must point to. Every row is then stored or randomised once.
+  virtual size_t matrix_bytes(const Matrix& matrix) const = 0;
+  /// Stores whole rows from host memory of any alignment, which is free again on return.
+  virtual void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
+                          const void* bf16_values) = 0;
+  /// Row first_row + r, column c becomes values.at(r · columns + c).
+  virtual void randomise_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
+                              UniformStream values) = 0;
+
+  /// A shape without heads needs no workspace.
+  virtual WorkspaceBytes workspace_bytes(const StepLimits& limits, const GdnShape& gdn,
+                                         const AttentionShape& attention,
+                                         int32_t vocabulary) const = 0;
+
+  /// Checks an operation against its contract and runs it.
+  void launch(const Operation& operation);
+  std::unique_ptr<Graph> capture(std::span<const Operation> operations);
+
+  /// How often `allocate` and `capture` were called. A request must change neither.
+  int64_t allocations() const { return allocations_; }
+  int64_t captures() const { return captures_; }
+
+ protected:
+  explicit Device(uint64_t memory_limit) : memory_limit_(memory_limit) {}
+
+  /// Counts memory that the back end takes for itself against the limit.
+  void charge(uint64_t bytes) { allocated_ += bytes; }
+
+ private:
+  /// What the hardware can still give, if `allocated` bytes are in use by this device.
+  virtual uint64_t free_bytes(uint64_t allocated) const = 0;
+  /// Null if the memory is not there.
+  virtual std::byte* acquire(size_t bytes) = 0;
+  virtual void release(std::byte* memory, size_t bytes) = 0;
+  virtual void execute(const Operation& operation) = 0;
+  virtual std::unique_ptr<Graph> record(std::span<const Operation> operations) = 0;
+
+  uint64_t memory_limit_;
+  uint64_t allocated_ = 0;
+  int64_t allocations_ = 0;
+  int64_t captures_ = 0;
+};
+
+/// Why no GPU can be used, or an empty string if one can.
+std::string why_no_cuda();
+
+/// kAuto gives the GPU if why_no_cuda() is empty, else the CPU.
+std::unique_ptr<Device> open_device(const DeviceOptions& options);
+
+}  // namespace reprise

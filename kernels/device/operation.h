@@ -1,0 +1,24 @@
+#pragma once
+
+#include <variant>
+
+#include "kernels/attention/attention.h"
+#include "kernels/embed/embed.h"
+#include "kernels/gated_norm/gated_norm.h"
+#include "kernels/gdn_conv/gdn_conv.h"
+#include "kernels/gdn_scan/gdn_scan.h"
+#include "kernels/linear/linear.h"
+#include "kernels/norm/norm.h"
+#include "kernels/readout/readout.h"
+#include "kernels/rope_append/rope_append.h"
+#include "kernels/row_copy/row_copy.h"
+
+namespace reprise {
+
+/// Unless its contract says otherwise, an operation's rows, vectors and blocks are aligned to 16
+/// bytes, its outputs do not overlap its inputs, and it takes zero rows.
+using Operation =
+    std::variant<AttentionArgs, EmbedArgs, GatedNormArgs, GatherArgs, GdnConvArgs, GdnScanArgs,
+                 LinearArgs, NextSliceArgs, NormArgs, ReadoutArgs, RopeAppendArgs, SpliceArgs>;
+
+}  // namespace reprise

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kernels/linear/matrix.h"
+#include "kernels/support/rows.h"
+
+namespace reprise {
+
+/// y = x Wᵀ + bias, with one fp32 accumulator for each output and the columns in ascending order.
+///
+/// A gated matrix gives half as many outputs and takes no bias: gate and up are each rounded to
+/// bf16, and y = silu(gate) · up.
+struct LinearArgs {
+  RowCount rows;
+  Rows<const Bf16> x;
+  Matrix weight;
+  const float* bias = nullptr;
+  /// Exactly one of the two, of any width. Only an ungated product may be written as fp32.
+  Rows<Bf16> y;
+  Rows<float> y_fp32;
+};
+
+void validate(const LinearArgs& args);
+
+}  // namespace reprise

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "kernels/attention/attention_shape.h"
+
+namespace reprise {
+
+/// Prepares attention: norms each q and k head (rounding to bf16), rotates it by the row's
+/// position, and writes k and v to the row's page.
+///
+/// Dimension i < pairs turns with i + pairs by the fp32 angle position · frequencies[i].
+struct RopeAppendArgs {
+  Step step;
+  AttentionShape shape;
+  Rows<const Bf16> q;
+  Rows<const Bf16> k;
+  Rows<const Bf16> v;
+  /// float[head_size], both or neither. As in NormArgs.
+  const float* q_norm = nullptr;
+  const float* k_norm = nullptr;
+  float weight_offset = 0;
+  float epsilon = 0;
+  const float* frequencies = nullptr;
+  /// From 1 to head_size / 2.
+  int32_t pairs = 0;
+  /// Multiplies each sine and cosine.
+  float rotation_scale = 1;
+  Blocks pages;
+  Rows<Bf16> rotated_q;
+};
+
+void validate(const RopeAppendArgs& args);
+
+}  // namespace reprise

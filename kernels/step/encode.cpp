@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/step/step_plan.h"
+
+namespace reprise {
+namespace {
+
+constexpr size_t kSectionCount = 12;
+
+class TableWriter {
+ public:
+  explicit TableWriter(std::span<std::byte> memory) : memory_(memory) {}
+
+  StepTable& header() { return *reinterpret_cast<StepTable*>(memory_.data()); }
+  size_t used() const { return used_; }
+
+  template <typename T>
+  void write(Section<T>& section, const std::vector<T>& items) {
+    std::byte* start = memory_.data() + used_;
+    section.offset = static_cast<int32_t>(start - reinterpret_cast<std::byte*>(&section));
+    section.count = static_cast<int32_t>(items.size());
+    if (!items.empty()) std::memcpy(start, items.data(), items.size() * sizeof(T));
+    used_ += round_up(items.size() * sizeof(T), kVectorBytes);
+  }
+
+ private:
+  std::span<std::byte> memory_;
+  size_t used_ = round_up(sizeof(StepTable), kVectorBytes);
+};
+
+bool can_go_row_by_row(const ScanChain& chain, std::span<const ScanChunk> chunks) {
+  int32_t new_rows = 0;
+  for (const ScanChunk& chunk : chunks) {
+    if (chunk.handoff != kNoBlock || chunk.solved_before != chunk.first_new) return false;
+    new_rows += chunk.count - chunk.first_new;
+  }
+  return chain.after_chunk < 0 && new_rows <= kRowChainRows;
+}
+
+// Returns whether any chain goes chunk by chunk.
+bool write_scan(const StepPlan& plan, TableWriter& writer) {
+  std::vector<ScanChunk> chunks;
+  chunks.reserve(plan.chunks.size());
+  std::vector<int32_t> moved_to(plan.chunks.size());
+  const auto take_chains = [&](bool row_by_row) {
+    std::vector<ScanChain> taken;
+    for (ScanChain chain : plan.chains) {
+      const auto own = std::span(plan.chunks).subspan(chain.first_chunk, chain.chunk_count);
+      if (can_go_row_by_row(chain, own) != row_by_row) continue;
+      const auto first = static_cast<int32_t>(chunks.size());
+      for (int32_t i = 0; i < chain.chunk_count; ++i) moved_to[chain.first_chunk + i] = first + i;
+      chunks.insert(chunks.end(), own.begin(), own.end());
+      chain.first_chunk = first;
+      if (chain.after_chunk >= 0) chain.after_chunk = moved_to[chain.after_chunk];
+      taken.push_back(chain);
+    }
+    return taken;
+  };
+  StepTable& table = writer.header();
+  writer.write(table.chains, take_chains(false));
+  table.chunked_count = static_cast<int32_t>(chunks.size());
+  writer.write(table.row_chains, take_chains(true));
+  writer.write(table.chunks, chunks);
+  return table.chunked_count > 0;
+}
+
+// Returns whether any run is tiled.
+bool write_attention(const StepPlan& plan, const StepLimits& limits, TableWriter& writer) {
+  std::vector<AttentionTile> tiles;
+  std::vector<AttentionSplit> splits;
+  const int32_t tile_queries = kTileQueryRows / limits.query_group;
+  for (int32_t index = 0; index < std::ssize(plan.runs); ++index) {
+    const AttentionRun& run = plan.runs[index];
+    if (run.queries == 0) continue;
+    const int32_t segments = divide_up(run.keys, kSegmentKeys);
+    if (run.queries * limits.query_group <= kSplitQueryRows &&
+        std::ssize(splits) + segments <= limits.splits) {
+      for (int32_t segment = 0; segment < segments; ++segment) splits.push_back({index, segment});
+      continue;
+    }
+    for (int32_t first = 0; first < run.queries; first += tile_queries) {
+      tiles.push_back({index, first, std::min(tile_queries, run.queries - first)});
+    }
+  }
+  // Longest first, so that the chip ends on short tiles.
+  std::ranges::stable_sort(tiles, std::greater<>(), [&](const AttentionTile& tile) {
+    return plan.runs[tile.run].keys - plan.runs[tile.run].queries + tile.first_query;
+  });
+  StepTable& table = writer.header();
+  writer.write(table.runs, plan.runs);
+  writer.write(table.pages, plan.pages);
+  writer.write(table.splices, plan.splices);
+  writer.write(table.tiles, tiles);
+  writer.write(table.splits, splits);
+  return !tiles.empty();
+}
+
+}  // namespace
+
+StepLimits limits_for(int32_t rows, int32_t runs, int32_t context, int32_t vocabulary,
+                      int32_t query_group) {
+  constexpr int32_t kSplits = 512;
+  constexpr int32_t kSlice = 128;
+  constexpr int32_t kLabelsPerRun = 256;
+  runs = std::min(runs, rows);
+  const int64_t pages = int64_t{runs} * divide_up(context, kPageRows);
+  const int64_t segments = int64_t{runs} * divide_up(context, kSegmentKeys);
+  const int64_t seen = int64_t{runs} * std::min(context, vocabulary);
+  return {
+      .rows = rows,
+      .runs = runs,
+      // A run inherits fewer than two chunks, and may end in a part of one.
+      .chunks = rows / kChunkRows + 3 * runs,
+      .pages = static_cast<int32_t>(std::min<int64_t>(pages, 1 << 24)),
+      .splits = static_cast<int32_t>(std::min<int64_t>(segments, std::max(kSplits, runs))),
+      .seen = static_cast<int32_t>(std::min<int64_t>(seen, std::max(vocabulary, 1 << 20))),
+      .targets = rows + kLabelsPerRun * runs,
+      .slice = std::min(rows, kSlice),
+      .query_group = query_group,
+  };
+}
+
+size_t table_bytes(const StepLimits& limits) {
+  return sizeof(StepTable) + (kSectionCount + 1) * kVectorBytes +
+         limits.rows * (sizeof(StepRow) + sizeof(StepOutput) + sizeof(AttentionTile)) +
+         limits.runs * (sizeof(ScanChain) + sizeof(AttentionRun) + kPageRows * sizeof(KvSplice)) +
+         limits.chunks * sizeof(ScanChunk) + limits.pages * sizeof(BlockId) +
+         limits.splits * sizeof(AttentionSplit) + limits.seen * sizeof(SeenToken) +
+         limits.targets * sizeof(TokenId);
+}
+
+EncodedStep encode(const StepPlan& plan, const StepLimits& limits, std::span<std::byte> table) {
+  TableWriter writer(table);
+  StepTable& header = writer.header();
+  writer.write(header.rows, plan.rows);
+  const bool chunked = write_scan(plan, writer);
+  const bool tiled = write_attention(plan, limits, writer);
+  writer.write(header.outputs, plan.outputs);
+  writer.write(header.seen, plan.seen);
+  writer.write(header.targets, plan.targets);
+  header.slice_first = 0;
+  header.slice_count = std::min(header.outputs.count, limits.slice);
+  return {writer.used(), !chunked && !tiled && plan.splices.empty()};
+}
+
+}  // namespace reprise

@@ -1,0 +1,230 @@
+#pragma once
+
+// Everything that changes between steps, as the kernels read it from device memory.
+// The packer has already resolved the forest of runs to references, so no kernel walks a tree.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/support/rows.h"
+
+namespace reprise {
+
+using TokenId = int32_t;
+
+// The three grids are anchored at position 0. Changing a chunk or a segment changes the bits.
+inline constexpr int32_t kChunkRows = 64;
+inline constexpr int32_t kPageRows = 64;
+inline constexpr int32_t kSegmentKeys = 1024;
+
+inline constexpr int32_t kConvTaps = 4;
+inline constexpr int32_t kMaxTopLogprobs = 20;
+
+/// A block of sequence memory: its offset in the heap, in units of kBlockUnit bytes.
+using BlockId = uint32_t;
+inline constexpr BlockId kNoBlock = 0;
+inline constexpr size_t kBlockUnit = 256;
+
+/// One layer's part of every block of one kind: the heap's address plus that layer's offset.
+struct Blocks {
+  std::byte* base = nullptr;
+
+  template <typename T>
+  REPRISE_ANYWHERE T* at(BlockId block) const {
+    return reinterpret_cast<T*>(base + block * kBlockUnit);
+  }
+};
+
+/// Where a token's row is: in this step's activations, in a block, or nowhere (zeros).
+class RowRef {
+ public:
+  RowRef() = default;
+  static RowRef in_step(int32_t row) { return RowRef(row); }
+  static RowRef stored(BlockId block) { return RowRef(~static_cast<int32_t>(block)); }
+
+  REPRISE_ANYWHERE bool is_in_step() const { return code_ >= 0; }
+  REPRISE_ANYWHERE bool is_absent() const { return code_ == -1; }
+  REPRISE_ANYWHERE int32_t row() const { return code_; }
+  REPRISE_ANYWHERE BlockId block() const { return ~code_; }
+
+ private:
+  explicit RowRef(int32_t code) : code_(code) {}
+
+  int32_t code_ = -1;
+};
+
+/// One new token. The rows of a run are consecutive.
+struct StepRow {
+  TokenId token = 0;
+  int32_t position = 0;
+  /// Its K and V go to row `position % kPageRows` of this page.
+  BlockId kv_page = kNoBlock;
+  /// Where its conv input and its scan inputs are kept, if a later step needs them.
+  BlockId conv_store = kNoBlock;
+  BlockId scan_store = kNoBlock;
+  /// The conv inputs at positions -3, -2 and -1 from here.
+  RowRef history[kConvTaps - 1];
+};
+
+/// Up to 64 consecutive tokens of one sequence, from a multiple of 64. Rows [0, first_new) are
+/// inherited and give no output; rows [first_new, count) are consecutive rows of this step.
+struct ScanChunk {
+  int32_t first_new = 0;
+  int32_t count = 0;
+  /// solved[0, solved_before) were written by earlier steps. The scan writes the others.
+  int32_t solved_before = 0;
+  /// A full chunk may keep its folded state for later steps. This may be the chain's `state`.
+  BlockId state_store = kNoBlock;
+  /// A full chunk may pass its folded state to chains of this step, in a block of one layer.
+  BlockId handoff = kNoBlock;
+  RowRef rows[kChunkRows];
+  /// Where each row's T, R and U are kept, so that a decode step computes one row alone.
+  BlockId solved[kChunkRows] = {};
+};
+
+/// Consecutive chunks of one run; all but the last are full.
+struct ScanChain {
+  /// The position of the first chunk, and of the state.
+  int32_t position = 0;
+  int32_t first_chunk = 0;
+  int32_t chunk_count = 0;
+  /// The stored state to start from. Zeros if there is neither this nor `after_chunk`.
+  BlockId state = kNoBlock;
+  /// A chunk of an earlier chain whose hand-off this chain starts from, or -1.
+  int32_t after_chunk = -1;
+};
+
+/// The last `queries` of a sequence's `keys` tokens are rows from `first_row` on.
+struct AttentionRun {
+  int32_t first_row = 0;
+  int32_t queries = 0;
+  int32_t keys = 0;
+  /// Indexes `pages`, where the sequence's pages stand in order.
+  int32_t first_page = 0;
+};
+
+/// Queries [first_query, first_query + queries) of a run, against all of their keys.
+struct AttentionTile {
+  int32_t run;
+  int32_t first_query;
+  int32_t queries;
+};
+
+/// All queries of a short run against one segment. A run's splits are consecutive.
+struct AttentionSplit {
+  int32_t run;
+  int32_t segment;
+};
+
+/// Copies rows [first_row, first_row + rows) between pages, after the step's K and V are
+/// appended. No splice reads what another one writes.
+struct KvSplice {
+  BlockId from;
+  BlockId to;
+  int32_t first_row;
+  int32_t rows;
+};
+
+/// Penalties apply first, then temperature, top-k, top-p and min-p. Ties at a cut all stay.
+struct Sampling {
+  /// 0 picks the largest logit, and the lowest id among equals.
+  float temperature = 0;
+  /// 0 keeps every token.
+  int32_t top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  /// Tells apart several answers to one request.
+  int32_t choice = 0;
+  uint64_t seed = 0;
+};
+
+/// A token of the sequence so far, and how often it was generated (0: only in the prompt).
+struct SeenToken {
+  TokenId token;
+  int32_t generated;
+};
+
+/// A row whose logits are read.
+struct StepOutput {
+  Sampling sampling;
+  int32_t row = 0;
+  int32_t top_logprobs = 0;
+  /// A range of `seen`, each token at most once.
+  int32_t first_seen = 0;
+  int32_t seen_count = 0;
+  /// A range of `targets`, the tokens whose log-probabilities are wanted.
+  int32_t first_target = 0;
+  int32_t target_count = 0;
+};
+
+/// An array that follows the table's header. It is valid only in place, so never copy one.
+template <typename T>
+struct Section {
+  /// Bytes from this field to the first element.
+  int32_t offset;
+  int32_t count;
+
+  REPRISE_ANYWHERE const T* begin() const {
+    return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(this) + offset);
+  }
+  REPRISE_ANYWHERE const T* end() const { return begin() + count; }
+  REPRISE_ANYWHERE const T& operator[](int32_t index) const { return begin()[index]; }
+};
+
+struct StepTable {
+  Section<StepRow> rows;
+
+  Section<ScanChunk> chunks;
+  /// Chains that go chunk by chunk, parents first. They own chunks [0, chunked_count).
+  Section<ScanChain> chains;
+  /// Chains that go row by row. Every row that they inherit is solved, and they neither take
+  /// nor give a hand-off. Either way of going gives the same bits.
+  Section<ScanChain> row_chains;
+  int32_t chunked_count;
+
+  Section<AttentionRun> runs;
+  Section<BlockId> pages;
+  Section<KvSplice> splices;
+  /// The runs again, cut into work for a GPU. Each run is either tiled or split.
+  Section<AttentionTile> tiles;
+  Section<AttentionSplit> splits;
+
+  Section<StepOutput> outputs;
+  Section<SeenToken> seen;
+  Section<TokenId> targets;
+  /// The outputs that the head is working on.
+  int32_t slice_first;
+  int32_t slice_count;
+};
+
+/// The most that one step may hold. Tables and workspaces are sized from it.
+struct StepLimits {
+  int32_t rows = 0;
+  int32_t runs = 0;
+  int32_t chunks = 0;
+  int32_t pages = 0;
+  int32_t splits = 0;
+  int32_t seen = 0;
+  int32_t targets = 0;
+  /// Outputs in one pass of the head.
+  int32_t slice = 0;
+  /// Query heads for each KV head.
+  int32_t query_group = 1;
+};
+
+/// What a kernel's launch knows of the steps that it will run.
+struct Step {
+  const StepTable* table = nullptr;
+  StepLimits limits;
+  /// No step has more rows than this.
+  int32_t bucket = 0;
+  /// No step has a chunked chain, an attention tile or a splice.
+  bool decode_only = false;
+
+  RowCount rows() const { return {bucket, &table->rows.count}; }
+};
+
+}  // namespace reprise

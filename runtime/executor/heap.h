@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "runtime/program/program.h"
+
+namespace reprise {
+
+/// A block holds its kind's data for every layer, except a hand-off, which the layers reuse.
+enum class BlockKind : uint8_t { kKvPage, kState, kHandoff, kConvRow, kScanRow, kSolvedRow };
+inline constexpr size_t kBlockKinds = 6;
+
+/// How a model's sequences are cut into blocks.
+class BlockLayout {
+ public:
+  explicit BlockLayout(const Geometry& geometry);
+
+  size_t layer_offset(BlockKind kind, int32_t layer) const;
+  /// 0 if the model has no such block.
+  size_t block_bytes(BlockKind kind) const;
+  /// The heap hands out slabs of this size, and a slab holds blocks of one kind.
+  size_t slab_bytes() const { return slab_bytes_; }
+  /// A heap of this size lets that many sequences grow to `length`, unforked, in any steps.
+  uint64_t heap_bytes(int32_t sequences, int32_t length) const;
+
+ private:
+  std::array<size_t, kBlockKinds> layer_bytes_{};
+  std::array<int32_t, kBlockKinds> layers_{};
+  size_t slab_bytes_ = 0;
+};
+
+struct Block {
+  BlockId id = kNoBlock;
+  /// For a KV page: rows [0, filled) may be in use, so only a sequence that ends there may append.
+  int32_t filled = 0;
+};
+
+/// The block returns to its heap, which must outlive it, with the last reference.
+using BlockRef = std::shared_ptr<Block>;
+
+inline BlockId id_of(const BlockRef& block) { return block ? block->id : kNoBlock; }
+
+/// The books of sequence memory. It never touches the memory, so it needs no device.
+class Heap {
+ public:
+  /// What a RowRef can address.
+  static constexpr uint64_t kMaxBytes = uint64_t{kBlockUnit} << 31;
+
+  Heap(const BlockLayout& layout, uint64_t bytes);
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+
+  /// Throws OutOfMemory.
+  BlockRef allocate(BlockKind kind);
+
+  const BlockLayout& layout() const { return layout_; }
+  uint64_t bytes() const { return bytes_; }
+  int64_t live_blocks(BlockKind kind) const { return live_[static_cast<size_t>(kind)]; }
+
+ private:
+  struct Slab {
+    std::vector<BlockId> free_blocks;
+    size_t capacity = 0;
+  };
+
+  void open_slab(BlockKind kind);
+  void release(BlockKind kind, uint32_t slab, BlockId block);
+
+  BlockLayout layout_;
+  uint64_t bytes_;
+  std::vector<Slab> slabs_;
+  // Lowest first, which lets high slabs drain and keeps a CPU's untouched pages unmapped.
+  std::set<uint32_t> unused_;
+  std::array<std::set<uint32_t>, kBlockKinds> with_room_;
+  std::array<int64_t, kBlockKinds> live_{};
+};
+
+}  // namespace reprise

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/executor/heap.h"
+
+namespace reprise {
+
+/// Blocks for consecutive positions.
+struct RowBlocks {
+  int32_t first = 0;
+  std::vector<BlockRef> blocks;
+
+  /// Null outside the range.
+  const BlockRef& at(int32_t position) const;
+};
+
+/// All that continuing a sequence takes: a slot if a live sequence keeps it, else a checkpoint.
+/// It holds references, so a copy is a fork and moves no device memory. It must not outlive its
+/// executor. The default is the empty sequence.
+struct Prefix {
+  int32_t length = 0;
+  /// The shortest length that `step_back` accepts.
+  int32_t floor = 0;
+
+  /// The recurrent state at `state_position()`; null at 0.
+  BlockRef state;
+  /// From `state_position()` on. A checkpoint has no solved rows.
+  RowBlocks scan_rows;
+  RowBlocks solved_rows;
+  /// From three positions below `floor` on.
+  RowBlocks conv_rows;
+  std::vector<BlockRef> pages;
+
+  int32_t state_position() const { return floor / kChunkRows * kChunkRows; }
+
+  /// Forgets the tokens from `shorter` on.
+  void step_back(int32_t shorter);
+};
+
+}  // namespace reprise

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/executor/prefix.h"
+
+namespace reprise {
+
+inline constexpr int32_t kMaxProvisional = kChunkRows - 1;
+
+/// Asks for the logits after one of a run's tokens.
+struct Read {
+  /// The token's position in its sequence.
+  int32_t position = 0;
+  Sampling sampling;
+  int32_t top_logprobs = 0;
+  /// What the penalties apply to; each token at most once.
+  std::span<const SeenToken> seen;
+  /// Tokens whose log-probabilities are wanted.
+  std::span<const TokenId> targets;
+};
+
+/// Asks for the sequence's first `length` tokens as a checkpoint; they end within the run.
+struct CheckpointRequest {
+  int32_t length = 0;
+  Prefix* into = nullptr;
+};
+
+/// New tokens that continue a sequence. The runs of a step form a forest.
+struct Run {
+  /// A slot or a checkpoint to continue. With neither this nor `parent_run`, a new sequence.
+  const Prefix* parent = nullptr;
+  /// The index of an earlier run of this step, to continue from its end.
+  int32_t parent_run = -1;
+  /// At least one.
+  std::span<const TokenId> tokens;
+
+  /// Receives the sequence, if it outlives the step. It may be `parent`.
+  Prefix* slot = nullptr;
+  /// How many of the sequence's last tokens are not committed yet. The slot can step back over
+  /// them and over one more, but never below its parent's floor or an in-step parent's end.
+  int32_t provisional = 0;
+
+  std::vector<CheckpointRequest> checkpoints;
+  std::vector<Read> reads;
+};
+
+}  // namespace reprise
