@@ -1,0 +1,21 @@
+#include "kernels/attention/attention.h"
+
+#include "kernels/device/shared_checks.h"
+
+namespace reprise {
+
+void validate(const AttentionArgs& args) {
+  const Contract check = step_contract("attention", args.step);
+  check_shape(check, args.shape);
+  check.equal("step.limits.query_group", args.step.limits.query_group, args.shape.group());
+  check.rows("q", args.q, args.shape.query_width());
+  if (args.gate) check.rows("gate", args.gate, args.shape.query_width());
+  check.finite("scale", args.scale);
+  check.state("pages", args.pages.base);
+  check.address("workspace", args.workspace);
+  check.rows("y", args.y, args.shape.query_width());
+  check.apart("y", args.y, "q", args.q);
+  check.apart("y", args.y, "gate", args.gate);
+}
+
+}  // namespace reprise

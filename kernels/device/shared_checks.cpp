@@ -1,0 +1,42 @@
+#include "kernels/device/shared_checks.h"
+
+#include "kernels/step/step_plan.h"
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+// Keeps every width, and every offset in a block, within 32 bits.
+constexpr int32_t kMaxHeads = 4096;
+
+}  // namespace
+
+Contract step_contract(std::string_view operation, const Step& step) {
+  Contract(operation).address("step.table", step.table);
+  return {operation, step.rows()};
+}
+
+void check_shape(const Contract& check, const AttentionShape& shape) {
+  if (shape.head_size != 64 && shape.head_size != 128 && shape.head_size != 256) {
+    check.refuse(text("head_size is {}; it must be 64, 128 or 256", shape.head_size));
+  }
+  check.within("kv_heads", shape.kv_heads, 1, kMaxHeads);
+  check.within("query_heads", shape.query_heads, 1, kMaxHeads);
+  check.multiple("query_heads", shape.query_heads, shape.kv_heads);
+  check.within("query_heads / kv_heads", shape.group(), 1, kTileQueryRows);
+}
+
+void check_shape(const Contract& check, const GdnShape& shape) {
+  check.within("key_heads", shape.key_heads, 1, kMaxHeads);
+  check.within("value_heads", shape.value_heads, 1, kMaxHeads);
+  check.multiple("value_heads", shape.value_heads, shape.key_heads);
+}
+
+void check_matrix(const Contract& check, const Matrix& matrix) {
+  check.address("the matrix", matrix.data);
+  check.multiple("the matrix's column count", matrix.columns, 8);
+  check.within("the matrix's row count", matrix.rows, 1, INT32_MAX);
+  if (matrix.gated) check.multiple("a gated matrix's row count", matrix.rows, 16);
+}
+
+}  // namespace reprise

@@ -1,0 +1,19 @@
+#pragma once
+
+// The checks on arguments that several operations take.
+
+#include "kernels/attention/attention_shape.h"
+#include "kernels/gdn_scan/gdn_shape.h"
+#include "kernels/linear/matrix.h"
+#include "kernels/support/contract.h"
+
+namespace reprise {
+
+/// Checks the step of an operation that reads the table, and gives the checker for the rest.
+Contract step_contract(std::string_view operation, const Step& step);
+
+void check_shape(const Contract& check, const AttentionShape& shape);
+void check_shape(const Contract& check, const GdnShape& shape);
+void check_matrix(const Contract& check, const Matrix& matrix);
+
+}  // namespace reprise

@@ -1,0 +1,24 @@
+#include "kernels/linear/linear.h"
+
+#include "kernels/device/shared_checks.h"
+
+namespace reprise {
+
+void validate(const LinearArgs& args) {
+  const Contract check("linear", args.rows);
+  const Matrix& weight = args.weight;
+  check_matrix(check, weight);
+  check.rows("x", args.x, weight.columns);
+  if (args.y && args.y_fp32) check.refuse("y and y_fp32 are both set; exactly one must be");
+  if (!args.y && !args.y_fp32) check.refuse("y and y_fp32 are both null; exactly one must be set");
+  if (weight.gated && args.bias != nullptr) check.refuse("a gated matrix takes no bias");
+  if (weight.gated && args.y_fp32) check.refuse("a gated product cannot be written to y_fp32");
+  if (args.bias != nullptr) check.address("bias", args.bias);
+
+  const std::string_view field = args.y ? "y" : "y_fp32";
+  const RowsLayout output = args.y ? RowsLayout(args.y) : RowsLayout(args.y_fp32);
+  check.rows(field, output, weight.gated ? weight.rows / 2 : weight.rows);
+  check.apart(field, output, "x", args.x);
+}
+
+}  // namespace reprise
