@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "kernels/device/device.h"
+#include "runtime/executor/executor.h"
+
+namespace reprise {
+
+/// The model and the options that every command takes. Numbers that are 0 take their defaults.
+struct EngineOptions {
+  /// A checkpoint folder, a Hugging Face name or a compiled program.
+  std::string model;
+  DeviceOptions device;
+  int32_t context = 0;
+  int32_t parallel = 1;
+  int32_t step_rows = 0;
+  bool random_weights = false;
+  std::filesystem::path chat_template;
+
+  ExecutorOptions executor() const {
+    return {.step_rows = step_rows, .runs = parallel, .context = context, .sequences = parallel};
+  }
+};
+
+}  // namespace reprise
