@@ -1,0 +1,119 @@
+#include "runtime/weights/checkpoint_tensors.h"
+
+#include <algorithm>
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "runtime/support/json.h"
+#include "runtime/weights/safetensors.h"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSingleFile = "model.safetensors";
+constexpr const char* kIndexFile = "model.safetensors.index.json";
+constexpr size_t kMaxIndexBytes = 32 << 20;
+
+/// The shard of each tensor.
+using Index = std::map<std::string, std::string>;
+
+/// A link to nothing counts, so that opening it reports the real fault.
+bool is_listed(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+bool stays_in_folder(const std::string& name) {
+  const fs::path path(name);
+  return !name.empty() && printable(name) == name && path.is_relative() &&
+         std::find(path.begin(), path.end(), "..") == path.end();
+}
+
+Index read_index(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_other(path, ignored)) fail("{} is not a regular file", path.string());
+  const Json json = read_json_object(path, kMaxIndexBytes);
+  const auto map = json.find("weight_map");
+  if (map == json.end() || !map->is_object() || map->empty()) {
+    fail("{} needs \"weight_map\": an object that gives each tensor's file", path.string());
+  }
+  Index index;
+  for (const auto& [name, shard] : map->get_ref<const Json::object_t&>()) {
+    if (!shard.is_string() || !stays_in_folder(shard.get<std::string>())) {
+      fail("{} puts tensor {} in {}, which is not a file of its folder", path.string(),
+           printable(name), printable(shard.dump()));
+    }
+    index.emplace(name, shard.get<std::string>());
+  }
+  return index;
+}
+
+[[noreturn]] void fail_without_weights(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::is_directory(folder, ignored)) fail("{} is not a folder", folder.string());
+  const bool pickled =
+      is_listed(folder / "pytorch_model.bin") || is_listed(folder / "pytorch_model.bin.index.json");
+  fail("{} has neither {} nor {}{}", folder.string(), kSingleFile, kIndexFile,
+       pickled ? "; pytorch_model.bin is not supported, so save the model as safetensors" : "");
+}
+
+}  // namespace
+
+CheckpointTensors::CheckpointTensors(const fs::path& folder) : folder_(folder) {
+  Index index;
+  std::set<std::string> shards;
+  // As in transformers, a single file goes before an index.
+  if (is_listed(folder / kSingleFile)) {
+    shards.insert(kSingleFile);
+  } else if (is_listed(folder / kIndexFile)) {
+    index = read_index(folder / kIndexFile);
+    for (const auto& [name, shard] : index) shards.insert(shard);
+  } else {
+    fail_without_weights(folder);
+  }
+
+  for (const std::string& shard : shards) {
+    const fs::path path = folder / shard;
+    const MappedFile& file = files_.emplace_back(path);
+    for (auto& [name, tensor] : parse_safetensors(file.bytes(), path.string())) {
+      const auto listed = index.find(name);
+      if (listed != index.end() && listed->second != shard) continue;
+      if (!tensors_.emplace(name, std::move(tensor)).second) {
+        fail("{}: tensor {} is in another shard too, and the index names neither", path.string(),
+             printable(name));
+      }
+    }
+  }
+  for (const auto& [name, shard] : index) {
+    if (!tensors_.contains(name)) {
+      fail("{} lacks tensor {}, which the index puts there", (folder / shard).string(),
+           printable(name));
+    }
+  }
+}
+
+const StoredTensor* CheckpointTensors::find(std::string_view name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
+const StoredTensor& CheckpointTensors::require(std::string_view name,
+                                               std::span<const int64_t> shape) const {
+  const StoredTensor* tensor = find(name);
+  if (tensor == nullptr) fail("{}: tensor {} is missing", folder_.string(), name);
+  if (tensor->type != "BF16" && tensor->type != "F16" && tensor->type != "F32") {
+    fail("{}: tensor {} has the type {}; it must be BF16, F16 or F32", folder_.string(), name,
+         printable(tensor->type));
+  }
+  if (!std::ranges::equal(tensor->shape, shape)) {
+    fail("{}: tensor {} has the shape {}; the model needs {}", folder_.string(), name,
+         shape_text(tensor->shape), shape_text(shape));
+  }
+  return *tensor;
+}
+
+}  // namespace reprise

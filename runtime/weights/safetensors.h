@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "runtime/weights/checkpoint_tensors.h"
+
+namespace reprise {
+
+inline constexpr size_t kMaxSafetensorsHeaderBytes = 32 << 20;
+
+/// The tensors of one safetensors file, which must cover its data exactly. They point into `file`.
+std::vector<std::pair<std::string, StoredTensor>> parse_safetensors(std::span<const std::byte> file,
+                                                                    std::string_view origin);
+
+/// "[2, 3]"
+std::string shape_text(std::span<const int64_t> shape);
+
+/// Text from a file, cut short and without control characters, so that a message stays one line.
+std::string printable(std::string_view name);
+
+}  // namespace reprise
