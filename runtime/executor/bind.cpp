@@ -1,0 +1,221 @@
+#include "runtime/executor/bind.h"
+
+#include "runtime/program/program_generated.h"
+
+namespace reprise {
+namespace {
+
+// A stage's buffers, in an arena for `rows` rows.
+struct Arena {
+  const rpx::Stage& stage;
+  std::byte* memory;
+  int64_t rows;
+
+  bool is_fp32(const rpx::View& view) const {
+    return stage.buffers()->Get(view.buffer())->encoding() == rpx::Encoding::Fp32;
+  }
+
+  Rows<std::byte> bytes(const rpx::View& view) const {
+    const rpx::Buffer& buffer = *stage.buffers()->Get(view.buffer());
+    const size_t element = is_fp32(view) ? sizeof(float) : sizeof(Bf16);
+    return {memory + buffer.offset() * rows + view.first() * element,
+            static_cast<int64_t>(buffer.pitch()), static_cast<int32_t>(view.width() * element)};
+  }
+
+  template <typename T>
+  Rows<T> as(const rpx::View* view) const {
+    if (view == nullptr) return {};
+    const Rows<std::byte> raw = bytes(*view);
+    return {reinterpret_cast<T*>(raw.data), static_cast<int64_t>(raw.pitch / sizeof(T)),
+            static_cast<int32_t>(view->width())};
+  }
+};
+
+Arena trunk_arena(const Binder& binder) {
+  const StepMemory& memory = binder.memory;
+  return {*binder.program.root().trunk(), memory.trunk_arena.get(), memory.limits.rows};
+}
+
+Arena head_arena(const Binder& binder) {
+  const StepMemory& memory = binder.memory;
+  return {*binder.program.root().head(), memory.head_arena.get(), memory.limits.slice};
+}
+
+StepTable* table_of(const StepMemory& memory) {
+  return reinterpret_cast<StepTable*>(memory.table.get());
+}
+
+class StageBinder {
+ public:
+  StageBinder(const Binder& binder, const Arena& arena, const Step& step, RowCount rows)
+      : binder_(binder),
+        geometry_(binder.program.geometry()),
+        layout_(geometry_),
+        arena_(arena),
+        step_(step),
+        rows_(rows) {}
+
+  std::vector<Operation> bind_all() && {
+    for (const rpx::Operation* operation : *arena_.stage.operations()) {
+      bind_any(operation->op_as_Embed(), operation->op_as_Norm(), operation->op_as_Linear(),
+               operation->op_as_GdnConv(), operation->op_as_GdnScan(), operation->op_as_GatedNorm(),
+               operation->op_as_RopeAppend(), operation->op_as_Attention(),
+               operation->op_as_Gather());
+    }
+    return std::move(launches_);
+  }
+
+ private:
+  // Exactly one is not null.
+  template <typename... Ops>
+  void bind_any(const Ops*... ops) {
+    ((ops != nullptr ? bind(*ops) : void()), ...);
+  }
+
+  void bind(const rpx::Embed& op) {
+    add(EmbedArgs{.step = step_, .table = matrix(op.weight()), .y = fp32(op.y())});
+  }
+
+  void bind(const rpx::Norm& op) {
+    add(NormArgs{.rows = rows_,
+                 .x = fp32(op.x()),
+                 .addend = bf16(op.addend()),
+                 .weight = vector(op.weight()),
+                 .weight_offset = op.weight_offset(),
+                 .epsilon = op.epsilon(),
+                 .sum = fp32(op.sum()),
+                 .y = bf16(op.y())});
+  }
+
+  void bind(const rpx::Linear& op) {
+    const bool wide = arena_.is_fp32(*op.y());
+    add(LinearArgs{.rows = rows_,
+                   .x = bf16(op.x()),
+                   .weight = matrix(op.weight()),
+                   .bias = vector(op.bias()),
+                   .y = bf16(wide ? nullptr : op.y()),
+                   .y_fp32 = fp32(wide ? op.y() : nullptr)});
+  }
+
+  void bind(const rpx::GdnConv& op) {
+    add(GdnConvArgs{.step = step_,
+                    .shape = geometry_.gdn,
+                    .x = bf16(op.x()),
+                    .weight = vector(op.weight()),
+                    .conv_rows = blocks(BlockKind::kConvRow, op.layer()),
+                    .y = bf16(op.y())});
+  }
+
+  void bind(const rpx::GdnScan& op) {
+    add(GdnScanArgs{.step = step_,
+                    .shape = geometry_.gdn,
+                    .qkv = bf16(op.qkv()),
+                    .a = bf16(op.a()),
+                    .b = bf16(op.b()),
+                    .a_log = vector(op.a_log()),
+                    .dt_bias = vector(op.dt_bias()),
+                    .states = blocks(BlockKind::kState, op.layer()),
+                    .handoffs = blocks(BlockKind::kHandoff, op.layer()),
+                    .scan_rows = blocks(BlockKind::kScanRow, op.layer()),
+                    .solved_rows = blocks(BlockKind::kSolvedRow, op.layer()),
+                    .workspace = binder_.memory.scan_workspace.get(),
+                    .y = bf16(op.y())});
+  }
+
+  void bind(const rpx::GatedNorm& op) {
+    add(GatedNormArgs{.rows = rows_,
+                      .x = bf16(op.x()),
+                      .gate = bf16(op.gate()),
+                      .weight = vector(op.weight()),
+                      .epsilon = op.epsilon(),
+                      .y = bf16(op.y())});
+  }
+
+  void bind(const rpx::RopeAppend& op) {
+    const AttentionShape& shape = geometry_.attention;
+    const Blocks pages = blocks(BlockKind::kKvPage, op.layer());
+    add(RopeAppendArgs{.step = step_,
+                       .shape = shape,
+                       .q = bf16(op.q()),
+                       .k = bf16(op.k()),
+                       .v = bf16(op.v()),
+                       .q_norm = vector(op.q_norm()),
+                       .k_norm = vector(op.k_norm()),
+                       .weight_offset = op.weight_offset(),
+                       .epsilon = op.epsilon(),
+                       .frequencies = binder_.rope_frequencies[op.layer()],
+                       .pairs = static_cast<int32_t>(op.frequencies()->size()),
+                       .rotation_scale = op.rotation_scale(),
+                       .pages = pages,
+                       .rotated_q = bf16(op.rotated_q())});
+    if (step_.decode_only) return;
+    add(SpliceArgs{.step = step_,
+                   .pages = pages,
+                   .planes = 2 * shape.kv_heads,
+                   .row_bytes = static_cast<int32_t>(shape.head_size * sizeof(Bf16))});
+  }
+
+  void bind(const rpx::Attention& op) {
+    add(AttentionArgs{.step = step_,
+                      .shape = geometry_.attention,
+                      .q = bf16(op.q()),
+                      .gate = bf16(op.gate()),
+                      .scale = op.scale(),
+                      .pages = blocks(BlockKind::kKvPage, op.layer()),
+                      .workspace = binder_.memory.attention_workspace.get(),
+                      .y = bf16(op.y())});
+  }
+
+  void bind(const rpx::Gather& op) {
+    add(GatherArgs{.step = step_,
+                   .from = trunk_arena(binder_).bytes(*op.from()),
+                   .to = arena_.bytes(*op.to())});
+  }
+
+  void add(const Operation& launch) { launches_.push_back(launch); }
+  Rows<Bf16> bf16(const rpx::View* view) const { return arena_.as<Bf16>(view); }
+  Rows<float> fp32(const rpx::View* view) const { return arena_.as<float>(view); }
+  const Matrix& matrix(uint32_t index) const { return binder_.weights.matrix(index); }
+  const float* vector(int64_t index) const {
+    return index < 0 ? nullptr : binder_.weights.vector(index);
+  }
+  Blocks blocks(BlockKind kind, uint32_t layer) const {
+    return {binder_.memory.heap.get() + layout_.layer_offset(kind, static_cast<int32_t>(layer))};
+  }
+
+  const Binder& binder_;
+  Geometry geometry_;
+  BlockLayout layout_;
+  Arena arena_;
+  Step step_;
+  RowCount rows_;
+  std::vector<Operation> launches_;
+};
+
+}  // namespace
+
+std::vector<Operation> Binder::trunk(int32_t bucket, bool decode_only) const {
+  const Step step{table_of(memory), memory.limits, bucket, decode_only};
+  return StageBinder(*this, trunk_arena(*this), step, step.rows()).bind_all();
+}
+
+std::vector<Operation> Binder::head(int32_t bucket) const {
+  StepTable* table = table_of(memory);
+  const Step step{table, memory.limits, bucket};
+  std::vector<Operation> launches =
+      StageBinder(*this, head_arena(*this), step, {bucket, &table->slice_count}).bind_all();
+  launches.emplace_back(
+      ReadoutArgs{.step = step,
+                  .logits = logits(),
+                  .workspace = memory.readout_workspace.get(),
+                  .results = reinterpret_cast<OutputResult*>(memory.results.get()),
+                  .target_logprobs = reinterpret_cast<float*>(memory.target_logprobs.get())});
+  if (bucket == memory.limits.slice) launches.emplace_back(NextSliceArgs{table, bucket});
+  return launches;
+}
+
+Rows<const float> Binder::logits() const {
+  return head_arena(*this).as<float>(program.root().logits());
+}
+
+}  // namespace reprise

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/executor/step_memory.h"
+
+namespace reprise {
+
+/// Turns a program's operations into launches, by giving them addresses.
+struct Binder {
+  const Program& program;
+  const DeviceWeights& weights;
+  const StepMemory& memory;
+  /// By attention layer, in device memory.
+  std::span<const float* const> rope_frequencies;
+
+  std::vector<Operation> trunk(int32_t bucket, bool decode_only) const;
+  /// Ends with the readout, and for a full slice moves on to the next.
+  std::vector<Operation> head(int32_t bucket) const;
+  Rows<const float> logits() const;
+};
+
+}  // namespace reprise

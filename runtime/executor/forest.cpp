@@ -1,0 +1,72 @@
+#include "runtime/executor/forest.h"
+
+#include <unordered_map>
+
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+void check_requests(const PlacedRun& placed) {
+  const Run& run = *placed.run;
+  if (run.provisional < 0 || run.provisional > kMaxProvisional) {
+    fail("run {} has {} provisional tokens; the limit is {}", placed.index, run.provisional,
+         kMaxProvisional);
+  }
+  for (const CheckpointRequest& checkpoint : run.checkpoints) {
+    if (checkpoint.length <= placed.start || checkpoint.length > placed.end) {
+      fail("run {} cannot store a checkpoint of {} tokens; it passes lengths {} to {}",
+           placed.index, checkpoint.length, placed.start + 1, placed.end);
+    }
+    if (checkpoint.into == nullptr) fail("run {} has a checkpoint with no place", placed.index);
+  }
+  for (const Read& read : run.reads) {
+    if (read.position < placed.start || read.position >= placed.end) {
+      fail("run {} cannot read position {}; it covers [{}, {})", placed.index, read.position,
+           placed.start, placed.end);
+    }
+  }
+}
+
+}  // namespace
+
+int32_t PlacedRun::step_row(int32_t position) const {
+  const PlacedRun* owner = this;
+  while (owner != nullptr && position < owner->start) owner = owner->parent;
+  return owner == nullptr ? -1 : owner->first_row + position - owner->start;
+}
+
+std::vector<PlacedRun> place(std::span<const Run> runs, int32_t context) {
+  static const Prefix kEmpty;
+  std::vector<PlacedRun> forest;
+  forest.reserve(runs.size());
+  std::unordered_map<const Prefix*, int32_t> readers;
+  int32_t rows = 0;
+  for (const Run& run : runs) {
+    const auto index = static_cast<int32_t>(forest.size());
+    if (run.parent_run >= index) {
+      fail("run {} continues run {}, which does not come before it", index, run.parent_run);
+    }
+    if (run.parent_run >= 0 && run.parent != nullptr) fail("run {} has two parents", index);
+    if (run.tokens.empty()) fail("run {} has no tokens", index);
+
+    const PlacedRun* parent = run.parent_run >= 0 ? &forest[run.parent_run] : nullptr;
+    const Prefix* stored = run.parent != nullptr ? run.parent : &kEmpty;
+    const Prefix* root = parent != nullptr ? parent->root : stored;
+    const int32_t start = parent != nullptr ? parent->end : root->length;
+    const int64_t end = start + std::ssize(run.tokens);
+    if (end > context) {
+      fail("the sequence has {} tokens; --context is {}", grouped(end), grouped(context));
+    }
+    forest.push_back({&run, parent, root, index, rows, start, static_cast<int32_t>(end), false});
+    check_requests(forest.back());
+    rows += forest.back().end - start;
+    ++readers[root];
+  }
+  for (PlacedRun& placed : forest) {
+    placed.consumes_parent = placed.run->slot == placed.root && readers[placed.root] == 1;
+  }
+  return forest;
+}
+
+}  // namespace reprise

@@ -1,0 +1,105 @@
+#include "runtime/executor/heap.h"
+
+#include <algorithm>
+
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+// No block starts at 0, which is kNoBlock.
+constexpr uint64_t kFirstSlabOffset = 4 * kBlockUnit;
+
+constexpr size_t index_of(BlockKind kind) { return static_cast<size_t>(kind); }
+
+}  // namespace
+
+BlockLayout::BlockLayout(const Geometry& geometry) {
+  const auto set = [&](BlockKind kind, size_t bytes, int32_t layers) {
+    layer_bytes_[index_of(kind)] = round_up(bytes, kBlockUnit);
+    layers_[index_of(kind)] = layers;
+    slab_bytes_ = std::max({slab_bytes_, block_bytes(kind), kBlockUnit});
+  };
+  const GdnShape& gdn = geometry.gdn;
+  set(BlockKind::kKvPage, geometry.attention.page_bytes(), geometry.attention_layers);
+  set(BlockKind::kState, gdn.state_bytes(), geometry.gdn_layers);
+  set(BlockKind::kHandoff, gdn.state_bytes(), std::min(geometry.gdn_layers, 1));
+  set(BlockKind::kConvRow, gdn.conv_row_bytes(), geometry.gdn_layers);
+  set(BlockKind::kScanRow, gdn.scan_row_bytes(), geometry.gdn_layers);
+  set(BlockKind::kSolvedRow, gdn.solved_row_bytes(), geometry.gdn_layers);
+  // Pages fill most of a heap, so they are the ones to divide a slab without remainder.
+  if (const size_t page = block_bytes(BlockKind::kKvPage)) {
+    slab_bytes_ = round_up(slab_bytes_, page);
+  }
+}
+
+size_t BlockLayout::layer_offset(BlockKind kind, int32_t layer) const {
+  return kind == BlockKind::kHandoff ? 0 : layer * layer_bytes_[index_of(kind)];
+}
+
+size_t BlockLayout::block_bytes(BlockKind kind) const {
+  return layers_[index_of(kind)] * layer_bytes_[index_of(kind)];
+}
+
+uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length) const {
+  const auto slabs = [&](BlockKind kind, uint64_t blocks_each) -> uint64_t {
+    if (block_bytes(kind) == 0) return 0;
+    return divide_up<uint64_t>(blocks_each * sequences, slab_bytes_ / block_bytes(kind));
+  };
+  // A step holds the rows that it inherits until it has stored those that replace them.
+  const uint64_t open_rows = std::min(length, 2 * kChunkRows);
+  const uint64_t count = slabs(BlockKind::kKvPage, divide_up(length, kPageRows)) +
+                         slabs(BlockKind::kState, 1) + slabs(BlockKind::kConvRow, 2 * kConvTaps) +
+                         slabs(BlockKind::kScanRow, open_rows) +
+                         slabs(BlockKind::kSolvedRow, open_rows);
+  return kFirstSlabOffset + count * slab_bytes_;
+}
+
+Heap::Heap(const BlockLayout& layout, uint64_t bytes) : layout_(layout), bytes_(bytes) {}
+
+BlockRef Heap::allocate(BlockKind kind) {
+  std::set<uint32_t>& with_room = with_room_[index_of(kind)];
+  if (with_room.empty()) open_slab(kind);
+  const uint32_t slab = *with_room.begin();
+  std::vector<BlockId>& free_blocks = slabs_[slab].free_blocks;
+  const BlockId id = free_blocks.back();
+  free_blocks.pop_back();
+  if (free_blocks.empty()) with_room.erase(slab);
+  ++live_[index_of(kind)];
+  return {new Block{id}, [this, kind, slab](Block* block) {
+            release(kind, slab, block->id);
+            delete block;
+          }};
+}
+
+void Heap::open_slab(BlockKind kind) {
+  if (unused_.empty()) {
+    if (kFirstSlabOffset + (slabs_.size() + 1) * layout_.slab_bytes() > bytes_) {
+      throw OutOfMemory(text("the {} for sequences are all in use", mebibytes(bytes_)));
+    }
+    unused_.insert(slabs_.size());
+    slabs_.emplace_back();
+  }
+  const uint32_t index = unused_.extract(unused_.begin()).value();
+  Slab& slab = slabs_[index];
+  const uint64_t start = kFirstSlabOffset + index * layout_.slab_bytes();
+  slab.capacity = layout_.slab_bytes() / layout_.block_bytes(kind);
+  slab.free_blocks.clear();
+  for (size_t i = slab.capacity; i-- > 0;) {
+    slab.free_blocks.push_back((start + i * layout_.block_bytes(kind)) / kBlockUnit);
+  }
+  with_room_[index_of(kind)].insert(index);
+}
+
+void Heap::release(BlockKind kind, uint32_t slab, BlockId block) {
+  --live_[index_of(kind)];
+  slabs_[slab].free_blocks.push_back(block);
+  if (slabs_[slab].free_blocks.size() < slabs_[slab].capacity) {
+    with_room_[index_of(kind)].insert(slab);
+  } else {
+    with_room_[index_of(kind)].erase(slab);
+    unused_.insert(slab);
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,82 @@
+#include "runtime/executor/packer.h"
+
+#include <algorithm>
+
+#include "kernels/support/format.h"
+#include "runtime/executor/forest.h"
+#include "runtime/executor/page_packer.h"
+#include "runtime/executor/recurrent_packer.h"
+
+namespace reprise {
+namespace {
+
+void check_size(std::span<const Run> runs, const StepLimits& limits) {
+  if (std::ssize(runs) > limits.runs) {
+    fail("the step has {} runs; the limit is {}", grouped(std::ssize(runs)), grouped(limits.runs));
+  }
+  int64_t rows = 0;
+  for (const Run& run : runs) rows += std::ssize(run.tokens);
+  if (rows > limits.rows) {
+    fail("the step has {} rows; --step-rows is {}", grouped(rows), grouped(limits.rows));
+  }
+}
+
+void add_rows(const PlacedRun& placed, StepPlan& plan) {
+  int32_t position = placed.start;
+  for (const TokenId token : placed.run->tokens) {
+    plan.rows.push_back({.token = token, .position = position++});
+  }
+  for (const Read& read : placed.run->reads) {
+    plan.outputs.push_back({.sampling = read.sampling,
+                            .row = placed.step_row(read.position),
+                            .top_logprobs = read.top_logprobs,
+                            .first_seen = static_cast<int32_t>(plan.seen.size()),
+                            .seen_count = static_cast<int32_t>(read.seen.size()),
+                            .first_target = static_cast<int32_t>(plan.targets.size()),
+                            .target_count = static_cast<int32_t>(read.targets.size())});
+    plan.seen.insert(plan.seen.end(), read.seen.begin(), read.seen.end());
+    plan.targets.insert(plan.targets.end(), read.targets.begin(), read.targets.end());
+  }
+}
+
+int32_t slot_floor(const PlacedRun& placed) {
+  const int32_t inherited = placed.parent != nullptr ? placed.start : placed.root->floor;
+  return std::max(inherited, placed.end - placed.run->provisional - 1);
+}
+
+}  // namespace
+
+void PackedStep::commit() {
+  for (auto& [place, prefix] : kept) *place = std::move(prefix);
+  kept.clear();
+}
+
+PackedStep pack(std::span<const Run> runs, Heap& heap, const Geometry& geometry,
+                const StepLimits& limits, int32_t context) {
+  check_size(runs, limits);
+  PackedStep step;
+  PagePacker pages(heap, step.plan);
+  RecurrentPacker recurrent(heap, step.plan);
+  const bool has_attention = geometry.attention_layers > 0;
+  const bool has_gdn = geometry.gdn_layers > 0;
+  for (const PlacedRun& placed : place(runs, context)) {
+    add_rows(placed, step.plan);
+    if (has_attention) pages.add(placed);
+    if (has_gdn) recurrent.add(placed);
+    const auto keep = [&](Prefix* into, Prefix prefix, bool is_slot) {
+      if (has_attention) pages.keep(placed, prefix);
+      if (has_gdn) recurrent.keep(placed, prefix, is_slot);
+      step.kept.emplace_back(into, std::move(prefix));
+    };
+    for (const CheckpointRequest& checkpoint : placed.run->checkpoints) {
+      keep(checkpoint.into, {.length = checkpoint.length, .floor = checkpoint.length}, false);
+    }
+    if (placed.run->slot != nullptr) {
+      keep(placed.run->slot, {.length = placed.end, .floor = slot_floor(placed)}, true);
+    }
+  }
+  validate(step.plan, limits, geometry.vocabulary);
+  return step;
+}
+
+}  // namespace reprise

@@ -1,0 +1,34 @@
+#include "runtime/executor/prefix.h"
+
+#include <algorithm>
+
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+void keep_first(std::vector<BlockRef>& blocks, int32_t count) {
+  blocks.resize(std::min<size_t>(blocks.size(), count));
+}
+
+}  // namespace
+
+const BlockRef& RowBlocks::at(int32_t position) const {
+  static const BlockRef kNone;
+  const int32_t index = position - first;
+  return index >= 0 && index < std::ssize(blocks) ? blocks[index] : kNone;
+}
+
+void Prefix::step_back(int32_t shorter) {
+  if (shorter < floor || shorter > length) {
+    fail("cannot step back to {} tokens; this sequence can be {} to {} long", grouped(shorter),
+         grouped(floor), grouped(length));
+  }
+  length = shorter;
+  for (RowBlocks* rows : {&scan_rows, &solved_rows, &conv_rows}) {
+    keep_first(rows->blocks, length - rows->first);
+  }
+  keep_first(pages, divide_up(length, kPageRows));
+}
+
+}  // namespace reprise

@@ -1,0 +1,118 @@
+#include "runtime/executor/step_memory.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "kernels/step/step_plan.h"
+#include "kernels/support/format.h"
+#include "runtime/program/program_generated.h"
+
+namespace reprise {
+namespace {
+
+struct Need {
+  Buffer StepMemory::* buffer;
+  uint64_t bytes;
+  bool zeroed = false;
+};
+
+using Needs = std::array<Need, 8>;
+
+Needs needs_of(const Device& device, const Program& program, const StepLimits& limits) {
+  const Geometry geometry = program.geometry();
+  const WorkspaceBytes workspace =
+      device.workspace_bytes(limits, geometry.gdn, geometry.attention, geometry.vocabulary);
+  return {{
+      {&StepMemory::table, table_bytes(limits)},
+      {&StepMemory::trunk_arena, program.root().trunk()->row_bytes() * limits.rows},
+      {&StepMemory::head_arena, program.root().head()->row_bytes() * limits.slice},
+      {&StepMemory::scan_workspace, workspace.scan, true},
+      {&StepMemory::attention_workspace, workspace.attention, true},
+      {&StepMemory::readout_workspace, workspace.readout, true},
+      {&StepMemory::results, limits.rows * sizeof(OutputResult)},
+      {&StepMemory::target_logprobs, limits.targets * sizeof(float)},
+  }};
+}
+
+uint64_t total_of(const Needs& needs) {
+  uint64_t total = 0;
+  for (const Need& need : needs) total += need.bytes;
+  return total;
+}
+
+void check(const ExecutorOptions& options, const Geometry& geometry) {
+  const auto within = [](const char* name, int32_t value, int32_t least, int32_t most) {
+    if (value < least || value > most) {
+      fail("{} is {}; it must be from 1 to {}", name, grouped(value), grouped(most));
+    }
+  };
+  within("--step-rows", options.step_rows, 0, kMaxStepRows);
+  within("the number of runs in a step", options.runs, 1, kMaxRuns);
+  within("the number of sequences", options.sequences, 1, kMaxRuns);
+  if (options.context < 0 || options.context > geometry.max_positions) {
+    fail("--context is {}; the model supports {} tokens", grouped(options.context),
+         grouped(geometry.max_positions));
+  }
+}
+
+StepLimits choose_limits(const Device& device, const Program& program,
+                         const ExecutorOptions& options, int32_t context) {
+  const Geometry geometry = program.geometry();
+  const int32_t group = geometry.attention_layers > 0 ? geometry.attention.group() : 1;
+  const auto limits_at = [&](int32_t rows) {
+    return limits_for(rows, options.runs, context, geometry.vocabulary, group);
+  };
+  if (options.step_rows != 0) return limits_at(options.step_rows);
+
+  // Long steps are only faster, so they give way to the context: all of it if it was asked for,
+  // else to three quarters of the memory.
+  constexpr int32_t kFewestRows = 32;
+  const uint64_t available = device.available_bytes();
+  uint64_t for_sequences = BlockLayout(geometry).heap_bytes(1, context);
+  if (options.context == 0) for_sequences = std::min(for_sequences, available / 4 * 3);
+  int32_t rows = device.kind() == DeviceKind::kCuda ? 8192 : 512;
+  while (rows > kFewestRows &&
+         total_of(needs_of(device, program, limits_at(rows))) + for_sequences > available) {
+    rows /= 2;
+  }
+  return limits_at(rows);
+}
+
+// 0 if not even one token fits.
+int32_t longest_that_fits(const BlockLayout& layout, uint64_t bytes, int32_t most) {
+  const auto lengths = std::views::iota(1, most + 1);
+  const auto fits = [&](int32_t length) { return layout.heap_bytes(1, length) <= bytes; };
+  return static_cast<int32_t>(std::ranges::partition_point(lengths, fits) - lengths.begin());
+}
+
+}  // namespace
+
+StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOptions& options) {
+  const Geometry geometry = program.geometry();
+  check(options, geometry);
+  const int32_t wanted = options.context != 0 ? options.context : geometry.max_positions;
+  limits = choose_limits(device, program, options, wanted);
+
+  const Needs needs = needs_of(device, program, limits);
+  const std::string purpose = text("steps of {} rows (--step-rows)", grouped(limits.rows));
+  for (const Need& need : needs) {
+    this->*need.buffer = device.allocate(need.bytes, purpose);
+    if (need.zeroed) device.fill((this->*need.buffer).get(), 0, need.bytes);
+  }
+
+  const BlockLayout layout(geometry);
+  const uint64_t room = std::min(device.available_bytes(), Heap::kMaxBytes);
+  context = longest_that_fits(layout, room, wanted);
+  if (context == 0 || context < options.context) {
+    const int32_t asked = std::max(options.context, 1);
+    throw OutOfMemory(text("not enough memory for a --context of {}: {} needed, {} MiB left, "
+                           "which holds {} tokens",
+                           grouped(asked), mebibytes(layout.heap_bytes(1, asked)),
+                           grouped(static_cast<int64_t>(room >> 20)), grouped(context)));
+  }
+  heap_bytes = std::min(layout.heap_bytes(options.sequences, context), room);
+  heap = device.allocate(heap_bytes, "sequences (--context, --parallel)");
+}
+
+}  // namespace reprise
