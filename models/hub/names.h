@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Whatever a user, a server or an index names is checked here before it becomes a path or a URL.
+
+namespace reprise::hub {
+
+struct ModelName {
+  /// Nothing unless `model` is `org/name` or `org/name@revision`.
+  static std::optional<ModelName> parse(std::string_view model);
+
+  /// `org/name`.
+  std::string repository;
+  /// A branch, a tag, a commit, or a path such as `refs/pr/1`.
+  std::string revision;
+};
+
+/// Letters, digits and `._+-`, without a leading dot: one harmless part of a path.
+bool is_plain_name(std::string_view name);
+
+bool is_hex(std::string_view digits, size_t length);
+inline bool is_commit(std::string_view revision) { return is_hex(revision, 40); }
+
+/// Untrusted text as a message shows it: on one line, and cut if it is long.
+std::string printable(std::string_view untrusted);
+
+}  // namespace reprise::hub

@@ -1,0 +1,107 @@
+#include "models/hub/remote.h"
+
+#include <charconv>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "kernels/support/format.h"
+#include "models/hub/names.h"
+
+namespace reprise::hub {
+namespace {
+
+std::string without_quotes(std::string_view etag) {
+  if (etag.starts_with("W/")) etag.remove_prefix(2);
+  if (etag.starts_with('"')) etag.remove_prefix(1);
+  if (etag.ends_with('"')) etag.remove_suffix(1);
+  return std::string(etag);
+}
+
+std::optional<uint64_t> parse_size(const std::string& digits) {
+  uint64_t size = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), size);
+  return error == std::errc() && *end == '\0' ? std::optional(size) : std::nullopt;
+}
+
+}  // namespace
+
+Remote::Remote(const Settings& settings, std::string repository)
+    : client_(settings), repository_(std::move(repository)) {}
+
+RemoteFile Remote::describe(const std::string& revision, const std::string& name) {
+  const long status = client_.head(path_of(revision, name));
+  const std::string code = client_.header("X-Error-Code");
+  RemoteFile file{.name = name, .commit = client_.header("X-Repo-Commit")};
+  if (status == 404 && (code.empty() || code == "EntryNotFound")) {
+    if (!is_commit(file.commit)) file.commit.clear();
+    return file;
+  }
+  if (status >= 400) refuse(status, revision, name);
+
+  // The plain headers of a redirect describe the redirect, not the file.
+  const auto describing = [&](const char* linked, const char* plain) {
+    const std::string value = client_.header(linked);
+    return value.empty() && status == 200 ? client_.header(plain) : value;
+  };
+  file.exists = true;
+  file.etag = without_quotes(describing("X-Linked-Etag", "ETag"));
+  file.size = parse_size(describing("X-Linked-Size", "Content-Length"));
+  const auto reject = [&](std::string_view what, std::string_view value) {
+    throw Unavailable(text("{} gave the {} \"{}\" for {} of {}; is it a Hugging Face hub?",
+                           client_.origin(), what, printable(value), name, repository_));
+  };
+  if (!is_commit(file.commit) || (is_commit(revision) && file.commit != revision)) {
+    reject("commit", file.commit);
+  }
+  if (!is_plain_name(file.etag)) reject("etag", file.etag);
+  return file;
+}
+
+void Remote::read(const RemoteFile& file, uint64_t offset, const HttpClient::Sink& sink) {
+  long status = client_.get(path_of(file.commit, file.name), offset, sink);
+  constexpr long kRangeNotSatisfiable = 416;
+  if (status == kRangeNotSatisfiable)
+    status = client_.get(path_of(file.commit, file.name), 0, sink);
+  if (status != 200 && status != 206) refuse(status, file.commit, file.name);
+}
+
+std::string Remote::path_of(std::string_view revision, std::string_view name) const {
+  std::string escaped;
+  for (const char c : revision) escaped += c == '/' ? "%2F" : std::string(1, c);
+  return text("/{}/resolve/{}/{}", repository_, escaped, name);
+}
+
+void Remote::refuse(long status, std::string_view revision, std::string_view name) const {
+  const std::string code = client_.header("X-Error-Code");
+  const std::string said = client_.header("X-Error-Message");
+  const std::string& hub = client_.origin();
+  const char* advice = client_.has_token() ? "check that your token (HF_TOKEN) may read it"
+                                           : "set HF_TOKEN to a token that may read it";
+  if (code == "RevisionNotFound") fail("{} has no revision {}", repository_, revision);
+  if (code == "GatedRepo") {
+    throw Unavailable(
+        text("{0} is gated: ask for access at {1}/{0}, and {2}", repository_, hub, advice));
+  }
+  // To someone without a token the hub does not tell a missing repository from a private one.
+  if (code == "RepoNotFound" || (status == 401 && !client_.has_token())) {
+    throw Unavailable(
+        text("{} is neither a folder here nor a repository at {}; if it is private, {}",
+             repository_, hub, advice));
+  }
+  if (status == 401)
+    throw Unavailable(text("{} rejected the token for {}; {}", hub, repository_, advice));
+  const std::string message = text("{} answered with status {} for {} of {}{}{}", hub, status, name,
+                                   repository_, said.empty() ? "" : ": ", printable(said));
+  if (status >= 500 || status == 429 || status == 408) throw Interrupted(message);
+  throw Unavailable(message);
+}
+
+bool Patience::wait() {
+  constexpr int kMaxTries = 5;
+  if (++failures_ >= kMaxTries) return false;
+  std::this_thread::sleep_for(std::chrono::milliseconds(125 << failures_));
+  return true;
+}
+
+}  // namespace reprise::hub

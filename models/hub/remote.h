@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "models/hub/http.h"
+
+namespace reprise::hub {
+
+/// What the hub says of a file. Its commit and its etag are safe as parts of a path.
+struct RemoteFile {
+  std::string name;
+  bool exists = false;
+  /// May be empty for a file that does not exist: mirrors leave it out.
+  std::string commit;
+  std::string etag;
+  std::optional<uint64_t> size;
+};
+
+/// One repository on the hub. Its methods turn the hub's refusals into clear errors.
+class Remote {
+ public:
+  Remote(const Settings& settings, std::string repository);
+
+  RemoteFile describe(const std::string& revision, const std::string& name);
+  /// Sends the file from `offset` on, or from its start, to `sink`.
+  void read(const RemoteFile& file, uint64_t offset, const HttpClient::Sink& sink);
+
+ private:
+  std::string path_of(std::string_view revision, std::string_view name) const;
+  [[noreturn]] void refuse(long status, std::string_view revision, std::string_view name) const;
+
+  HttpClient client_;
+  std::string repository_;
+};
+
+/// Counts failures in a row, and waits longer after each.
+class Patience {
+ public:
+  /// Waits and returns true, or returns false if it is time to give up.
+  bool wait();
+
+ private:
+  int failures_ = 0;
+};
+
+}  // namespace reprise::hub
