@@ -12,6 +12,10 @@
 
 namespace reprise {
 
+namespace tokenization {
+struct TokenizerFile;
+}
+
 struct EncodeOptions {
   /// The bytes [begin, end) of the input.
   struct Range {
@@ -38,7 +42,7 @@ class Tokenizer {
   /// `origin` starts every error message.
   static Tokenizer parse(std::string_view json, std::string_view origin);
 
-  /// Takes time linear in the input. Refuses invalid UTF-8.
+  /// Takes time linear in the input. Refuses invalid UTF-8, and more than 512 MiB.
   std::vector<int32_t> encode(std::string_view input, const EncodeOptions& options = {}) const;
   /// Always valid UTF-8: bytes that form no character become U+FFFD.
   std::string decode(std::span<const int32_t> ids,
@@ -54,10 +58,9 @@ class Tokenizer {
   int32_t size() const;
 
  private:
-  struct Pipeline;
-  explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline);
+  explicit Tokenizer(tokenization::TokenizerFile&& file);
 
-  std::shared_ptr<const Pipeline> pipeline_;
+  std::shared_ptr<const tokenization::TokenizerFile> file_;
 };
 
 /// Turns generated tokens into text as they arrive. The pieces, joined, equal `Tokenizer::decode`.

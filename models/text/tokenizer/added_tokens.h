@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "models/text/tokenizer/hash_index.h"
+#include "models/text/tokenizer/tokenizer.h"
+
+namespace reprise::tokenization {
+
+struct AddedToken {
+  int32_t id = kNone;
+  bool special = false;
+  /// It is not found next to a letter, a digit or an underscore.
+  bool single_word = false;
+  /// It takes the white space to its left, or right, with it.
+  bool lstrip = false;
+  bool rstrip = false;
+};
+
+/// Finds whole tokens, such as "<|im_end|>", before the text around them is cut into words.
+class AddedTokens {
+ public:
+  using Range = EncodeOptions::Range;
+  /// A stretch of the input: an added token, or text if the id is kNone.
+  struct Piece {
+    Range range;
+    int32_t id = kNone;
+  };
+
+  /// `content` is not empty.
+  void add(std::string_view content, const AddedToken& token);
+
+  /// Cuts at the leftmost, longest matches. No special token is found where it would overlap
+  /// `plain_text`, whose ranges are sorted and not empty.
+  std::vector<Piece> split(std::string_view valid, std::span<const Range> plain_text) const;
+
+ private:
+  struct Match {
+    const AddedToken* token = nullptr;
+    size_t length = 0;
+  };
+
+  Match longest_match(std::string_view input, size_t longest_special) const;
+
+  // A trie. Node 0 is the root; a node at which no token ends has the id kNone.
+  std::vector<AddedToken> nodes_{1};
+  std::unordered_map<uint64_t, uint32_t> edges_;
+  std::array<bool, 256> is_first_byte_{};
+};
+
+}  // namespace reprise::tokenization

@@ -1,0 +1,179 @@
+#include "models/text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/support/format.h"
+#include "models/text/tokenizer/nfc.h"
+#include "models/text/tokenizer/tokenizer_file.h"
+#include "models/text/tokenizer/utf8.h"
+#include "runtime/support/files.h"
+
+namespace reprise {
+namespace tokenization {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{256} << 20;
+// NFC can triple a text, and positions in a word have 31 bits.
+constexpr size_t kMaxInputBytes = size_t{512} << 20;
+
+/// The same bytes as sorted ranges that are neither empty nor overlapping.
+std::vector<Range> united(std::vector<Range> ranges, size_t input_size) {
+  std::ranges::sort(ranges, {}, &Range::begin);
+  std::vector<Range> result;
+  for (const Range& range : ranges) {
+    if (range.begin > range.end || range.end > input_size) {
+      fail("the plain-text range [{}, {}) is not within the {} bytes of the text", range.begin,
+           range.end, grouped(input_size));
+    }
+    if (!result.empty() && range.begin <= result.back().end) {
+      result.back().end = std::max(result.back().end, range.end);
+    } else if (range.begin < range.end) {
+      result.push_back(range);
+    }
+  }
+  return result;
+}
+
+/// The parts of united `ranges` that lie in `window`, counted from its start.
+std::vector<Range> within(std::span<const Range> ranges, Range window) {
+  std::vector<Range> parts;
+  auto range = std::ranges::upper_bound(ranges, window.begin, {}, &Range::end);
+  for (; range != ranges.end() && range->begin < window.end; ++range) {
+    parts.push_back({std::max(range->begin, window.begin) - window.begin,
+                     std::min(range->end, window.end) - window.begin});
+  }
+  return parts;
+}
+
+std::string_view slice(std::string_view input, Range range) {
+  return input.substr(range.begin, range.end - range.begin);
+}
+
+/// One call of `encode`. Each method is a stage, and hands its pieces to the next.
+class Encoder {
+ public:
+  Encoder(const TokenizerFile& file, std::vector<int32_t>& ids)
+      : file_(file), ids_(ids), merger_(file.merges) {}
+
+  void add_input(std::string_view input, std::span<const Range> plain_text) {
+    for (const auto& [range, id] : file_.raw_tokens.split(input, plain_text)) {
+      if (id != kNone) {
+        ids_.push_back(id);
+      } else {
+        add_raw(slice(input, range), within(plain_text, range));
+      }
+    }
+  }
+
+ private:
+  void add_raw(std::string_view raw, std::vector<Range> plain_text) {
+    if (!file_.nfc) return add_normalized(raw, plain_text);
+    const NfcText normalized(raw);
+    for (Range& range : plain_text) range = normalized.moved(range);
+    add_normalized(normalized.text(), plain_text);
+  }
+
+  void add_normalized(std::string_view normalized, std::span<const Range> plain_text) {
+    for (const auto& [range, id] : file_.normalized_tokens.split(normalized, plain_text)) {
+      if (id != kNone) {
+        ids_.push_back(id);
+      } else {
+        file_.pre_tokenizer.for_each_word(slice(normalized, range),
+                                          [this](std::string_view word) { add_word(word); });
+      }
+    }
+  }
+
+  void add_word(std::string_view word) {
+    if (file_.ignore_merges) {
+      const int32_t whole = file_.vocabulary.find(spell(word));
+      // A special token that is still text at this stage is meant to stay text.
+      if (whole != kNone && !file_.special_ids.contains(whole)) return ids_.push_back(whole);
+    }
+    bool after_unknown = false;
+    for (const char byte : word) {
+      const int32_t id = file_.byte_ids[static_cast<uint8_t>(byte)];
+      if (id != kNone) {
+        merger_.push(id);
+      } else if (file_.unknown_id != kNone && !(after_unknown && file_.fuse_unknown)) {
+        merger_.push(file_.unknown_id);
+      }
+      after_unknown = id == kNone;
+    }
+    merger_.finish(ids_);
+  }
+
+  const TokenizerFile& file_;
+  std::vector<int32_t>& ids_;
+  Merger merger_;
+};
+
+}  // namespace
+}  // namespace tokenization
+
+Tokenizer::Tokenizer(tokenization::TokenizerFile&& file)
+    : file_(std::make_shared<const tokenization::TokenizerFile>(std::move(file))) {}
+
+Tokenizer Tokenizer::load(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const auto file = std::filesystem::is_directory(path, ignored) ? path / "tokenizer.json" : path;
+  return parse(read_text_file(file, tokenization::kMaxFileBytes), file.string());
+}
+
+Tokenizer Tokenizer::parse(std::string_view json, std::string_view origin) {
+  return Tokenizer(tokenization::parse_tokenizer_file(json, origin));
+}
+
+std::vector<int32_t> Tokenizer::encode(std::string_view input, const EncodeOptions& options) const {
+  if (input.size() > tokenization::kMaxInputBytes) {
+    fail("the text has {}; the tokenizer's limit is {}", mebibytes(input.size()),
+         mebibytes(tokenization::kMaxInputBytes));
+  }
+  tokenization::require_utf8(input, "the text");
+  std::vector<int32_t> ids;
+  if (options.add_special_tokens) ids = file_->leading_ids;
+  tokenization::Encoder(*file_, ids)
+      .add_input(input, tokenization::united(options.plain_text, input.size()));
+  if (options.add_special_tokens) {
+    ids.insert(ids.end(), file_->trailing_ids.begin(), file_->trailing_ids.end());
+  }
+  return ids;
+}
+
+std::string Tokenizer::decode(std::span<const int32_t> ids, SpecialTokens special) const {
+  IncrementalDecoder decoder(*this, special);
+  std::string output;
+  for (const int32_t id : ids) output += decoder.push(id);
+  return output + decoder.finish();
+}
+
+std::string_view Tokenizer::token_bytes(int32_t id) const { return file_->vocabulary.bytes(id); }
+
+std::optional<int32_t> Tokenizer::find(std::string_view bytes) const {
+  const auto added = file_->added_ids.find(bytes);
+  if (added != file_->added_ids.end()) return added->second;
+  const int32_t id = file_->vocabulary.find(tokenization::spell(bytes));
+  return id == tokenization::kNone ? std::nullopt : std::optional(id);
+}
+
+bool Tokenizer::is_special(int32_t id) const { return file_->special_ids.contains(id); }
+
+int32_t Tokenizer::size() const { return file_->vocabulary.size(); }
+
+IncrementalDecoder::IncrementalDecoder(Tokenizer tokenizer, SpecialTokens special)
+    : tokenizer_(std::move(tokenizer)), special_(special) {}
+
+std::string IncrementalDecoder::push(int32_t id) {
+  if (special_ == SpecialTokens::kSkip && tokenizer_.is_special(id)) return {};
+  unfinished_ += tokenizer_.token_bytes(id);
+  return tokenization::take_characters(unfinished_);
+}
+
+std::string IncrementalDecoder::finish() {
+  if (unfinished_.empty()) return {};
+  unfinished_.clear();
+  return std::string(tokenization::kReplacementCharacter);
+}
+
+}  // namespace reprise
