@@ -1,0 +1,102 @@
+#include "models/text/template/template_files.h"
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "models/text/template/jinja/limits.h"
+#include "runtime/support/files.h"
+#include "runtime/support/log.h"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxConfigBytes = size_t{64} << 20;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+Json read_optional_object(const fs::path& path) {
+  return is_file(path) ? read_json_object(path, kMaxConfigBytes) : Json::object();
+}
+
+// A token is a string, or an AddedToken object with its "content". Null takes one away.
+void add_token(const std::string& name, const Json& value, SpecialTokens& tokens) {
+  const Json& content = value.contains("content") ? value["content"] : value;
+  if (content.is_string()) tokens[name] = content.get<std::string>();
+  if (content.is_null()) tokens.erase(name);
+}
+
+void add_tokens(const Json& config, SpecialTokens& tokens) {
+  for (const auto& [name, value] : config.get_ref<const Json::object_t&>()) {
+    if (name.ends_with("_token")) add_token(name, value, tokens);
+  }
+  if (const auto extra = config.find("extra_special_tokens");
+      extra != config.end() && extra->is_object()) {
+    for (const auto& [name, value] : extra->get_ref<const Json::object_t&>()) {
+      add_token(name, value, tokens);
+    }
+  }
+}
+
+TemplateSources sources_in_json(const fs::path& path) {
+  const std::string origin = path.filename().string();
+  const Json field = read_optional_object(path).value("chat_template", Json());
+  if (field.is_null()) return {};
+  if (field.is_string()) return {{"default", {field.get<std::string>(), origin}}};
+  TemplateSources sources;
+  for (auto entry = field.begin(); entry != field.end(); ++entry) {
+    const bool named = entry->contains("name") && entry->contains("template");
+    const Json name = field.is_object() ? Json(entry.key()) : named ? entry->at("name") : Json();
+    const Json& source = named ? entry->at("template") : *entry;
+    if (!name.is_string() || !source.is_string()) {
+      fail("{}: chat_template must be a string, or a list of objects with a name and a template",
+           path.string());
+    }
+    sources[name.get<std::string>()] = {source.get<std::string>(), origin};
+  }
+  return sources;
+}
+
+}  // namespace
+
+SpecialTokens read_special_tokens(const fs::path& folder) {
+  const Json config = read_optional_object(folder / "tokenizer_config.json");
+  SpecialTokens tokens;
+  add_tokens(config, tokens);
+  // As in transformers, the older file counts only beside a config of the older kind.
+  if (!config.contains("added_tokens_decoder")) {
+    add_tokens(read_optional_object(folder / "special_tokens_map.json"), tokens);
+  }
+  return tokens;
+}
+
+TemplateSources read_template_sources(const fs::path& folder) {
+  TemplateSources sources;
+  for (const auto& [name, file] :
+       {std::pair{"default", "chat_template.jinja"},
+        std::pair{"default", "additional_chat_templates/default.jinja"},
+        std::pair{"tool_use", "additional_chat_templates/tool_use.jinja"}}) {
+    if (is_file(folder / file)) sources[name] = {read_template_file(folder / file).source, file};
+  }
+  if (sources.empty()) sources = sources_in_json(folder / "tokenizer_config.json");
+  if (sources.empty()) sources = sources_in_json(folder / "chat_template.json");
+  return sources;
+}
+
+TemplateSource read_template_file(const fs::path& path) {
+  std::string source = read_text_file(path, jinja::kMaxSourceBytes);
+  // The reader has dropped a byte-order mark, which transformers prints.
+  if (is_file(path) && fs::file_size(path) == source.size() + kByteOrderMark.size()) {
+    log_warning(text("{} starts with a byte-order mark, which becomes part of every prompt",
+                     path.string()));
+    source.insert(0, kByteOrderMark);
+  }
+  return {std::move(source), path.string()};
+}
+
+}  // namespace reprise
