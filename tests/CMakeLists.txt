@@ -6,6 +6,8 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 add_library(reprise_test_support STATIC support/scratch_folder.cpp)
 target_link_libraries(reprise_test_support PUBLIC reprise_io GTest::gtest)
+add_library(reprise_test_back_end STATIC support/back_end.cpp)
+target_link_libraries(reprise_test_back_end PUBLIC reprise_kernels GTest::gtest)
 
 # reprise_add_test(NAME SOURCES ... LIBRARIES ...) builds one GoogleTest binary.
 function(reprise_add_test name)

@@ -4,6 +4,8 @@
 
 namespace reprise {
 
+inline constexpr int32_t kMaxHeadSize = 256;
+
 /// The heads of an attention layer, and one layer's share of a KV page.
 struct AttentionShape {
   /// Query head h reads KV head h / group(). A group has at most 64 heads.

@@ -26,7 +26,8 @@ Buffer Device::allocate(uint64_t bytes, std::string_view purpose) {
   std::byte* memory = bytes <= available ? acquire(bytes) : nullptr;
   if (memory == nullptr) {
     const std::string limit =
-        memory_limit_ == 0 ? "" : text(" (--device-memory-mib is {})", grouped(memory_limit_ >> 20));
+        memory_limit_ == 0 ? ""
+                           : text(" (--device-memory-mib is {})", grouped(memory_limit_ >> 20));
     throw OutOfMemory(text("not enough memory for {}: {} needed, {} MiB left{}", purpose,
                            mebibytes(bytes), grouped(available >> 20), limit));
   }

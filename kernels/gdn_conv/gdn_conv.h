@@ -4,6 +4,10 @@
 
 namespace reprise {
 
+inline constexpr float kGdnNormEpsilon = 1e-6F;
+/// 1 / sqrt(kGdnHead)
+inline constexpr float kGdnQueryScale = 0.08838834764831845F;
+
 /// The causal depthwise conv, then SiLU. Each q and k head is divided by sqrt(Σ² + 1e-6), and q
 /// by sqrt(128) too. All of it is fp32, rounded once.
 ///

@@ -8,7 +8,7 @@ namespace reprise {
 ///
 ///     β_i = sigmoid(b_i)      g_i = −exp(a_log) softplus(a_i + dt_bias)      γ_i = γ_(i−1) + g_i
 ///     T_i = e_i − Σ_(j<i) β_i exp(γ_i − γ_j) (k_i·k_j) T_j         fp32, j ascending
-///     R_i = β_i (v_i − exp(γ_i) Sᵀk_i)        U_i = Σ_j T_ij R_j   each rounded to bf16
+///     R_i = β_i (v_i − exp(γ_i) Sᵀk_i)        U_i = Σ_j T_ij R_j   bf16 on a GPU
 ///     y_i = exp(γ_i) Sᵀq_i + Σ_j exp(γ_i − γ_j) (q_i·k_j) U_j
 ///
 /// A full chunk folds: S ← exp(γ_63) S + Σ_j exp(γ_63 − γ_j) k_j U_jᵀ, in fp32.

@@ -13,7 +13,8 @@ struct alignas(8) GdnGates {
   float beta;
 };
 
-/// What decode needs of an earlier row of the open chunk, for one value head.
+/// What decode needs of an earlier row of the open chunk, for one value head. The fields are a
+/// GPU's; a CPU keeps U here in fp32.
 struct SolvedRow {
   /// Zero past the diagonal.
   float t[kChunkRows];

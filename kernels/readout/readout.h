@@ -40,6 +40,12 @@ struct NextSliceArgs {
   int32_t slice = 0;
 };
 
+REPRISE_ANYWHERE inline void advance_slice(StepTable& table, int32_t slice) {
+  table.slice_first += table.slice_count;
+  const int32_t left = table.outputs.count - table.slice_first;
+  table.slice_count = left < slice ? left : slice;
+}
+
 void validate(const ReadoutArgs& args);
 void validate(const NextSliceArgs& args);
 

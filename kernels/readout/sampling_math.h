@@ -43,6 +43,10 @@ REPRISE_ANYWHERE inline uint64_t nucleus_mass(uint64_t total, float top_p) {
   return mass < 1 ? 1 : (mass > total ? total : mass);
 }
 
+REPRISE_ANYWHERE inline bool passes_min_p(float scaled_logit, float min_p) {
+  return min_p == 0 || expf(scaled_logit) >= min_p;
+}
+
 /// `position` is that of the row whose logits are sampled.
 REPRISE_ANYWHERE inline uint64_t noise_stream(const Sampling& sampling, int32_t position) {
   return random_bits(sampling.seed, static_cast<uint64_t>(sampling.choice) << 32 |

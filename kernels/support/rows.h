@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
@@ -29,7 +30,10 @@ struct Rows {
 
   REPRISE_ANYWHERE T* operator[](int64_t row) const { return data + row * pitch; }
   REPRISE_ANYWHERE explicit operator bool() const { return data != nullptr; }
-  REPRISE_ANYWHERE operator Rows<const T>() const { return {data, pitch, width}; }
+  template <std::same_as<const T> Constant>
+  REPRISE_ANYWHERE operator Rows<Constant>() const {
+    return {data, pitch, width};
+  }
 
   Rows columns(int32_t first, int32_t count) const { return {data + first, pitch, count}; }
 };

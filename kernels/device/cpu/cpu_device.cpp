@@ -1,0 +1,108 @@
+#include <cstring>
+
+#include <sys/mman.h>
+
+#include "kernels/device/back_ends.h"
+#include "kernels/device/cpu/forms.h"
+#include "kernels/device/cpu/host.h"
+#include "kernels/linear/matrix_cpu.h"
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+constexpr int32_t kMaxThreads = 1024;
+
+void run_any(cpu::Cpu& context, const Operation& operation) {
+  std::visit([&](const auto& args) { cpu::run(context, args); }, operation);
+}
+
+class CpuGraph final : public Graph {
+ public:
+  CpuGraph(cpu::Cpu& context, std::span<const Operation> operations)
+      : cpu_(context), operations_(operations.begin(), operations.end()) {}
+
+  void replay() override {
+    for (const Operation& operation : operations_) run_any(cpu_, operation);
+  }
+
+ private:
+  cpu::Cpu& cpu_;
+  std::vector<Operation> operations_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const DeviceOptions& options)
+      : Device(options.memory_limit), cpu_{cpu::choose_simd(options.kernels)} {
+    CpuDevice::set_threads(options.threads);
+  }
+
+  DeviceKind kind() const override { return DeviceKind::kCpu; }
+  std::string description() const override {
+    const int32_t threads = cpu_.pool->threads();
+    return text("CPU, {} thread{} ({} kernels)", threads, threads == 1 ? "" : "s", cpu_.simd.name);
+  }
+  void set_threads(int32_t threads) override {
+    if (threads < 0 || threads > kMaxThreads) {
+      fail("--threads is {}; it must be from 1 to {}", grouped(threads), grouped(kMaxThreads));
+    }
+    cpu_.pool = std::make_unique<cpu::ThreadPool>(threads == 0 ? cpu::usable_cores() : threads);
+  }
+
+  Buffer allocate_staging(size_t bytes) override {
+    return {new std::byte[bytes], std::default_delete<std::byte[]>()};
+  }
+  void upload(void* to, const void* from, size_t bytes) override { download(to, from, bytes); }
+  void download(void* to, const void* from, size_t bytes) override {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
+  void fill(void* to, uint8_t byte, size_t bytes) override { std::memset(to, byte, bytes); }
+  void synchronize() override {}
+
+  size_t matrix_bytes(const Matrix& matrix) const override { return cpu::matrix_bytes(matrix); }
+  void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
+                  const void* bf16_values) override {
+    cpu::store_rows(*cpu_.pool, matrix, first_row, rows, bf16_values);
+  }
+  void randomise_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
+                      UniformStream values) override {
+    cpu::randomise_rows(*cpu_.pool, matrix, first_row, rows, values);
+  }
+
+  WorkspaceBytes workspace_bytes(const StepLimits&, const GdnShape&, const AttentionShape&,
+                                 int32_t) const override {
+    return {};
+  }
+
+ private:
+  uint64_t free_bytes(uint64_t allocated) const override {
+    return memory_ - std::min(memory_, allocated);
+  }
+
+  // Pages cost nothing until they are touched, so a long context that is never used is free.
+  std::byte* acquire(size_t bytes) override {
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    return static_cast<std::byte*>(memory);
+  }
+  void release(std::byte* memory, size_t bytes) override { munmap(memory, bytes); }
+
+  void execute(const Operation& operation) override { run_any(cpu_, operation); }
+  std::unique_ptr<Graph> record(std::span<const Operation> operations) override {
+    return std::make_unique<CpuGraph>(cpu_, operations);
+  }
+
+  cpu::Cpu cpu_;
+  /// A tenth stays with the rest of the process and the system.
+  uint64_t memory_ = cpu::usable_memory() / 10 * 9;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options) {
+  return std::make_unique<CpuDevice>(options);
+}
+
+}  // namespace reprise

@@ -1,0 +1,51 @@
+#pragma once
+
+// The loops that take nearly all of a CPU's time, once for each instruction set. In each of them an
+// output is one chain of operations on its own inputs, so no blocking or threading changes its
+// bits.
+
+#include <cstdint>
+
+namespace reprise::cpu {
+
+/// The widest vector, in floats. Counts and widths below are multiples of it.
+inline constexpr int32_t kLanes = 16;
+
+/// A panel of weights is uint32_t[columns / 2][kPanelRows]: two bf16 columns in each word.
+inline constexpr int32_t kPanelRows = 32;
+/// Tokens that are packed, and multiplied, together.
+inline constexpr int32_t kGroupTokens = 12;
+
+/// c (+)= a · b in fp32, with the terms in ascending order. Pitches count floats.
+struct Product {
+  int32_t rows;
+  int32_t width;
+  int32_t terms;
+  /// Element (row, term) is at a[row · a_row_pitch + term · a_term_pitch].
+  const float* a;
+  int32_t a_row_pitch;
+  int32_t a_term_pitch;
+  const float* b;
+  int32_t b_pitch;
+  float* c;
+  int32_t c_pitch;
+  bool adds = false;
+};
+
+struct Simd {
+  const char* name;
+  /// A packed group is uint32_t[columns / 2][tokens] if this is set, else float[columns][tokens].
+  bool packs_pairs;
+  /// Writes float[tokens][kPanelRows], for 1 to kGroupTokens tokens.
+  void (*multiply_panel)(const uint32_t* group, int32_t tokens, const uint32_t* panel,
+                         int32_t columns, float* sums);
+  void (*multiply)(const Product& product);
+  /// In place. The result is 0 below −87, and stops growing above 88.
+  void (*exponentiate)(float* values, int32_t count);
+};
+
+extern const Simd kPortableSimd;
+extern const Simd kAvx2Simd;
+extern const Simd kAvx512Simd;
+
+}  // namespace reprise::cpu

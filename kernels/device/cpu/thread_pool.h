@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace reprise::cpu {
+
+/// Shares tasks among the calling thread and its workers. Workers spin between the operations of a
+/// step and sleep between steps. A round never waits for a worker that has taken none of its tasks.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int32_t threads);
+  ~ThreadPool();
+
+  int32_t threads() const { return static_cast<int32_t>(workers_.size()) + 1; }
+
+  /// Calls `task(i)` for each i below `count`, and returns when all are done. It must not throw.
+  template <typename Task>
+  void run(int32_t count, const Task& task) {
+    run(count, &task,
+        [](const void* erased, int32_t index) { (*static_cast<const Task*>(erased))(index); });
+  }
+
+ private:
+  using Call = void (*)(const void*, int32_t);
+
+  void run(int32_t count, const void* task, Call call);
+  void take_tasks();
+  void work();
+  void stop();
+
+  const void* task_ = nullptr;
+  Call call_ = nullptr;
+  int32_t count_ = 0;
+  /// Tasks that nobody has taken. Taking one keeps the round, and the three fields above, alive.
+  alignas(64) std::atomic<int32_t> untaken_ = 0;
+  alignas(64) std::atomic<int32_t> unfinished_ = 0;
+  alignas(64) std::atomic<uint32_t> round_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace reprise::cpu

@@ -1,0 +1,178 @@
+#include <algorithm>
+
+#include "kernels/device/back_ends.h"
+#include "kernels/device/cuda/forms.h"
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+using cuda::check;
+
+/// Kept free for what the driver allocates itself: graphs, kernel code and local memory.
+constexpr uint64_t kDriverReserve = uint64_t{512} << 20;
+/// Weights pass through a buffer of this size, which holds the longest row that a program may have.
+constexpr size_t kTransitBytes = 8 << 20;
+
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
+
+class CudaGraph final : public Graph {
+ public:
+  CudaGraph(cudaGraph_t graph, cudaStream_t stream) : stream_(stream) {
+    cudaGraphExec_t instance = nullptr;
+    check(cudaGraphInstantiate(&instance, graph), "instantiate a graph");
+    instance_.reset(instance);
+    // Otherwise the first replay would allocate.
+    check(cudaGraphUpload(instance, stream), "upload a graph");
+  }
+
+  void replay() override { check(cudaGraphLaunch(instance_.get(), stream_), "replay a graph"); }
+
+ private:
+  Owned<cudaGraphExec_t> instance_{nullptr, cudaGraphExecDestroy};
+  cudaStream_t stream_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(const DeviceOptions& options) : Device(options.memory_limit) {
+    if (options.kernels != "auto" && options.kernels != "portable") {
+      fail("--kernels is '{}'; a GPU has auto and portable", options.kernels);
+    }
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, 0), "read the card's properties");
+    name_ = properties.name;
+    gpu_.multiprocessors = properties.multiProcessorCount;
+    if (options.kernels == "auto") check(cuda::find_hopper_code(gpu_.hopper), "load the kernels");
+    check(cudaStreamCreateWithFlags(&gpu_.stream, cudaStreamNonBlocking), "create a stream");
+    stream_.reset(gpu_.stream);
+
+    void* transit = nullptr;
+    check(cudaMalloc(&transit, kTransitBytes), "allocate its first memory");
+    transit_.reset(transit);
+    charge(kTransitBytes + kDriverReserve);
+  }
+
+  DeviceKind kind() const override { return DeviceKind::kCuda; }
+  std::string description() const override {
+    return text("{} ({} kernels)", name_, gpu_.hopper ? "hopper" : "portable");
+  }
+  void set_threads(int32_t) override {}
+
+  Buffer allocate_staging(size_t bytes) override {
+    void* memory = nullptr;
+    if (cudaMallocHost(&memory, std::max<size_t>(bytes, 1)) != cudaSuccess) {
+      cudaGetLastError();
+      throw OutOfMemory(text("not enough host memory to pin {}", mebibytes(bytes)));
+    }
+    return {static_cast<std::byte*>(memory), [](std::byte* address) { cudaFreeHost(address); }};
+  }
+
+  void upload(void* to, const void* from, size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, gpu_.stream), "upload");
+  }
+  void download(void* to, const void* from, size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, gpu_.stream), "download");
+  }
+  void fill(void* to, uint8_t byte, size_t bytes) override {
+    check(cudaMemsetAsync(to, byte, bytes, gpu_.stream), "fill memory");
+  }
+  void synchronize() override { check(cudaStreamSynchronize(gpu_.stream), "finish its work"); }
+
+  size_t matrix_bytes(const Matrix& matrix) const override { return cuda::matrix_bytes(matrix); }
+
+  // Both end with a wait, because products read their weights ahead of their predecessor's end.
+  void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
+                  const void* bf16_values) override {
+    const size_t row_bytes = matrix.columns * sizeof(Bf16);
+    const auto at_once = static_cast<int32_t>(kTransitBytes / row_bytes);
+    if (at_once == 0) {
+      fail("a matrix has {} columns; the limit is {}", grouped(matrix.columns),
+           grouped(kTransitBytes / sizeof(Bf16)));
+    }
+    for (int32_t done = 0; done < rows; done += at_once) {
+      const int32_t count = std::min(at_once, rows - done);
+      upload(transit_.get(), static_cast<const std::byte*>(bf16_values) + done * row_bytes,
+             count * row_bytes);
+      cuda::store_rows(gpu_, matrix, first_row + done, count, static_cast<Bf16*>(transit_.get()));
+    }
+    synchronize();
+  }
+  void randomise_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
+                      UniformStream values) override {
+    cuda::randomise_rows(gpu_, matrix, first_row, rows, values);
+    synchronize();
+  }
+
+  WorkspaceBytes workspace_bytes(const StepLimits& limits, const GdnShape& gdn,
+                                 const AttentionShape& attention,
+                                 int32_t vocabulary) const override {
+    return {cuda::scan_workspace_bytes(limits, gdn),
+            cuda::attention_workspace_bytes(gpu_, limits, attention),
+            cuda::readout_workspace_bytes(limits, vocabulary)};
+  }
+
+ private:
+  uint64_t free_bytes(uint64_t) const override {
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "read the free memory");
+    return free - std::min<uint64_t>(free, kDriverReserve);
+  }
+
+  std::byte* acquire(size_t bytes) override {
+    void* memory = nullptr;
+    if (cudaMalloc(&memory, bytes) != cudaSuccess) cudaGetLastError();
+    return static_cast<std::byte*>(memory);
+  }
+  void release(std::byte* memory, size_t) override { cudaFree(memory); }
+
+  void execute(const Operation& operation) override {
+    std::visit([this](const auto& args) { cuda::launch(gpu_, args); }, operation);
+  }
+
+  std::unique_ptr<Graph> record(std::span<const Operation> operations) override {
+    check(cudaStreamBeginCapture(gpu_.stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
+    try {
+      for (const Operation& operation : operations) execute(operation);
+    } catch (const Error&) {
+      end_capture();
+      throw;
+    }
+    return std::make_unique<CudaGraph>(end_capture().get(), gpu_.stream);
+  }
+
+  /// Null if the capture failed.
+  Owned<cudaGraph_t> end_capture() const {
+    cudaGraph_t graph = nullptr;
+    cudaStreamEndCapture(gpu_.stream, &graph);
+    return {graph, cudaGraphDestroy};
+  }
+
+  std::string name_;
+  cuda::Gpu gpu_;
+  Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
+  Owned<void*> transit_{nullptr, cudaFree};
+};
+
+}  // namespace
+
+std::string why_no_cuda() {
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return "no NVIDIA driver was found";
+  }
+  int major = 0;
+  cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
+  if (status == cudaSuccess && major < 8) return "the GPU is older than sm_80";
+  bool hopper = false;
+  if (status == cudaSuccess) status = cuda::find_hopper_code(hopper);
+  return status == cudaSuccess ? "" : cudaGetErrorString(status);
+}
+
+std::unique_ptr<Device> open_cuda_device(const DeviceOptions& options) {
+  return std::make_unique<CudaDevice>(options);
+}
+
+}  // namespace reprise

@@ -1,0 +1,39 @@
+#pragma once
+
+// The CUDA form of each operation. Each is defined in its operation's folder.
+
+#include "kernels/device/cuda/gpu.h"
+#include "kernels/support/random.h"
+
+namespace reprise::cuda {
+
+void launch(const Gpu& gpu, const AttentionArgs& args);
+void launch(const Gpu& gpu, const EmbedArgs& args);
+void launch(const Gpu& gpu, const GatedNormArgs& args);
+void launch(const Gpu& gpu, const GatherArgs& args);
+void launch(const Gpu& gpu, const GdnConvArgs& args);
+void launch(const Gpu& gpu, const GdnScanArgs& args);
+void launch(const Gpu& gpu, const LinearArgs& args);
+void launch(const Gpu& gpu, const NextSliceArgs& args);
+void launch(const Gpu& gpu, const NormArgs& args);
+void launch(const Gpu& gpu, const ReadoutArgs& args);
+void launch(const Gpu& gpu, const RopeAppendArgs& args);
+void launch(const Gpu& gpu, const SpliceArgs& args);
+
+size_t attention_workspace_bytes(const Gpu& gpu, const StepLimits& limits,
+                                 const AttentionShape& shape);
+size_t scan_workspace_bytes(const StepLimits& limits, const GdnShape& shape);
+size_t readout_workspace_bytes(const StepLimits& limits, int32_t vocabulary);
+
+size_t matrix_bytes(const Matrix& matrix);
+/// `values` holds whole rows, in device memory.
+void store_rows(const Gpu& gpu, const Matrix& matrix, int32_t first_row, int32_t rows,
+                const Bf16* values);
+void randomise_rows(const Gpu& gpu, const Matrix& matrix, int32_t first_row, int32_t rows,
+                    UniformStream values);
+
+/// Whether the code that the current card runs was built for sm_90a.
+cudaError_t find_hopper_code(bool& found);
+void launch_hopper(const Gpu& gpu, const LinearArgs& args);
+
+}  // namespace reprise::cuda

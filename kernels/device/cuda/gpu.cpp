@@ -1,0 +1,37 @@
+#include "kernels/device/cuda/gpu.h"
+
+#include <array>
+
+#include "kernels/support/format.h"
+
+namespace reprise::cuda {
+
+void check(cudaError_t status, const char* action) {
+  if (status != cudaSuccess) fail("CUDA could not {}: {}", action, cudaGetErrorString(status));
+}
+
+void enqueue(const Gpu& gpu, const void* kernel, const LaunchShape& shape, void** arguments) {
+  if (!gpu.hopper && shape.shared_bytes > kPortableSharedBytes) {
+    fail("a portable kernel asks for {} bytes of shared memory; the limit is {}",
+         grouped(static_cast<int64_t>(shape.shared_bytes)), grouped(kPortableSharedBytes));
+  }
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(shape.shared_bytes)),
+        "reserve shared memory");
+
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+  const unsigned hopper_attributes = shape.cluster > 1 ? 2 : 1;
+  const cudaLaunchConfig_t config{.gridDim = shape.grid,
+                                  .blockDim = dim3(shape.threads),
+                                  .dynamicSmemBytes = shape.shared_bytes,
+                                  .stream = gpu.stream,
+                                  .attrs = attributes.data(),
+                                  .numAttrs = gpu.hopper ? hopper_attributes : 0};
+  check(cudaLaunchKernelExC(&config, kernel, arguments), "launch a kernel");
+}
+
+}  // namespace reprise::cuda

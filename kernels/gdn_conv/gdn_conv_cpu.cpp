@@ -1,0 +1,53 @@
+#include <array>
+#include <cmath>
+
+#include "kernels/device/cpu/floats.h"
+#include "kernels/device/cpu/forms.h"
+
+namespace reprise::cpu {
+namespace {
+
+using Head = std::array<float, kGdnHead>;
+
+void load_input(const GdnConvArgs& args, RowRef row, int32_t channel, Head& values) {
+  if (row.is_absent()) return values.fill(0);
+  widen((row.is_in_step() ? args.x[row.row()] : args.conv_rows.at<Bf16>(row.block())) + channel,
+        values);
+}
+
+void convolve_head(const Simd& simd, const GdnConvArgs& args, int32_t row, int32_t channel) {
+  const StepRow& entry = args.step.table->rows[row];
+  std::array<Head, kConvTaps> window;
+  for (int32_t tap = 0; tap < kConvTaps; ++tap) {
+    const bool is_own = tap == kConvTaps - 1;
+    load_input(args, is_own ? RowRef::in_step(row) : entry.history[tap], channel, window[tap]);
+  }
+  Head y{};
+  const float* taps = args.weight + channel * kConvTaps;
+  for (int32_t i = 0; i < kGdnHead; ++i) {
+    for (int32_t tap = 0; tap < kConvTaps; ++tap)
+      y[i] += taps[i * kConvTaps + tap] * window[tap][i];
+  }
+  apply_sigmoid(simd, y, y.data());
+  if (channel < 2 * args.shape.key_width()) {
+    const float length = channel < args.shape.key_width() ? kGdnQueryScale : 1;
+    const float scale = length / std::sqrt(sum_of_squares(y) + kGdnNormEpsilon);
+    for (float& value : y) value *= scale;
+  }
+  narrow(y, args.y[row] + channel);
+}
+
+}  // namespace
+
+void run(Cpu& cpu, const GdnConvArgs& args) {
+  const Section<StepRow>& rows = args.step.table->rows;
+  cpu.for_each_row(rows.count, [&](int32_t row) {
+    for (int32_t channel = 0; channel < args.x.width; channel += kGdnHead) {
+      convolve_head(cpu.simd, args, row, channel);
+    }
+    if (rows[row].conv_store == kNoBlock) return;
+    std::copy_n(args.x[row], args.x.width, args.conv_rows.at<Bf16>(rows[row].conv_store));
+  });
+}
+
+}  // namespace reprise::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "kernels/gdn_scan/cuda/chunk.cuh"
+
+namespace reprise::cuda::scan {
+
+/// The 16 × 16 blocks of a lower triangle, each as the lanes of a warp hold it.
+struct Triangle {
+  RightPair blocks[kRowBlocks * (kRowBlocks + 1) / 2][kWarp];
+
+  __device__ RightPair& at(int32_t row, int32_t column) {
+    return blocks[row * (row + 1) / 2 + column][lane_index()];
+  }
+  __device__ RightPair at(int32_t row, int32_t column) const {
+    return blocks[row * (row + 1) / 2 + column][lane_index()];
+  }
+};
+
+/// All of a chunk that does not depend on the state, for one value head.
+struct Solution {
+  Triangle t;
+  Triangle scores;
+  Factors factors;
+};
+
+struct SolvedChunk {
+  Solution solution;
+  /// For each slice of the state: whether its hand-off has been written.
+  int32_t handed_off[kHeadBlocks];
+};
+
+/// Then a SolvedChunk for each chunk and value head.
+struct alignas(128) Workspace {
+  /// The next piece of work that no block has taken.
+  int32_t ticket;
+};
+
+__device__ inline Workspace& workspace_of(const GdnScanArgs& args) {
+  return *reinterpret_cast<Workspace*>(args.workspace);
+}
+
+__device__ inline SolvedChunk& solved_chunk(const GdnScanArgs& args, int32_t chunk, int32_t head) {
+  auto* all = reinterpret_cast<SolvedChunk*>(&workspace_of(args) + 1);
+  return all[int64_t{chunk} * args.shape.value_heads + head];
+}
+
+}  // namespace reprise::cuda::scan

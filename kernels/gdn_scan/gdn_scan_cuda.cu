@@ -1,0 +1,29 @@
+#include <algorithm>
+
+#include "kernels/device/cuda/forms.h"
+#include "kernels/gdn_scan/cuda/pass.cuh"
+#include "kernels/gdn_scan/cuda/rows.cuh"
+#include "kernels/gdn_scan/cuda/solve.cuh"
+
+namespace reprise::cuda {
+
+size_t scan_workspace_bytes(const StepLimits& limits, const GdnShape& shape) {
+  return sizeof(scan::Workspace) + sizeof(scan::SolvedChunk) * limits.chunks * shape.value_heads;
+}
+
+void launch(const Gpu& gpu, const GdnScanArgs& args) {
+  const int32_t heads = args.shape.value_heads;
+  const int32_t chains = std::min(args.step.limits.runs, args.step.bucket);
+  enqueue(gpu, scan::scan_rows, {dim3(heads, chains), scan::kRowThreads, sizeof(scan::RowShared)},
+          args);
+  if (args.step.decode_only) return;
+
+  const int32_t chunks = args.step.bucket / kChunkRows + std::min(2 * chains, 16);
+  enqueue(gpu, scan::solve, {dim3(heads, chunks), scan::kSolveThreads, sizeof(scan::SolveShared)},
+          args);
+  const int32_t blocks =
+      std::min(chains * heads * scan::kPassBlocksPerHead, 2 * gpu.multiprocessors);
+  enqueue(gpu, scan::pass, {dim3(blocks), scan::kPassThreads, sizeof(scan::PassShared)}, args);
+}
+
+}  // namespace reprise::cuda

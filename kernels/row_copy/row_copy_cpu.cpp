@@ -1,0 +1,25 @@
+#include "kernels/device/cpu/forms.h"
+
+namespace reprise::cpu {
+
+void run(Cpu& cpu, const GatherArgs& args) {
+  const StepTable& table = *args.step.table;
+  cpu.for_each_row(table.slice_count, [&](int32_t row) {
+    std::copy_n(args.from[table.outputs[table.slice_first + row].row], args.to.width, args.to[row]);
+  });
+}
+
+void run(Cpu& cpu, const SpliceArgs& args) {
+  const Section<KvSplice>& splices = args.step.table->splices;
+  cpu.for_each_row(splices.count, [&](int32_t index) {
+    const KvSplice& splice = splices[index];
+    for (int64_t plane = 0; plane < args.planes; ++plane) {
+      const int64_t offset = (plane * kPageRows + splice.first_row) * args.row_bytes;
+      std::copy_n(args.pages.at<std::byte>(splice.from) + offset,
+                  int64_t{splice.rows} * args.row_bytes,
+                  args.pages.at<std::byte>(splice.to) + offset);
+    }
+  });
+}
+
+}  // namespace reprise::cpu
