@@ -1,0 +1,11 @@
+set(generated)
+foreach(part IN ITEMS dialect enum typedef op)
+  reprise_tablegen(${part}.h.inc ${part}-decls model_ops.td types.td)
+  reprise_tablegen(${part}.cpp.inc ${part}-defs model_ops.td types.td)
+  list(APPEND generated ${part}.h.inc ${part}.cpp.inc)
+endforeach()
+
+add_library(reprise_ir STATIC dialect.cpp verifiers.cpp ${generated})
+target_link_libraries(reprise_ir PUBLIC reprise_mlir)
+# GCC takes the optionals of the generated parsers for uninitialised.
+set_source_files_properties(dialect.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)

@@ -1,0 +1,271 @@
+// The model level. An operation computes in fp32 and rounds its result once; a fused operation
+// rounds wherever its parts do. The contracts in kernels/ fix the order of every sum.
+// The examples leave out the types, which follow each operation as `: (operands) -> results`.
+
+#ifndef REPRISE_IR_MODEL_OPS_TD
+#define REPRISE_IR_MODEL_OPS_TD
+
+include "ir/types.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+// Row i of each result depends on row i of the operands alone, and all have the same rows.
+def RowWise : NativeOpTrait<"RowWise"> { let cppNamespace = "::reprise::ir"; }
+
+class Reprise_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Reprise_Dialect, mnemonic, traits # [Pure]> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Stored : StaticShapeTensorOf<[BF16, F16, F32]>;
+def Positive : ConfinedAttr<I32Attr, [IntPositive]>;
+def NonNegative : ConfinedAttr<I32Attr, [IntNonNegative]>;
+
+//===- The function ---------------------------------------------------------------------------===//
+
+def ModelOp : Op<Reprise_Dialect, "model", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "One step of a model";
+  let description = [{
+    Takes the tokens and each layer's state; returns logits, the hidden rows that they come from,
+    and the new states. A state's layer is its place among the arguments of its kind. `source`
+    says where the checkpoint is. The arena planner adds the two sizes, in bytes for each row.
+
+        reprise.model @llama(%tokens: !reprise.tokens, %kv: !kv) attributes {...} { ... }
+  }];
+  let arguments = (ins SymbolNameAttr:$architecture,
+                       DefaultValuedOptionalAttr<StrAttr, [{""}]>:$source,
+                       UnitAttr:$random_weights,
+                       DefaultValuedOptionalAttr<Positive, "1">:$max_positions,
+                       OptionalAttr<I64Attr>:$trunk_row_bytes,
+                       OptionalAttr<I64Attr>:$head_row_bytes);
+  let regions = (region SizedRegion<1>:$code);
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+}
+
+def ReturnOp : Op<Reprise_Dialect, "return", [Pure, Terminator, HasParent<"ModelOp">]> {
+  let summary = "Ends a step";
+  let description = [{
+        reprise.return %logits, %hidden, %kv
+  }];
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+//===- Weights --------------------------------------------------------------------------------===//
+
+def TensorOp : Reprise_Op<"tensor"> {
+  let summary = "A tensor of the checkpoint";
+  let description = [{
+    Its first dimension counts rows. With random weights its values are uniform in `random`.
+    `fingerprint` is the XXH3-64 of the stored bytes.
+
+        %t = reprise.tensor "model.norm.weight" {random = array<f32: 0.5, 1.5>} : tensor<576xbf16>
+  }];
+  let arguments = (ins StrAttr:$name, OptionalAttr<DenseF32ArrayAttr>:$random,
+                       OptionalAttr<I64Attr>:$fingerprint);
+  let results = (outs Stored:$tensor);
+  let assemblyFormat = "$name attr-dict `:` type($tensor)";
+}
+
+def TakeRowsOp : Reprise_Op<"take_rows"> {
+  let summary = "Evenly spaced runs of a tensor's rows";
+  let description = [{
+    Runs of `run` rows start at `first`, `stride` rows apart, as many as the result holds.
+
+        %gates = reprise.take_rows %q_proj {first = 256 : i32, run = 256 : i32, stride = 512 : i32}
+  }];
+  let arguments = (ins Stored:$tensor, NonNegative:$first, Positive:$run, Positive:$stride);
+  let results = (outs Stored:$taken);
+}
+
+def WeightOp : Reprise_Op<"weight"> {
+  let summary = "Assembles a weight when the program is loaded";
+  let description = [{
+    The rows of its parts, one part after another, in the result's encoding.
+
+        %qkv = reprise.weight %q, %k, %v
+  }];
+  let arguments = (ins Variadic<Stored>:$parts);
+  let results = (outs Weight:$weight);
+}
+
+//===- Rows -----------------------------------------------------------------------------------===//
+
+def EmbedOp : Reprise_Op<"embed"> {
+  let summary = "Looks up each token's row of a table";
+  let description = [{
+        %x = reprise.embed %tokens, %table
+  }];
+  let arguments = (ins Tokens:$tokens, PlainMatrix:$table);
+  let results = (outs F32StepRows:$y);
+}
+
+def ColumnsOp : Reprise_Op<"columns"> {
+  let summary = "A view of some columns; nothing is copied";
+  let description = [{
+        %k = reprise.columns %qkv {first = 576 : i32}
+  }];
+  let arguments = (ins Rows:$x, NonNegative:$first);
+  let results = (outs Rows:$y);
+}
+
+def SelectOp : Reprise_Op<"select"> {
+  let summary = "Keeps the rows whose logits are read";
+  let description = [{
+    Operations on step rows form the program's trunk; this and those on read rows form its head.
+
+        %read = reprise.select %x
+  }];
+  let arguments = (ins StepRows:$x);
+  let results = (outs Rows:$y);
+}
+
+def AddOp : Reprise_Op<"add", [RowWise]> {
+  let summary = "Adds a block's output to the residual stream";
+  let description = [{
+        %sum = reprise.add %x, %addend
+  }];
+  let arguments = (ins F32Rows:$x, Bf16Rows:$addend);
+  let results = (outs F32Rows:$sum);
+}
+
+def RmsNormOp : Reprise_Op<"rms_norm", [RowWise]> {
+  let summary = "y = x / sqrt(mean(x²) + epsilon) · (offset + weight)";
+  let description = [{
+        %y = reprise.rms_norm %x, %weight {epsilon = 1.0e-6 : f32, offset = 1.0 : f32}
+  }];
+  let arguments = (ins F32Rows:$x, VectorWeight:$weight, F32Attr:$offset, F32Attr:$epsilon);
+  let results = (outs Bf16Rows:$y);
+}
+
+def HeadNormOp : Reprise_Op<"head_norm", [RowWise]> {
+  let summary = "`rms_norm` of each head, which is as wide as the weight";
+  let description = [{
+        %y = reprise.head_norm %q, %weight {epsilon = 1.0e-6 : f32, offset = 1.0 : f32}
+  }];
+  let arguments = (ins Bf16Rows:$x, VectorWeight:$weight, F32Attr:$offset, F32Attr:$epsilon);
+  let results = (outs Bf16Rows:$y);
+}
+
+def GatedNormOp : Reprise_Op<"gated_norm", [RowWise]> {
+  let summary = "For each head, y = x / sqrt(mean(x²) + epsilon) · weight · silu(gate)";
+  let description = [{
+    It rounds once, so it is no fusion of `head_norm` and `silu_gate`.
+
+        %y = reprise.gated_norm %x, %gate, %weight {epsilon = 1.0e-6 : f32}
+  }];
+  let arguments = (ins Bf16Rows:$x, Bf16Rows:$gate, VectorWeight:$weight, F32Attr:$epsilon);
+  let results = (outs Bf16Rows:$y);
+}
+
+def LinearOp : Reprise_Op<"linear", [RowWise]> {
+  let summary = "y = x Wᵀ + bias";
+  let description = [{
+    A gated matrix stands for two products and their `silu_gate`: it takes no bias, and gives bf16.
+
+        %y = reprise.linear %x, %weight, %bias
+  }];
+  let arguments = (ins Bf16Rows:$x, AnyMatrix:$weight, Optional<VectorWeight>:$bias);
+  let results = (outs Rows:$y);
+}
+
+class Reprise_GateOp<string function> : Reprise_Op<function # "_gate", [RowWise]> {
+  let summary = "y = x · " # function # "(gate)";
+  let description = "    %y = reprise." # function # "_gate %x, %gate";
+  let arguments = (ins Bf16Rows:$x, Bf16Rows:$gate);
+  let results = (outs Bf16Rows:$y);
+}
+def SiluGateOp : Reprise_GateOp<"silu">;
+def SigmoidGateOp : Reprise_GateOp<"sigmoid">;
+
+//===- Sequences ------------------------------------------------------------------------------===//
+
+def GdnConvOp : Reprise_Op<"gdn_conv"> {
+  let summary = "The causal depthwise conv of a Gated DeltaNet layer";
+  let description = [{
+    A row is all q, all k, all v. SiLU follows; q and k heads get length 128^-1/2 and 1.
+
+        %y, %new_history = reprise.gdn_conv %qkv, %taps, %history
+  }];
+  let arguments = (ins Bf16StepRows:$x, VectorWeight:$weight, ConvHistory:$history);
+  let results = (outs Bf16StepRows:$y, ConvHistory:$new_history);
+}
+
+def GdnScanOp : Reprise_Op<"gdn_scan"> {
+  let summary = "The gated delta rule";
+  let description = [{
+    For each token and value head, with β = sigmoid(b) and g = −exp(a_log) softplus(a + dt_bias):
+    S ← exp(g) S, then S ← S + k ⊗ β (v − Sᵀk), and y = Sᵀq.
+
+        %y, %new_state = reprise.gdn_scan %qkv, %a, %b, %a_log, %dt_bias, %state
+  }];
+  let arguments = (ins Bf16StepRows:$qkv, Bf16StepRows:$a, Bf16StepRows:$b, VectorWeight:$a_log,
+                       VectorWeight:$dt_bias, ScanState:$state);
+  let results = (outs Bf16StepRows:$y, ScanState:$new_state);
+}
+
+def RopeOp : Reprise_Op<"rope"> {
+  let summary = "Rotates each head by its row's position";
+  let description = [{
+    With n frequencies, dimension i < n turns with i + n by position · frequencies[i] radians.
+    `scale` multiplies each sine and cosine.
+
+        %y = reprise.rope %q {frequencies = array<f32: 1.0, 0.01>, head_size = 64 : i32,
+                              scale = 1.0 : f32}
+  }];
+  let arguments = (ins Bf16StepRows:$x, Positive:$head_size, DenseF32ArrayAttr:$frequencies,
+                       F32Attr:$scale);
+  let results = (outs Bf16StepRows:$y);
+}
+
+def KvAppendOp : Reprise_Op<"kv_append"> {
+  let summary = "Encodes each row's key and value, and appends them to its sequence";
+  let description = [{
+        %new_kv = reprise.kv_append %k, %v, %kv
+  }];
+  let arguments = (ins Bf16StepRows:$k, Bf16StepRows:$v, Kv:$kv);
+  let results = (outs Kv:$new_kv);
+}
+
+def AttentionOp : Reprise_Op<"attention"> {
+  let summary = "Causal attention over the stored keys and values";
+  let description = [{
+    `scale` multiplies each score. A `gate` stands for a `sigmoid_gate` of the result. The keys and
+    values come back unchanged, which orders this read before any later write.
+
+        %y, %same_kv = reprise.attention %q, %kv, %gate {scale = 0.0625 : f32}
+  }];
+  let arguments = (ins Bf16StepRows:$q, Kv:$kv, Optional<Bf16StepRows>:$gate, F32Attr:$scale);
+  let results = (outs Bf16StepRows:$y, Kv:$new_kv);
+}
+
+//===- Made by fusion -------------------------------------------------------------------------===//
+
+def AddNormOp : Reprise_Op<"add_norm", [RowWise]> {
+  let summary = "`add`, then `rms_norm`";
+  let description = [{
+    The sum is a result only where something reads it.
+
+        %y, %sum = reprise.add_norm %x, %addend, %weight {epsilon = ..., offset = ...}
+  }];
+  let arguments = (ins F32Rows:$x, Bf16Rows:$addend, VectorWeight:$weight, F32Attr:$offset,
+                       F32Attr:$epsilon);
+  let results = (outs Bf16Rows:$y, Optional<F32Rows>:$sum);
+}
+
+def RopeAppendOp : Reprise_Op<"rope_append"> {
+  let summary = "`head_norm` and `rope` of q and k, then `kv_append`";
+  let description = [{
+    `norms` are the weights for q and for k, or none.
+
+        %rotated_q, %new_kv = reprise.rope_append %q, %k, %v, %kv, %q_norm, %k_norm {...}
+  }];
+  let arguments = (ins Bf16StepRows:$q, Bf16StepRows:$k, Bf16StepRows:$v, Kv:$kv,
+                       Variadic<VectorWeight>:$norms, F32Attr:$offset, F32Attr:$epsilon,
+                       DenseF32ArrayAttr:$frequencies, F32Attr:$scale);
+  let results = (outs Bf16StepRows:$rotated_q, Kv:$new_kv);
+}
+
+#endif  // REPRISE_IR_MODEL_OPS_TD

@@ -1,0 +1,117 @@
+// The dialect and its types.
+
+#ifndef REPRISE_IR_TYPES_TD
+#define REPRISE_IR_TYPES_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+
+def Reprise_Dialect : Dialect {
+  let name = "reprise";
+  let cppNamespace = "::reprise::ir";
+  let summary = "Language models whose logits depend on the tokens alone";
+  let description = [{
+    The model level describes one step over a ragged batch of token rows. Which rows belong to
+    which sequence is the step table's business, so no type counts rows, and one program serves
+    prefill, decode and any mixture of them.
+  }];
+  let useDefaultTypePrinterParser = 1;
+}
+
+class Reprise_Enum<string name, string summary, list<I32EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::reprise::ir";
+}
+
+def Encoding : Reprise_Enum<"Encoding", "how values are held on the device", [
+  I32EnumCase<"kBf16", 0, "bf16">, I32EnumCase<"kF32", 1, "f32">]>;
+
+def RowSet : Reprise_Enum<"RowSet", "which rows a value has", [
+  I32EnumCase<"kStep", 0, "step">, I32EnumCase<"kRead", 1, "read">]>;
+
+def WeightKind : Reprise_Enum<"WeightKind", "what a weight is for", [
+  I32EnumCase<"kVector", 0, "vector">, I32EnumCase<"kMatrix", 1, "matrix">,
+  I32EnumCase<"kGated", 2, "gated">]>;
+
+class Reprise_Type<string name, string typeMnemonic> : TypeDef<Reprise_Dialect, name> {
+  let mnemonic = typeMnemonic;
+}
+
+def Tokens : Reprise_Type<"Tokens", "tokens"> {
+  let summary = "the step's tokens";
+}
+
+def Rows : Reprise_Type<"Rows", "rows"> {
+  let summary = "rows of activations";
+  let description = [{
+    `!reprise.rows<step 4096 x f32>` has one row for each token of the step;
+    `!reprise.rows<read 4096 x bf16>` one for each token whose logits are read.
+  }];
+  let parameters = (ins "RowSet":$set, "int64_t":$width, "Encoding":$encoding);
+  let assemblyFormat = "`<` $set $width `x` $encoding `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    bool isRead() const { return getSet() == ::reprise::ir::RowSet::kRead; }
+    int64_t getElementBytes() const { return getEncoding() == ::reprise::ir::Encoding::kF32 ? 4 : 2; }
+    RowsType with(RowSet set) const { return get(getContext(), set, getWidth(), getEncoding()); }
+    RowsType with(Encoding to) const { return get(getContext(), getSet(), getWidth(), to); }
+    RowsType withWidth(int64_t to) const { return get(getContext(), getSet(), to, getEncoding()); }
+  }];
+}
+
+def Weight : Reprise_Type<"Weight", "weight"> {
+  let summary = "a weight on the device";
+  let description = [{
+    `!reprise.weight<matrix 1024 x 4096 bf16>` has one row for each output. In a `gated` matrix the
+    first half of the rows gates the second. A `vector` is read element by element.
+  }];
+  let parameters = (ins "WeightKind":$kind, "int64_t":$rows, "int64_t":$columns,
+                        "Encoding":$encoding);
+  let assemblyFormat = "`<` $kind $rows `x` $columns $encoding `>`";
+  let genVerifyDecl = 1;
+}
+
+// State is what sequences keep between steps, in one layer. Each value is used exactly once.
+
+class Reprise_GdnState<string name, string typeMnemonic> : Reprise_Type<name, typeMnemonic> {
+  let parameters = (ins "int64_t":$key_heads, "int64_t":$value_heads);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def ConvHistory : Reprise_GdnState<"ConvHistory", "conv_history"> {
+  let summary = "a conv history";
+  let description = "Each sequence's last inputs to the conv.";
+}
+
+def ScanState : Reprise_GdnState<"ScanState", "scan_state"> {
+  let summary = "a scan state";
+  let description = "Each sequence's folded state and the rows of its open chunk.";
+}
+
+def Kv : Reprise_Type<"Kv", "kv"> {
+  let summary = "keys and values";
+  let description = "`!reprise.kv<heads = 4, head_size = 256, k = bf16, v = bf16>`";
+  let parameters = (ins "int64_t":$heads, "int64_t":$head_size, "Encoding":$k, "Encoding":$v);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+class Where<TypeDef base, string summary, list<string> conditions> : ConfinedType<
+    base, !foreach(c, conditions, CPred<"::llvm::cast<" # base.cppType # ">($_self)." # c>),
+    summary, base.cppType>;
+
+defvar IsBf16 = "getEncoding() == ::reprise::ir::Encoding::kBf16";
+defvar IsF32 = "getEncoding() == ::reprise::ir::Encoding::kF32";
+defvar IsStep = "getSet() == ::reprise::ir::RowSet::kStep";
+
+def Bf16Rows : Where<Rows, "bf16 rows", [IsBf16]>;
+def F32Rows : Where<Rows, "f32 rows", [IsF32]>;
+def StepRows : Where<Rows, "step rows", [IsStep]>;
+def Bf16StepRows : Where<Rows, "bf16 step rows", [IsStep, IsBf16]>;
+def F32StepRows : Where<Rows, "f32 step rows", [IsStep, IsF32]>;
+def VectorWeight : Where<Weight, "a vector", ["getKind() == ::reprise::ir::WeightKind::kVector"]>;
+def PlainMatrix : Where<Weight, "an ungated matrix", ["getKind() == ::reprise::ir::WeightKind::kMatrix"]>;
+def AnyMatrix : Where<Weight, "a matrix", ["getKind() != ::reprise::ir::WeightKind::kVector"]>;
+
+#endif  // REPRISE_IR_TYPES_TD
