@@ -61,7 +61,8 @@ struct Executor::State {
         table(device.allocate_staging(table_bytes(memory.limits))),
         results(device, memory.results, memory.limits.rows),
         target_logprobs(device, memory.target_logprobs, memory.limits.targets),
-        trunk(device, memory.limits.rows, [this](int32_t rows) { return binder.trunk(rows, false); }),
+        trunk(device, memory.limits.rows,
+              [this](int32_t rows) { return binder.trunk(rows, false); }),
         decode_trunk(device, std::min(memory.limits.rows, memory.limits.runs * kRowChainRows),
                      [this](int32_t rows) { return binder.trunk(rows, true); }),
         head(device, memory.limits.slice, [this](int32_t rows) { return binder.head(rows); }) {

@@ -106,10 +106,11 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
   context = longest_that_fits(layout, room, wanted);
   if (context == 0 || context < options.context) {
     const int32_t asked = std::max(options.context, 1);
-    throw OutOfMemory(text("not enough memory for a --context of {}: {} needed, {} MiB left, "
-                           "which holds {} tokens",
-                           grouped(asked), mebibytes(layout.heap_bytes(1, asked)),
-                           grouped(static_cast<int64_t>(room >> 20)), grouped(context)));
+    throw OutOfMemory(
+        text("not enough memory for a --context of {}: {} needed, {} MiB left, "
+             "which holds {} tokens",
+             grouped(asked), mebibytes(layout.heap_bytes(1, asked)),
+             grouped(static_cast<int64_t>(room >> 20)), grouped(context)));
   }
   heap_bytes = std::min(layout.heap_bytes(options.sequences, context), room);
   heap = device.allocate(heap_bytes, "sequences (--context, --parallel)");

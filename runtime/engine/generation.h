@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/readout/readout.h"
+
+namespace reprise {
+
+enum class FinishReason : uint8_t {
+  /// A stop token was sampled, or `on_token` asked for the end.
+  kStop,
+  /// `max_tokens` were generated, or the context is full.
+  kLength,
+  /// See Generation::error.
+  kFailed,
+};
+
+/// A token with the model's own log-probability, and the likeliest tokens in its place.
+struct ScoredToken {
+  TokenLogprob chosen{};
+  std::vector<TokenLogprob> top;
+};
+
+/// All but the timings depend on the request alone, never on what ran beside it.
+struct Generation {
+  FinishReason finish_reason = FinishReason::kLength;
+  std::string error;
+  /// Every sampled token, a final stop token too.
+  std::vector<ScoredToken> tokens;
+  /// Entry i scores prompt token i + 1; nothing predicts the first.
+  std::vector<ScoredToken> prompt_scores;
+  /// Covers, in order, every row of logits that a token was sampled from.
+  uint64_t logits_hash = 0;
+  int32_t prompt_tokens = 0;
+  /// From leaving the queue to the first token, and from there to the last.
+  double prefill_ms = 0;
+  double decode_ms = 0;
+};
+
+/// The callbacks run inside Engine::step, and must not call the engine.
+struct GenerationRequest {
+  std::vector<TokenId> prompt;
+  Sampling sampling;
+  /// Clamped so that prompt and answer together fit the context. With 0 the prompt is only read.
+  int32_t max_tokens = std::numeric_limits<int32_t>::max();
+  std::vector<TokenId> stop_tokens;
+  int32_t top_logprobs = 0;
+  /// If set, the prompt is scored, with this many of the likeliest tokens at each position.
+  std::optional<int32_t> prompt_logprobs;
+
+  /// Sees each sampled token but a stop token, once. Returning false ends the request.
+  std::function<bool(TokenId)> on_token;
+  std::function<void(Generation)> on_finish;
+};
+
+}  // namespace reprise

@@ -1,0 +1,162 @@
+#include "runtime/engine/sequence.h"
+
+#include <algorithm>
+
+#include "kernels/step/step_plan.h"
+#include "kernels/support/format.h"
+#include "kernels/support/random.h"
+
+namespace reprise {
+namespace {
+
+void check_prompt(const GenerationRequest& request, const Executor& executor) {
+  const auto length = static_cast<int64_t>(request.prompt.size());
+  const int32_t context = executor.context();
+  if (length == 0) fail("the prompt is empty");
+  if (length > context) {
+    fail("the prompt has {} tokens; --context is {}", grouped(length), grouped(context));
+  }
+  if (length == context && request.max_tokens > 0) {
+    fail("the prompt has {} tokens; --context is {}, which leaves no room for an answer",
+         grouped(length), grouped(context));
+  }
+  const int32_t vocabulary = executor.geometry().vocabulary;
+  for (int64_t i = 0; i < length; ++i) {
+    if (request.prompt[i] < 0 || request.prompt[i] >= vocabulary) {
+      fail("token id {} at prompt[{}] is out of range; the vocabulary has {} entries",
+           request.prompt[i], i, grouped(vocabulary));
+    }
+  }
+}
+
+void check_top_count(const char* name, int32_t count) {
+  if (count < 0 || count > kMaxTopLogprobs) {
+    fail("{} is {}; it must be from 0 to {}", name, count, kMaxTopLogprobs);
+  }
+}
+
+// A value that the executor refused would fail the whole step, and the request's neighbours with
+// it.
+void check_request(const GenerationRequest& request, const Executor& executor) {
+  check_prompt(request, executor);
+  if (request.max_tokens < 0) fail("max_tokens is {}; it must be 0 or more", request.max_tokens);
+  check_top_count("top_logprobs", request.top_logprobs);
+  check_top_count("prompt_logprobs", request.prompt_logprobs.value_or(0));
+  const StepPlan one_sample{.rows = {StepRow{}}, .outputs = {{.sampling = request.sampling}}};
+  validate(one_sample, executor.limits(), executor.geometry().vocabulary);
+}
+
+bool has_penalty(const Sampling& sampling) {
+  return sampling.repetition_penalty != 1 || sampling.presence_penalty != 0 ||
+         sampling.frequency_penalty != 0;
+}
+
+template <typename T>
+const T& take_first(std::span<const T>& items) {
+  const T& first = items.front();
+  items = items.subspan(1);
+  return first;
+}
+
+}  // namespace
+
+Sequence::Sequence(GenerationRequest request, const Executor& executor)
+    : request_(std::move(request)), vocabulary_(executor.geometry().vocabulary) {
+  check_request(request_, executor);
+  tokens_ = std::move(request_.prompt);
+  result_.prompt_tokens = static_cast<int32_t>(tokens_.size());
+  request_.max_tokens = std::min(request_.max_tokens, executor.context() - result_.prompt_tokens);
+  if (request_.sampling.repetition_penalty != 1) {
+    for (const TokenId token : tokens_) note_seen(token, 0);
+  }
+}
+
+Run Sequence::next_run(int32_t rows) {
+  if (!started_) started_ = Clock::now();
+  const std::span<const TokenId> tokens = tokens_;
+  const int32_t end = slot_.length + rows;
+  Run run{.parent = slot_.length > 0 ? &slot_ : nullptr,
+          .tokens = tokens.subspan(slot_.length, rows),
+          .slot = &slot_};
+  if (request_.prompt_logprobs) {
+    // Scores survive an eviction, so they may be ahead of the slot.
+    const auto first = static_cast<int32_t>(result_.prompt_scores.size());
+    for (int32_t at = first; at < std::min(end, result_.prompt_tokens - 1); ++at) {
+      run.reads.push_back({.position = at,
+                           .top_logprobs = *request_.prompt_logprobs,
+                           .targets = tokens.subspan(at + 1, 1)});
+    }
+  }
+  if (rows == unread() && request_.max_tokens > 0) {
+    run.reads.push_back({.position = end - 1,
+                         .sampling = request_.sampling,
+                         .top_logprobs = request_.top_logprobs,
+                         .seen = seen_});
+  }
+  return run;
+}
+
+void Sequence::absorb(const Run& run, StepResults& results) {
+  const std::chrono::duration<double, std::milli> elapsed = Clock::now() - *started_;
+  if (result_.tokens.empty()) result_.prefill_ms = elapsed.count();
+  result_.decode_ms = elapsed.count() - result_.prefill_ms;
+
+  for (const Read& asked : run.reads) {
+    const OutputResult& read = take_first(results.reads);
+    const bool is_score = !asked.targets.empty();
+    const float target_logprob = is_score ? take_first(results.target_logprobs) : 0;
+    if (finished_) continue;
+    if (read.sampled.token == kNoToken) {
+      abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
+                   grouped(asked.position)));
+    } else if (is_score) {
+      result_.prompt_scores.push_back(
+          scored({asked.targets[0], target_logprob}, read, asked.top_logprobs));
+    } else {
+      append(read);
+    }
+  }
+  if (!finished_ && unread() == 0) finish(FinishReason::kLength);
+}
+
+void Sequence::abandon(std::string error) {
+  result_.error = std::move(error);
+  finish(FinishReason::kFailed);
+}
+
+void Sequence::deliver() {
+  if (request_.on_finish) request_.on_finish(std::move(result_));
+}
+
+void Sequence::note_seen(TokenId token, int32_t generated) {
+  const auto [entry, is_new] = seen_index_.try_emplace(token, seen_.size());
+  if (is_new) seen_.push_back({token, 0});
+  seen_[entry->second].generated += generated;
+}
+
+void Sequence::append(const OutputResult& read) {
+  const TokenId token = read.sampled.token;
+  tokens_.push_back(token);
+  if (has_penalty(request_.sampling)) note_seen(token, 1);
+  result_.tokens.push_back(scored(read.sampled, read, request_.top_logprobs));
+  result_.logits_hash = scramble(result_.logits_hash + scramble(read.hash));
+
+  const bool is_stop = std::ranges::find(request_.stop_tokens, token) != request_.stop_tokens.end();
+  if (is_stop || (request_.on_token && !request_.on_token(token))) {
+    finish(FinishReason::kStop);
+  } else if (std::ssize(result_.tokens) == request_.max_tokens) {
+    finish(FinishReason::kLength);
+  }
+}
+
+ScoredToken Sequence::scored(TokenLogprob chosen, const OutputResult& read, int32_t top) const {
+  return {chosen, {read.top, read.top + std::min(top, vocabulary_)}};
+}
+
+void Sequence::finish(FinishReason reason) {
+  result_.finish_reason = reason;
+  finished_ = true;
+  evict();
+}
+
+}  // namespace reprise

@@ -1,0 +1,97 @@
+#include "tools/loaded_model.h"
+
+#include "kernels/support/format.h"
+#include "runtime/program/program_generated.h"
+#include "runtime/support/log.h"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+void refuse_other_formats(const fs::path& model) {
+  const fs::path extension = model.extension();
+  if (extension == ".gguf") {
+    fail("{}: GGUF files are not supported; use the model's safetensors checkpoint",
+         model.string());
+  }
+  if (extension == ".safetensors" || extension == ".json") {
+    fail("{} is one file of a checkpoint; give the folder that holds it", model.string());
+  }
+}
+
+// A program that was moved together with its checkpoint finds it in its own folder.
+fs::path checkpoint_of(const fs::path& program, const CompileOptions& recorded, Needs needs) {
+  const fs::path source = recorded.source;
+  if (!source.is_absolute()) return resolve_checkpoint(recorded.source, needs);
+  if (is_folder(source)) return source;
+  fs::path beside = fs::absolute(program).parent_path();
+  if (!recorded.random_weights && !is_present(beside / "config.json")) {
+    fail("{} was compiled from {}, which is gone, and {} holds no checkpoint", program.string(),
+         recorded.source, beside.string());
+  }
+  return beside;
+}
+
+ModelFiles find_program(const EngineOptions& options, Needs needs) {
+  ModelFiles files{.program = Program::read(options.model)};
+  CompileOptions& checkpoint = files.checkpoint;
+  checkpoint.source = files.program->root().source()->str();
+  checkpoint.random_weights = files.program->root().random_weights();
+  if (options.random_weights && !checkpoint.random_weights) {
+    fail("--random-weights conflicts with {}, which was compiled for the weights of {}",
+         options.model, checkpoint.source);
+  }
+  needs.weights = needs.weights && !checkpoint.random_weights;
+  checkpoint.folder = checkpoint_of(options.model, checkpoint, needs);
+  return files;
+}
+
+ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
+  needs.weights = needs.weights && !options.random_weights;
+  const fs::path folder = resolve_checkpoint(options.model, needs);
+  // A folder of the hub's cache is named after its commit.
+  const std::string source = is_folder(options.model)
+                                 ? fs::canonical(folder).string()
+                                 : text("{}@{}", options.model.substr(0, options.model.find('@')),
+                                        folder.filename().string());
+  return {{.folder = folder, .source = source, .random_weights = options.random_weights}};
+}
+
+std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
+  std::unique_ptr<Device> device = open_device(options);
+  if (options.kind == DeviceKind::kAuto && device->kind() == DeviceKind::kCpu) {
+    log_info(text("using the CPU, {}: {}", device->description(), why_no_cuda()));
+  }
+  return device;
+}
+
+}  // namespace
+
+ModelFiles find_model(const EngineOptions& options, Needs needs) {
+  const fs::path model = options.model;
+  if (is_folder(model)) return find_checkpoint(options, needs);
+  refuse_other_formats(model);
+  if (model.extension() == ".rpx" || is_present(model)) return find_program(options, needs);
+  return find_checkpoint(options, needs);
+}
+
+LoadedModel::LoadedModel(ModelFiles files, const DeviceOptions& options)
+    : folder(files.checkpoint.folder),
+      program(files.program ? std::move(*files.program) : compile(files.checkpoint)),
+      device(open_and_announce(options)),
+      weights(*device, program, folder) {}
+
+bool LoadedModel::has_random_weights() const { return program.root().random_weights(); }
+
+}  // namespace reprise
