@@ -71,7 +71,7 @@ ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
 std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
   std::unique_ptr<Device> device = open_device(options);
   if (options.kind == DeviceKind::kAuto && device->kind() == DeviceKind::kCpu) {
-    log_info(text("using the CPU, {}: {}", device->description(), why_no_cuda()));
+    log_info(text("{}; using the {}", why_no_cuda(), device->description()));
   }
   return device;
 }

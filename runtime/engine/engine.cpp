@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "kernels/support/error.h"
+#include "kernels/support/format.h"
 #include "runtime/engine/sequence.h"
+#include "runtime/support/log.h"
 
 namespace reprise {
 
@@ -83,9 +84,9 @@ void Engine::preempt_youngest(const char* cause) {
     youngest.abandon(cause);
     return;
   }
+  log_debug(text("a request gives way, and will be read again: {}", cause));
   youngest.evict();
   window_ = running - 1;
-  ++preemptions_;
 }
 
 void Engine::retire_finished() {

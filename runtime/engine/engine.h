@@ -37,8 +37,6 @@ class Engine {
   int32_t parallel() const { return executor_.limits().runs; }
   /// Requests that run or wait.
   int64_t pending() const { return std::ssize(requests_); }
-  /// How often a request had to give way because memory ran out.
-  int64_t preemptions() const { return preemptions_; }
 
  private:
   struct Batch;
@@ -53,7 +51,6 @@ class Engine {
   /// Shrinks with a preemption, and grows by one with each request that leaves.
   int32_t window_;
   RequestId next_id_ = 0;
-  int64_t preemptions_ = 0;
 };
 
 }  // namespace reprise

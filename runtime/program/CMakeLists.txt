@@ -3,7 +3,7 @@ find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 
 add_custom_command(
   OUTPUT program_generated.h
-  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api ${CMAKE_CURRENT_SOURCE_DIR}/program.fbs
+  COMMAND ${FLATC} --cpp --scoped-enums ${CMAKE_CURRENT_SOURCE_DIR}/program.fbs
   DEPENDS program.fbs)
 add_library(reprise_schema INTERFACE program_generated.h)
 target_include_directories(reprise_schema SYSTEM INTERFACE ${FLATBUFFERS_INCLUDE_DIR})

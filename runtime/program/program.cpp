@@ -4,8 +4,17 @@
 
 #include "runtime/program/verify.h"
 #include "runtime/support/files.h"
+#include "runtime/support/hash.h"
 
 namespace reprise {
+
+std::vector<uint8_t> with_checksum(std::span<const uint8_t> buffer) {
+  const uint64_t checksum = hash_bytes(std::as_bytes(buffer));
+  std::vector<uint8_t> file(buffer.begin(), buffer.end());
+  for (int32_t shift = 0; shift < 64; shift += 8)
+    file.push_back(static_cast<uint8_t>(checksum >> shift));
+  return file;
+}
 
 Program::Program(std::vector<uint8_t> bytes, std::string_view origin) : bytes_(std::move(bytes)) {
   within(origin, [&] { verify_program(bytes_); });

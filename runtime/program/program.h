@@ -26,6 +26,9 @@ struct Geometry {
   AttentionShape attention;
 };
 
+/// A program file is its FlatBuffer and then the XXH3-64 of that, in 8 bytes.
+std::vector<uint8_t> with_checksum(std::span<const uint8_t> buffer);
+
 /// A program whose structure, indices and sizes have all been verified.
 class Program {
  public:

@@ -70,8 +70,9 @@ void verify_envelope(std::span<const uint8_t> bytes) {
 
 void verify_program(std::span<const uint8_t> bytes) {
   verify_envelope(bytes);
-  flatbuffers::Verifier verifier(bytes.data(), bytes.size());
-  if (!rpx::VerifyProgramBuffer(verifier)) {
+  const auto buffer = bytes.first(bytes.size() - sizeof(uint64_t));
+  flatbuffers::Verifier verifier(buffer.data(), buffer.size());
+  if (!std::ranges::equal(with_checksum(buffer), bytes) || !rpx::VerifyProgramBuffer(verifier)) {
     fail("the file is truncated or damaged ({} bytes); compile the model again",
          grouped(bytes.size()));
   }

@@ -34,6 +34,20 @@ class Descriptor {
   int number_;
 };
 
+std::string read_all(int descriptor, const std::filesystem::path& path, size_t max_bytes) {
+  std::string contents;
+  std::array<char, 65536> block{};
+  while (const ssize_t count = ::read(descriptor, block.data(), block.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_with_errno("read", path);
+    contents.append(block.data(), count);
+    if (contents.size() > max_bytes) {
+      fail("{} is larger than the limit of {}", path.string(), mebibytes(max_bytes));
+    }
+  }
+  return contents;
+}
+
 bool write_all(int descriptor, std::string_view contents) {
   while (!contents.empty()) {
     const ssize_t written = ::write(descriptor, contents.data(), contents.size());
@@ -71,21 +85,16 @@ MappedFile::~MappedFile() {
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.number() < 0) fail_with_errno("open", path);
-  std::string contents;
-  std::array<char, 65536> block{};
-  while (const ssize_t count = ::read(file.number(), block.data(), block.size())) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_with_errno("read", path);
-    contents.append(block.data(), count);
-    if (contents.size() > max_bytes) {
-      fail("{} is larger than the limit of {}", path.string(), mebibytes(max_bytes));
-    }
-  }
+  std::string contents = read_all(file.number(), path, max_bytes);
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
     fail("{} is UTF-16 text; save it as UTF-8", path.string());
   }
   contents.erase(0, contents.size() - without_byte_order_mark(contents).size());
   return contents;
+}
+
+std::string read_standard_input(size_t max_bytes) {
+  return read_all(STDIN_FILENO, "standard input", max_bytes);
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view contents) {

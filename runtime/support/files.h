@@ -25,6 +25,9 @@ class MappedFile {
 /// Reads a file or a pipe, without its UTF-8 byte-order mark. Refuses more than `max_bytes`.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
+/// All of it as it stands.
+std::string read_standard_input(size_t max_bytes);
+
 /// Writes beside `path` and renames, so that a failure leaves the old file whole.
 void replace_file(const std::filesystem::path& path, std::string_view contents);
 

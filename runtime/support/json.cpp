@@ -1,5 +1,6 @@
 #include "runtime/support/json.h"
 
+#include <array>
 #include <string>
 
 #include <nlohmann/json.hpp>
@@ -10,8 +11,14 @@
 namespace reprise {
 namespace {
 
-// The parser is iterative, but copying, printing and comparing a value all recurse.
-void check_depth(std::string_view contents, std::string_view origin) {
+std::string prefix_of(std::string_view origin) {
+  return origin.empty() ? "" : std::string(origin) + ": ";
+}
+
+// The parser is iterative, but copying, printing and comparing a value all recurse. And an ordered
+// object is searched for each key that is added to it.
+void check_limits(std::string_view contents, std::string_view origin, int64_t most_keys) {
+  std::array<int64_t, kMaxJsonDepth + 1> keys{};
   int depth = 0;
   bool in_string = false;
   for (size_t i = 0; i < contents.size(); ++i) {
@@ -21,9 +28,11 @@ void check_depth(std::string_view contents, std::string_view origin) {
     } else if (in_string) {
       i += c == '\\';
     } else if (c == ']' || c == '}') {
-      --depth;
+      if (depth > 0) keys[depth--] = 0;
     } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
-      fail("{}: JSON is nested more than {} levels deep", origin, kMaxJsonDepth);
+      fail("{}JSON is nested more than {} levels deep", prefix_of(origin), kMaxJsonDepth);
+    } else if (c == ':' && ++keys[depth] > most_keys) {
+      fail("{}a JSON object has more than {} keys", prefix_of(origin), grouped(most_keys));
     }
   }
 }
@@ -37,11 +46,11 @@ std::string_view cause_of(const nlohmann::json::exception& error) {
 
 template <typename Value>
 Value parse(std::string_view contents, std::string_view origin) {
-  check_depth(contents, origin);
+  check_limits(contents, origin, std::is_same_v<Value, Json> ? INT64_MAX : kMaxOrderedJsonKeys);
   try {
     return Value::parse(contents);
   } catch (const nlohmann::json::exception& error) {
-    fail("{}: not valid JSON: {}", origin, cause_of(error));
+    fail("{}not valid JSON: {}", prefix_of(origin), cause_of(error));
   }
 }
 
@@ -61,6 +70,11 @@ Json read_json_object(const std::filesystem::path& path, size_t max_bytes) {
     fail("{}: expected a JSON object, found {}", path.string(), value.type_name());
   }
   return value;
+}
+
+OrderedJson read_settings(const std::filesystem::path& path) {
+  constexpr size_t kMaxSettingsBytes = 1 << 20;
+  return parse_ordered_json(read_text_file(path, kMaxSettingsBytes), path.string());
 }
 
 }  // namespace reprise

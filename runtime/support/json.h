@@ -13,12 +13,17 @@ using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
 
 inline constexpr int kMaxJsonDepth = 64;
+/// In one object.
+inline constexpr int kMaxOrderedJsonKeys = 4096;
 
-// `origin` starts the error message: a file name, or "line 3".
+// `origin` starts the error message: a file name, or nothing.
 Json parse_json(std::string_view contents, std::string_view origin);
 OrderedJson parse_ordered_json(std::string_view contents, std::string_view origin);
 
 /// Reads a file whose top level is an object.
 Json read_json_object(const std::filesystem::path& path, size_t max_bytes);
+
+/// Reads a small file such as config.json, for JsonFields.
+OrderedJson read_settings(const std::filesystem::path& path);
 
 }  // namespace reprise

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/support/files.h"
+#include "runtime/support/hash.h"
 
 namespace reprise {
 
@@ -35,7 +36,6 @@ class CheckpointTensors {
   std::map<std::string, StoredTensor, std::less<>> tensors_;
 };
 
-/// XXH3-64 of the stored bytes.
-uint64_t fingerprint(const StoredTensor& tensor);
+inline uint64_t fingerprint(const StoredTensor& tensor) { return hash_bytes(tensor.bytes); }
 
 }  // namespace reprise

@@ -103,7 +103,7 @@ class Candidates {
   /// Visits at least every token whose value is `floor` or more.
   template <typename Visit>
   __device__ void for_each(float floor, const Visit& visit) const {
-    if (floor >= listed_from_) {
+    if (list_ != nullptr && floor >= listed_from_) {
       for (int32_t i = threadIdx.x; i < list_->count; i += kThreads) {
         visit(token_of(list_->ranks[i]), value_of(list_->ranks[i]));
       }
@@ -134,8 +134,9 @@ class Candidates {
       if (at < Shortlist::kCapacity) list.ranks[at] = rank_of(token, value);
     });
     best = across_block(best, Larger());
+    if (list.count > Shortlist::kCapacity) return best;
     list_ = &list;
-    if (list.count <= Shortlist::kCapacity) listed_from_ = bound;
+    listed_from_ = bound;
     return best;
   }
 
@@ -173,7 +174,7 @@ class Candidates {
   int32_t seen_count_;
   const uint32_t* marks_;
   const Shortlist* list_ = nullptr;
-  float listed_from_ = INFINITY;
+  float listed_from_ = -INFINITY;
 };
 
 }  // namespace reprise::cuda::readout

@@ -13,7 +13,8 @@ namespace {
 
 // A template that prints a string of arguments as it stands gets the string, and with it the very
 // bytes that the model wrote. Any other would fail on a string, or encode it a second time.
-StringArguments probe_string_arguments(const jinja::Program& program, const SpecialTokens& tokens) {
+StringArguments probe_string_arguments(const jinja::Program& program,
+                                       const TokenVariables& tokens) {
   OrderedJson messages = parse_ordered_json(R"([
       {"role": "user", "content": "Hello"},
       {"role": "assistant", "tool_calls": [{"id": "call00001", "type": "function",
@@ -48,7 +49,7 @@ struct Variant {
   std::string refusal;
 };
 
-Variant compile(const TemplateSource& file, const SpecialTokens& tokens) {
+Variant compile(const TemplateSource& file, const TokenVariables& tokens) {
   Variant variant{.source = file.source};
   try {
     variant.program = jinja::parse(file.source, file.origin);
@@ -74,7 +75,7 @@ jinja::Text render_without_prompt(const jinja::Program& program, jinja::Mapping 
 }  // namespace
 
 struct ChatTemplate::State {
-  SpecialTokens tokens;
+  TokenVariables tokens;
   Variant plain;
   std::optional<Variant> tool_use;
 };
@@ -82,7 +83,7 @@ struct ChatTemplate::State {
 ChatTemplate::ChatTemplate(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 ChatTemplate ChatTemplate::from_source(std::string_view source, std::string_view origin,
-                                       const SpecialTokens& tokens) {
+                                       const TokenVariables& tokens) {
   Variant variant = compile({std::string(source), std::string(origin)}, tokens);
   if (!variant.program) throw Error(variant.refusal);
   return ChatTemplate(std::make_shared<State>(tokens, std::move(variant)));
@@ -90,7 +91,7 @@ ChatTemplate ChatTemplate::from_source(std::string_view source, std::string_view
 
 ChatTemplate ChatTemplate::load(const std::filesystem::path& folder,
                                 const std::filesystem::path& template_file) {
-  const SpecialTokens tokens = read_special_tokens(folder);
+  const TokenVariables tokens = read_special_tokens(folder);
   if (!template_file.empty()) {
     const TemplateSource file = read_template_file(template_file);
     return from_source(file.source, file.origin, tokens);

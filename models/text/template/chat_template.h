@@ -48,7 +48,7 @@ struct RenderedChat {
 };
 
 /// Variables such as {"bos_token", "<s>"}.
-using SpecialTokens = std::map<std::string, std::string>;
+using TokenVariables = std::map<std::string, std::string>;
 
 /// A model's Jinja chat template, rendered as transformers' `apply_chat_template` renders it.
 /// Immutable: copies are cheap, and any number of threads may render at once.
@@ -62,7 +62,7 @@ class ChatTemplate {
 
   /// Parses `source` at once. `origin` starts error messages.
   static ChatTemplate from_source(std::string_view source, std::string_view origin,
-                                  const SpecialTokens& tokens = {});
+                                  const TokenVariables& tokens = {});
 
   /// False when the checkpoint has no template that could be parsed.
   bool available() const;

@@ -127,7 +127,7 @@ void add_kwargs(const OrderedJson& kwargs, Mapping& variables) {
 }  // namespace
 
 Mapping template_variables(const OrderedJson& messages, const ChatOptions& options,
-                           const SpecialTokens& tokens, StringArguments string_arguments) {
+                           const TokenVariables& tokens, StringArguments string_arguments) {
   const auto message = [&](const OrderedJson& json, Source index) {
     return Converter(index).convert_message(json, string_arguments);
   };

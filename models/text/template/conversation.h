@@ -11,6 +11,6 @@ enum class StringArguments { kKeep, kParse };
 /// Checks a request and turns it into the variables that transformers gives a template. The
 /// strings of message i have source i, and those of tool i have source `messages.size() + i`.
 jinja::Mapping template_variables(const OrderedJson& messages, const ChatOptions& options,
-                                  const SpecialTokens& tokens, StringArguments string_arguments);
+                                  const TokenVariables& tokens, StringArguments string_arguments);
 
 }  // namespace reprise

@@ -25,13 +25,13 @@ Json read_optional_object(const fs::path& path) {
 }
 
 // A token is a string, or an AddedToken object with its "content". Null takes one away.
-void add_token(const std::string& name, const Json& value, SpecialTokens& tokens) {
+void add_token(const std::string& name, const Json& value, TokenVariables& tokens) {
   const Json& content = value.contains("content") ? value["content"] : value;
   if (content.is_string()) tokens[name] = content.get<std::string>();
   if (content.is_null()) tokens.erase(name);
 }
 
-void add_tokens(const Json& config, SpecialTokens& tokens) {
+void add_tokens(const Json& config, TokenVariables& tokens) {
   for (const auto& [name, value] : config.get_ref<const Json::object_t&>()) {
     if (name.ends_with("_token")) add_token(name, value, tokens);
   }
@@ -64,9 +64,9 @@ TemplateSources sources_in_json(const fs::path& path) {
 
 }  // namespace
 
-SpecialTokens read_special_tokens(const fs::path& folder) {
+TokenVariables read_special_tokens(const fs::path& folder) {
   const Json config = read_optional_object(folder / "tokenizer_config.json");
-  SpecialTokens tokens;
+  TokenVariables tokens;
   add_tokens(config, tokens);
   // As in transformers, the older file counts only beside a config of the older kind.
   if (!config.contains("added_tokens_decoder")) {

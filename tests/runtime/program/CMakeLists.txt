@@ -1,0 +1,12 @@
+# Each released schema stays here, and the current one may only have appended to it.
+file(GLOB released_schemas CONFIGURE_DEPENDS released/*.fbs)
+foreach(schema IN LISTS released_schemas)
+  cmake_path(GET schema STEM version)
+  add_test(NAME schema_conforms_to_${version}
+           COMMAND ${FLATC} --conform ${schema} ${PROJECT_SOURCE_DIR}/runtime/program/program.fbs)
+endforeach()
+
+if(REPRISE_COMPILER)
+  reprise_add_test(program_test SOURCES program_test.cpp
+                   LIBRARIES reprise_executor reprise_test_model)
+endif()

@@ -1,0 +1,264 @@
+#include "compiler/emit.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "compiler/arena.h"
+#include "kernels/support/format.h"
+#include "runtime/program/program_generated.h"
+
+namespace reprise {
+namespace {
+
+using mlir::Value;
+template <typename Table>
+using Offsets = std::vector<flatbuffers::Offset<Table>>;
+
+[[noreturn]] void refuse(mlir::Operation* op, std::string_view reason) {
+  const auto named = mlir::dyn_cast<mlir::NameLoc>(op->getLoc());
+  fail("{}{} {}", op->getName().getStringRef().str(), named ? " near " + named.getName().str() : "",
+       reason);
+}
+
+rpx::Encoding encoding_of(ir::Encoding encoding) {
+  return encoding == ir::Encoding::kF32 ? rpx::Encoding::Fp32 : rpx::Encoding::Bf16;
+}
+
+rpx::WeightKind kind_of(ir::WeightKind kind) {
+  if (kind == ir::WeightKind::kVector) return rpx::WeightKind::Vector;
+  return kind == ir::WeightKind::kGated ? rpx::WeightKind::GatedMatrix : rpx::WeightKind::Matrix;
+}
+
+rpx::StoredType stored_type_of(mlir::Type element) {
+  if (element.isBF16()) return rpx::StoredType::Bf16;
+  return element.isF16() ? rpx::StoredType::Fp16 : rpx::StoredType::Fp32;
+}
+
+class Emitter {
+ public:
+  explicit Emitter(ir::ModelOp model) : model_(model) {}
+
+  std::vector<uint8_t> emit() && {
+    if (!model_.getTrunkRowBytes() || !model_.getHeadRowBytes()) refuse(model_, "has no arena yet");
+    for (const Value argument : model_.getBody()->getArguments()) add_state(argument);
+    for (mlir::Operation& op : *model_.getBody()) add_any(op);
+    const auto results = model_.getBody()->back().getOperands();
+    const auto gdn = gdn_layers();
+    const auto attention = attention_layers();
+    const auto trunk = finish(trunk_, *model_.getTrunkRowBytes());
+    const auto head = finish(head_, *model_.getHeadRowBytes());
+    const auto program = rpx::CreateProgramDirect(
+        out_, kProgramFormatVersion, model_.getArchitecture().str().c_str(),
+        model_.getSource().str().c_str(), model_.getRandomWeights(), view(results[0])->width(),
+        model_.getMaxPositions(), &tensors_, &weights_, gdn, attention, trunk, head,
+        view(results[0]), view(results[1]));
+    rpx::FinishProgramBuffer(out_, program);
+    return with_checksum({out_.GetBufferPointer(), out_.GetSize()});
+  }
+
+ private:
+  struct Stage {
+    std::vector<rpx::Buffer> buffers;
+    Offsets<rpx::Operation> operations;
+  };
+
+  /// The layers that have one kind of state.
+  struct Layers {
+    mlir::Type type;
+    uint32_t count = 0;
+  };
+
+  void add_state(Value state) {
+    mlir::Type type = state.getType();
+    if (!ir::is_state(type)) return;
+    Layers& layers = layers_[type.getTypeID()];
+    if (layers.type && layers.type != type) refuse(model_, "has states of one kind in two shapes");
+    layers.type = type;
+    indices_[state] = layers.count++;
+  }
+
+  flatbuffers::Offset<rpx::GdnLayers> gdn_layers() {
+    const Layers layers = layers_.lookup(ir::ScanStateType::getTypeID());
+    if (layers.count == 0) return {};
+    const auto scan = mlir::cast<ir::ScanStateType>(layers.type);
+    return rpx::CreateGdnLayers(out_, layers.count, scan.getKeyHeads(), scan.getValueHeads());
+  }
+
+  flatbuffers::Offset<rpx::AttentionLayers> attention_layers() {
+    const Layers layers = layers_.lookup(ir::KvType::getTypeID());
+    if (layers.count == 0) return {};
+    const auto kv = mlir::cast<ir::KvType>(layers.type);
+    return rpx::CreateAttentionLayers(out_, layers.count, query_width_ / kv.getHeadSize(),
+                                      kv.getHeads(), kv.getHeadSize(), encoding_of(kv.getK()),
+                                      encoding_of(kv.getV()));
+  }
+
+  flatbuffers::Offset<rpx::Stage> finish(const Stage& stage, uint64_t row_bytes) {
+    return rpx::CreateStageDirect(out_, row_bytes, &stage.buffers, &stage.operations);
+  }
+
+  void add_any(mlir::Operation& op) {
+    current_ = &op;
+    if (!mlir::isa<ir::ColumnsOp>(op)) add_buffers(op);
+    llvm::TypeSwitch<mlir::Operation*>(&op)
+        .Case<ir::TensorOp, ir::WeightOp, ir::ColumnsOp, ir::EmbedOp, ir::SelectOp, ir::RmsNormOp,
+              ir::AddNormOp, ir::LinearOp, ir::GdnConvOp, ir::GdnScanOp, ir::GatedNormOp,
+              ir::RopeAppendOp, ir::AttentionOp, ir::ReturnOp>([&](auto typed) { add(typed); })
+        .Case([](ir::TakeRowsOp) {})
+        .Default([](mlir::Operation* other) { refuse(other, "has no kernel unless it is fused"); });
+  }
+
+  void add_buffers(mlir::Operation& op) {
+    const auto offsets = op.getAttrOfType<mlir::DenseI64ArrayAttr>(ir::kOffsetsAttribute);
+    int64_t next = 0;
+    for (const Value result : op.getResults()) {
+      const auto type = mlir::dyn_cast<ir::RowsType>(result.getType());
+      if (!type) continue;
+      if (!offsets || next == offsets.size()) refuse(&op, "has no place in the arena");
+      std::vector<rpx::Buffer>& buffers = stage_of(result).buffers;
+      views_[result] = rpx::View(buffers.size(), 0, type.getWidth());
+      buffers.emplace_back(offsets[next++], pitch_of(type), type.getWidth(),
+                           encoding_of(type.getEncoding()));
+    }
+  }
+
+  void add(ir::TensorOp op) {
+    indices_[op] = tensors_.size();
+    const std::vector<int64_t> shape = op.getType().getShape();
+    flatbuffers::Optional<uint64_t> fingerprint;
+    if (op.getFingerprint()) fingerprint = *op.getFingerprint();
+    const auto range = op.getRandom();
+    tensors_.push_back(rpx::CreateTensorDirect(
+        out_, op.getName().str().c_str(), &shape, stored_type_of(op.getType().getElementType()),
+        fingerprint, range ? range->front() : 0, range ? range->back() : 0));
+  }
+
+  void add(ir::WeightOp op) {
+    indices_[op] = weights_.size();
+    std::vector<rpx::WeightPart> parts;
+    for (const Value part : op.getParts()) {
+      const int64_t rows = mlir::cast<mlir::ShapedType>(part.getType()).getDimSize(0);
+      if (auto taken = part.getDefiningOp<ir::TakeRowsOp>()) {
+        parts.emplace_back(index(taken.getTensor()), taken.getFirst(), taken.getRun(),
+                           taken.getStride(), rows / taken.getRun());
+      } else {
+        parts.emplace_back(index(part), 0, rows, rows, 1);
+      }
+    }
+    const ir::WeightType type = op.getType();
+    weights_.push_back(rpx::CreateWeightDirect(out_, kind_of(type.getKind()),
+                                               encoding_of(type.getEncoding()), type.getRows(),
+                                               type.getColumns(), &parts));
+  }
+
+  void add(ir::ColumnsOp op) {
+    const rpx::View whole = *view(op.getX());
+    views_[op] = rpx::View(whole.buffer(), whole.first() + op.getFirst(), op.getType().getWidth());
+  }
+
+  void add(ir::EmbedOp op) { launch(rpx::CreateEmbed(out_, index(op.getTable()), view(op))); }
+  void add(ir::SelectOp op) { launch(rpx::CreateGather(out_, view(op.getX()), view(op))); }
+
+  void add(ir::RmsNormOp op) { add_norm(op, nullptr, nullptr); }
+  void add(ir::AddNormOp op) { add_norm(op, op.getAddend(), op.getSum()); }
+  template <typename Op>
+  void add_norm(Op op, Value addend, Value sum) {
+    launch(rpx::CreateNorm(out_, view(op.getX()), view(addend), index(op.getWeight()),
+                           op.getOffset().convertToFloat(), op.getEpsilon().convertToFloat(),
+                           view(sum), view(op.getY())));
+  }
+
+  void add(ir::LinearOp op) {
+    launch(rpx::CreateLinear(out_, view(op.getX()), index(op.getWeight()), optional(op.getBias()),
+                             view(op)));
+  }
+
+  void add(ir::GdnConvOp op) {
+    launch(rpx::CreateGdnConv(out_, layer(op.getHistory(), op.getNewHistory()), view(op.getX()),
+                              index(op.getWeight()), view(op.getY())));
+  }
+
+  void add(ir::GdnScanOp op) {
+    launch(rpx::CreateGdnScan(out_, layer(op.getState(), op.getNewState()), view(op.getQkv()),
+                              view(op.getA()), view(op.getB()), index(op.getALog()),
+                              index(op.getDtBias()), view(op.getY())));
+  }
+
+  void add(ir::GatedNormOp op) {
+    launch(rpx::CreateGatedNorm(out_, view(op.getX()), view(op.getGate()), index(op.getWeight()),
+                                op.getEpsilon().convertToFloat(), view(op)));
+  }
+
+  void add(ir::RopeAppendOp op) {
+    const auto norm = [&](size_t i) {
+      return op.getNorms().empty() ? -1 : optional(op.getNorms()[i]);
+    };
+    launch(rpx::CreateRopeAppend(out_, layer(op.getKv(), op.getNewKv()), view(op.getQ()),
+                                 view(op.getK()), view(op.getV()), norm(0), norm(1),
+                                 op.getOffset().convertToFloat(), op.getEpsilon().convertToFloat(),
+                                 out_.CreateVector(op.getFrequencies().vec()),
+                                 op.getScale().convertToFloat(), view(op.getRotatedQ())));
+  }
+
+  void add(ir::AttentionOp op) {
+    query_width_ = op.getQ().getType().getWidth();
+    launch(rpx::CreateAttention(out_, layer(op.getKv(), op.getNewKv()), view(op.getQ()),
+                                view(op.getGate()), op.getScale().convertToFloat(),
+                                view(op.getY())));
+  }
+
+  static void add(ir::ReturnOp op) {
+    const auto is_read = [](mlir::Type type) {
+      const auto rows = mlir::dyn_cast<ir::RowsType>(type);
+      return rows && rows.isRead();
+    };
+    if (op.getNumOperands() < 2 ||
+        !llvm::all_of(op.getValues().take_front(2).getTypes(), is_read)) {
+      refuse(op, "must begin with the logits and hidden values of the read rows");
+    }
+  }
+
+  Stage& stage_of(Value rows) {
+    return mlir::cast<ir::RowsType>(rows.getType()).isRead() ? head_ : trunk_;
+  }
+
+  template <typename Table>
+  void launch(flatbuffers::Offset<Table> table) {
+    stage_of(current_->getResult(0))
+        .operations.push_back(
+            rpx::CreateOperation(out_, rpx::OperatorTraits<Table>::enum_value, table.Union()));
+  }
+
+  uint32_t index(Value value) const {
+    if (!indices_.contains(value)) refuse(current_, "takes a weight that no operation makes");
+    return indices_.at(value);
+  }
+  int32_t optional(Value weight) const { return weight ? static_cast<int32_t>(index(weight)) : -1; }
+  uint32_t layer(Value state, Value new_state) {
+    const uint32_t found = index(state);
+    return indices_[new_state] = found;
+  }
+  const rpx::View* view(Value rows) const {
+    if (!rows) return nullptr;
+    if (!views_.contains(rows)) refuse(current_, "takes rows that no operation makes");
+    return &views_.at(rows);
+  }
+
+  ir::ModelOp model_;
+  flatbuffers::FlatBufferBuilder out_;
+  Offsets<rpx::Tensor> tensors_;
+  Offsets<rpx::Weight> weights_;
+  Stage trunk_;
+  Stage head_;
+  int64_t query_width_ = 0;
+  mlir::Operation* current_ = nullptr;
+  /// Of a tensor or a weight in its list, and of a state's layer.
+  llvm::DenseMap<Value, uint32_t> indices_;
+  llvm::DenseMap<Value, rpx::View> views_;
+  llvm::DenseMap<mlir::TypeID, Layers> layers_;
+};
+
+}  // namespace
+
+Program emit(ir::ModelOp model) { return {Emitter(model).emit(), "the compiled program"}; }
+
+}  // namespace reprise

@@ -1,0 +1,49 @@
+// Moves each `select` up through the row-wise operations that feed nothing else. In a prefill that
+// spares the last layer's output projection and MLP for all rows but the last.
+
+#include "compiler/passes/rewriting.h"
+
+namespace reprise {
+namespace {
+
+bool is_only_selected(mlir::Operation& op) {
+  return op.hasTrait<ir::RowWise>() && !op.use_empty() &&
+         llvm::all_of(op.getUsers(), llvm::IsaPred<ir::SelectOp>);
+}
+
+mlir::Value selected(mlir::OpBuilder& builder, mlir::Value rows, ir::RowsType type) {
+  for (mlir::Operation* user : rows.getUsers()) {
+    if (!mlir::isa<ir::SelectOp>(user)) continue;
+    if (!user->isBeforeInBlock(&*builder.getInsertionPoint())) {
+      user->moveBefore(&*builder.getInsertionPoint());
+    }
+    return user->getResult(0);
+  }
+  return ir::SelectOp::create(builder, rows.getLoc(), type.with(ir::RowSet::kRead), rows);
+}
+
+void move_to_head(mlir::Operation& op) {
+  mlir::OpBuilder builder(&op);
+  for (mlir::OpOperand& operand : op.getOpOperands()) {
+    if (auto type = mlir::dyn_cast<ir::RowsType>(operand.get().getType())) {
+      operand.set(selected(builder, operand.get(), type));
+    }
+  }
+  for (mlir::OpResult result : op.getResults()) {
+    result.setType(mlir::cast<ir::RowsType>(result.getType()).with(ir::RowSet::kRead));
+    for (mlir::Operation* select : llvm::to_vector(result.getUsers())) {
+      select->getResult(0).replaceAllUsesWith(result);
+      select->erase();
+    }
+  }
+}
+
+}  // namespace
+
+void drop_unread_rows(ir::ModelOp model) {
+  for (mlir::Operation* op = &model.getBody()->back(); op != nullptr; op = op->getPrevNode()) {
+    if (is_only_selected(*op)) move_to_head(*op);
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,44 @@
+#include "models/builders/architectures.h"
+
+#include <nlohmann/json.hpp>
+
+#include "models/builders/decoder.h"
+
+namespace reprise {
+namespace {
+
+struct Architecture {
+  std::string_view model_type;
+  void (*build)(const Config&, ModelBuilder&);
+};
+
+constexpr Architecture kArchitectures[] = {
+    {"llama", build_llama},     {"qwen2", build_qwen2},          {"qwen3", build_qwen3},
+    {"qwen3_5", build_qwen3_5}, {"qwen3_5_text", build_qwen3_5},
+};
+
+}  // namespace
+
+void build_model(const std::filesystem::path& folder, ModelBuilder& builder) {
+  const std::filesystem::path path = folder / "config.json";
+  const OrderedJson file = read_settings(path);
+  const JsonFields top(file, path.string() + ": ");
+  const Config config{top.has("text_config") ? top.object("text_config") : top, top};
+  for (const JsonFields& fields : {config.top, config.text}) {
+    if (fields.has("quantization_config")) {
+      fields.refuse("quantization_config", "quantised checkpoints are not supported");
+    }
+    for (const char* name : {"num_experts", "num_local_experts"}) {
+      if (fields.has(name)) fields.refuse(name, "mixtures of experts are not supported");
+    }
+  }
+  const std::string model_type = top.string("model_type");
+  std::string supported;
+  for (const Architecture& architecture : kArchitectures) {
+    if (architecture.model_type == model_type) return architecture.build(config, builder);
+    supported += (supported.empty() ? "" : ", ") + std::string(architecture.model_type);
+  }
+  top.refuse("model_type", "the supported types are " + supported);
+}
+
+}  // namespace reprise

@@ -1,0 +1,187 @@
+#include "models/builders/decoder.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/norm/norm.h"
+#include "kernels/support/format.h"
+#include "runtime/program/limits.h"
+
+namespace reprise {
+namespace {
+
+using mlir::Value;
+namespace limits = program_limits;
+
+int32_t read_count(const JsonFields& config, const char* name, int64_t most) {
+  return static_cast<int32_t>(config.integer(name, 1, most));
+}
+
+int32_t read_width(const JsonFields& config, const char* name, int64_t most) {
+  const int32_t width = read_count(config, name, most);
+  if (width % 8 != 0) config.refuse(name, "it must be a multiple of 8");
+  return width;
+}
+
+int32_t read_kv_heads(const JsonFields& config, int32_t query_heads) {
+  const char* const kName = "num_key_value_heads";
+  if (!config.has(kName)) return query_heads;
+  const int32_t heads = read_heads(config, kName);
+  read_heads(config, "num_attention_heads", heads, kName);
+  if (query_heads / heads > static_cast<int64_t>(limits::kQueryGroup)) {
+    config.refuse(kName, text("at most {} query heads can share one", limits::kQueryGroup));
+  }
+  return heads;
+}
+
+int32_t read_head_size(const JsonFields& config, int32_t fallback) {
+  const int64_t size = config.integer("head_dim", 1, limits::kExtent, fallback);
+  if (size != 64 && size != 128 && size != 256) {
+    config.refuse("head_dim", text("heads of 64, 128 and 256 are supported, not of {}", size));
+  }
+  return static_cast<int32_t>(size);
+}
+
+// Keeps the size of what passes through a product.
+RandomRange for_product(int32_t columns) {
+  const float bound = std::sqrt(3 / static_cast<float>(columns));
+  return {-bound, bound};
+}
+
+}  // namespace
+
+int32_t read_heads(const JsonFields& config, const char* name, int32_t unit,
+                   const char* unit_name) {
+  const int32_t heads = read_count(config, name, limits::kHeads);
+  if (heads % unit != 0)
+    config.refuse(name, text("it must be a multiple of {}, {}", unit_name, unit));
+  return heads;
+}
+
+void expect_silu(const JsonFields& config, const char* name) {
+  const std::string activation = config.string(name, "silu");
+  if (activation != "silu" && activation != "swish") config.refuse(name, "only silu is supported");
+}
+
+Decoder::Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& builder)
+    : config_(config),
+      style_(style),
+      builder_(builder),
+      vocabulary_(read_count(config.text, "vocab_size", limits::kVocabulary)),
+      hidden_(read_width(config.text, "hidden_size", kMaxNormWidth)),
+      intermediate_(read_width(config.text, "intermediate_size", limits::kExtent / 2)),
+      layers_(read_count(config.text, "num_hidden_layers", limits::kLayers)),
+      query_heads_(read_heads(config.text, "num_attention_heads")),
+      kv_heads_(read_kv_heads(config.text, query_heads_)),
+      head_size_(read_head_size(config.text, style.head_size.value_or(hidden_ / query_heads_))),
+      epsilon_(static_cast<float>(config.text.number("rms_norm_eps", 1e-30, 1, 1e-6))),
+      rope_(read_rope(config.text, head_size_, style.rotated_share)) {
+  expect_silu(config.text, "hidden_act");
+  if (config.text.flag("mlp_bias")) config.text.refuse("mlp_bias", "MLP biases are not supported");
+  if (!config.text.flag("is_causal", true)) {
+    config.text.refuse("is_causal", "only causal attention is supported");
+  }
+}
+
+void Decoder::build(const Mixer& mixer) {
+  // A checkpoint that also holds a vision tower keeps its text weights one level down.
+  const bool is_nested = builder_.stored("model.language_model.norm.weight") != nullptr ||
+                         builder_.stored("model.language_model.embed_tokens.weight") != nullptr;
+  const std::string root = is_nested ? "model.language_model." : "model.";
+  const Value tokens = builder_.begin(config_.top.string("model_type"), rope_.max_positions);
+  const std::string table_name = root + "embed_tokens.weight";
+  const Value table =
+      builder_.matrix(builder_.tensor(table_name, {vocabulary_, hidden_}, for_product(hidden_)));
+
+  Value x = builder_.embed(tokens, table);
+  for (int32_t layer = 0; layer < layers_; ++layer) {
+    const std::string prefix = text("{}layers.{}.", root, layer);
+    const Value mixed = mixer(layer, prefix, norm(prefix + "input_layernorm", x));
+    x = builder_.like_first<ir::AddOp>(x, mixed);
+    const Value fed = mlp(prefix + "mlp.", norm(prefix + "post_attention_layernorm", x));
+    x = builder_.like_first<ir::AddOp>(x, fed);
+  }
+  const Value hidden = norm(root + "norm", builder_.select(x));
+  const Value logits =
+      builder_.linear(hidden, head_matrix(table_name, table), {}, ir::Encoding::kF32);
+  builder_.finish(logits, hidden);
+}
+
+Value Decoder::head_matrix(const std::string& table_name, Value table) {
+  const std::string name = "lm_head.weight";
+  const bool is_tied =
+      config_.top.flag("tie_word_embeddings", config_.text.flag("tie_word_embeddings"));
+  // As in transformers, a head that was saved with values of its own is not tied after all.
+  const StoredTensor* own = builder_.stored(name);
+  if (is_tied &&
+      (own == nullptr || std::ranges::equal(own->bytes, builder_.stored(table_name)->bytes))) {
+    return table;
+  }
+  return builder_.matrix(builder_.tensor(name, {vocabulary_, hidden_}, for_product(hidden_)));
+}
+
+Value Decoder::attention(const std::string& prefix, Value x) {
+  const int32_t size = head_size_;
+  const int32_t stride = style_.has_output_gate ? 2 * size : size;
+  const auto q_proj = projection(prefix + "q_proj", x, query_heads_ * stride, style_.has_qkv_bias);
+  const auto of_each_head = [&](int32_t first) {
+    return q_proj([&](Value all) {
+      return stride == size ? all : builder_.take_rows(all, first, size, stride);
+    });
+  };
+  Value q = of_each_head(0);
+  const Value gate = style_.has_output_gate ? of_each_head(size) : Value();
+  Value k = project(prefix + "k_proj", x, kv_heads_ * size, style_.has_qkv_bias);
+  const Value v = project(prefix + "v_proj", x, kv_heads_ * size, style_.has_qkv_bias);
+  if (style_.has_head_norms) {
+    const float offset = style_.norm_offset;
+    q = builder_.like_first<ir::HeadNormOp>(q, norm_weight(prefix + "q_norm", size, offset), offset,
+                                            epsilon_);
+    k = builder_.like_first<ir::HeadNormOp>(k, norm_weight(prefix + "k_norm", size, offset), offset,
+                                            epsilon_);
+  }
+  q = builder_.rope(q, size, rope_);
+  k = builder_.rope(k, size, rope_);
+
+  Value kv = builder_.state<ir::KvType>(kv_heads_, size, ir::Encoding::kBf16, ir::Encoding::kBf16);
+  kv = builder_.make<ir::KvAppendOp>(kv.getType(), k, v, kv);
+  auto attended = builder_.make<ir::AttentionOp>(q.getType(), kv.getType(), q, kv, Value(),
+                                                 1 / std::sqrt(static_cast<float>(size)));
+  builder_.keep(attended.getNewKv());
+  Value y = attended.getY();
+  if (gate) y = builder_.like_first<ir::SigmoidGateOp>(y, gate);
+  return project(prefix + "o_proj", y, hidden_, style_.has_output_bias);
+}
+
+Value Decoder::mlp(const std::string& prefix, Value x) {
+  const Value gate = project(prefix + "gate_proj", x, intermediate_);
+  const Value up = project(prefix + "up_proj", x, intermediate_);
+  return project(prefix + "down_proj", builder_.like_first<ir::SiluGateOp>(up, gate), hidden_);
+}
+
+std::function<Value(const Decoder::Part&)> Decoder::projection(const std::string& name, Value x,
+                                                               int32_t outputs, bool has_bias) {
+  const int32_t columns = ModelBuilder::width_of(x);
+  const Value weight = builder_.tensor(name + ".weight", {outputs, columns}, for_product(columns));
+  const Value bias = has_bias ? builder_.tensor(name + ".bias", {outputs}, {-0.5F, 0.5F}) : Value();
+  return [=, this](const Part& part) {
+    const Value matrix = builder_.matrix(part(weight));
+    return builder_.linear(x, matrix, bias ? builder_.vector(part(bias)) : Value());
+  };
+}
+
+Value Decoder::project(const std::string& name, Value x, int32_t outputs, bool has_bias) {
+  return projection(name, x, outputs, has_bias)(std::identity());
+}
+
+Value Decoder::norm_weight(const std::string& name, int32_t size, float offset) {
+  return builder_.vector(
+      builder_.tensor(name + ".weight", {size}, {0.75F - offset, 1.25F - offset}));
+}
+
+Value Decoder::norm(const std::string& name, Value x) {
+  const float offset = style_.norm_offset;
+  return builder_.rms_norm(x, norm_weight(name, hidden_, offset), offset, epsilon_);
+}
+
+}  // namespace reprise

@@ -1,0 +1,84 @@
+#pragma once
+
+// What the architectures share: a stack of pre-norm layers, each a mixer and then a gated MLP.
+
+#include <functional>
+
+#include "models/builders/model_builder.h"
+
+namespace reprise {
+
+struct Config {
+  /// The sizes: `text_config` where there is one.
+  JsonFields text;
+  JsonFields top;
+};
+
+/// How an architecture departs from Llama.
+struct DecoderStyle {
+  /// Added to the weights of the norms.
+  float norm_offset = 0;
+  bool has_head_norms = false;
+  /// `q_proj` gives each head's query and then its output gate.
+  bool has_output_gate = false;
+  bool has_qkv_bias = false;
+  bool has_output_bias = false;
+  /// The default of `head_dim`; without one it is hidden_size / num_attention_heads.
+  std::optional<int32_t> head_size;
+  /// See `read_rope`.
+  std::optional<double> rotated_share;
+};
+
+class Decoder {
+ public:
+  using Value = mlir::Value;
+  /// Takes a layer's index, the start of its tensors' names, and its normed input.
+  using Mixer = std::function<Value(int32_t, const std::string&, Value)>;
+
+  Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& builder);
+
+  int32_t layers() const { return layers_; }
+  float epsilon() const { return epsilon_; }
+
+  void build(const Mixer& mixer);
+  Value attention(const std::string& prefix, Value x);
+  /// A `torch.nn.Linear` of that name.
+  Value project(const std::string& name, Value x, int32_t outputs, bool has_bias = false);
+  Value norm_weight(const std::string& name, int32_t size, float offset);
+
+ private:
+  /// Picks rows of a projection's weight and bias.
+  using Part = std::function<Value(Value)>;
+
+  std::function<Value(const Part&)> projection(const std::string& name, Value x, int32_t outputs,
+                                               bool has_bias);
+  Value norm(const std::string& name, Value x);
+  Value mlp(const std::string& prefix, Value x);
+  Value head_matrix(const std::string& table_name, Value table);
+
+  const Config& config_;
+  DecoderStyle style_;
+  ModelBuilder& builder_;
+  int32_t vocabulary_;
+  int32_t hidden_;
+  int32_t intermediate_;
+  int32_t layers_;
+  int32_t query_heads_;
+  int32_t kv_heads_;
+  int32_t head_size_;
+  float epsilon_;
+  Rope rope_;
+};
+
+/// Reads a number of heads that must be a multiple of `unit`, which the field `unit_name` gave.
+int32_t read_heads(const JsonFields& config, const char* name, int32_t unit = 1,
+                   const char* unit_name = "");
+/// Refuses an activation other than SiLU.
+void expect_silu(const JsonFields& config, const char* name);
+
+void build_llama(const Config& config, ModelBuilder& builder);
+void build_qwen2(const Config& config, ModelBuilder& builder);
+void build_qwen3(const Config& config, ModelBuilder& builder);
+void build_qwen3_5(const Config& config, ModelBuilder& builder);
+
+}  // namespace reprise

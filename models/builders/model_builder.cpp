@@ -1,0 +1,103 @@
+#include "models/builders/model_builder.h"
+
+namespace reprise {
+namespace {
+
+using mlir::Value;
+
+ir::RowsType rows_type(Value rows) { return mlir::cast<ir::RowsType>(rows.getType()); }
+ir::WeightType weight_type(Value weight) { return mlir::cast<ir::WeightType>(weight.getType()); }
+mlir::ShapedType shape_of(Value tensor) { return mlir::cast<mlir::ShapedType>(tensor.getType()); }
+
+}  // namespace
+
+ModelBuilder::ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint,
+                           bool fingerprints)
+    : builder_(module.getBodyRegion()),
+      location_(module.getLoc()),
+      checkpoint_(checkpoint),
+      fingerprints_(fingerprints) {}
+
+Value ModelBuilder::begin(std::string_view architecture, int32_t max_positions) {
+  model_ = ir::ModelOp::create(builder_, location_, architecture, "", checkpoint_ == nullptr,
+                               max_positions, nullptr, nullptr);
+  builder_.createBlock(&model_.getCode());
+  return state<ir::TokensType>();
+}
+
+void ModelBuilder::finish(Value logits, Value hidden) {
+  kept_.insert(kept_.begin(), {logits, hidden});
+  ir::ReturnOp::create(builder_, location_, kept_);
+}
+
+const StoredTensor* ModelBuilder::stored(const std::string& name) const {
+  return checkpoint_ != nullptr ? checkpoint_->find(name) : nullptr;
+}
+
+Value ModelBuilder::tensor(const std::string& name, const std::vector<int64_t>& shape,
+                           RandomRange random) {
+  location_ = mlir::NameLoc::get(builder_.getStringAttr(name));
+  mlir::Type element = builder_.getBF16Type();
+  mlir::DenseF32ArrayAttr range;
+  mlir::IntegerAttr hash;
+  if (checkpoint_ == nullptr) {
+    range = builder_.getDenseF32ArrayAttr({random.low, random.high});
+  } else {
+    const StoredTensor& found = checkpoint_->require(name, shape);
+    if (found.type == "F16") element = builder_.getF16Type();
+    if (found.type == "F32") element = builder_.getF32Type();
+    if (fingerprints_) hash = builder_.getI64IntegerAttr(static_cast<int64_t>(fingerprint(found)));
+  }
+  return make<ir::TensorOp>(mlir::RankedTensorType::get(shape, element),
+                            builder_.getStringAttr(name), range, hash);
+}
+
+Value ModelBuilder::take_rows(Value tensor, int32_t first, int32_t run, int32_t stride) {
+  llvm::SmallVector<int64_t> shape(shape_of(tensor).getShape());
+  shape[0] = shape[0] / stride * run;
+  return make<ir::TakeRowsOp>(shape_of(tensor).clone(shape), tensor, first, run, stride);
+}
+
+Value ModelBuilder::weight(Value tensor, ir::WeightKind kind, ir::Encoding encoding) {
+  const int64_t rows = shape_of(tensor).getDimSize(0);
+  const auto type = ir::WeightType::get(builder_.getContext(), kind, rows,
+                                        shape_of(tensor).getNumElements() / rows, encoding);
+  return make<ir::WeightOp>(type, mlir::ValueRange(tensor));
+}
+
+Value ModelBuilder::vector(Value tensor) {
+  return weight(tensor, ir::WeightKind::kVector, ir::Encoding::kF32);
+}
+
+Value ModelBuilder::matrix(Value tensor) {
+  return weight(tensor, ir::WeightKind::kMatrix, ir::Encoding::kBf16);
+}
+
+Value ModelBuilder::embed(Value tokens, Value table) {
+  const auto type = ir::RowsType::get(builder_.getContext(), ir::RowSet::kStep,
+                                      weight_type(table).getColumns(), ir::Encoding::kF32);
+  return make<ir::EmbedOp>(type, tokens, table);
+}
+
+Value ModelBuilder::select(Value x) {
+  return make<ir::SelectOp>(rows_type(x).with(ir::RowSet::kRead), x);
+}
+
+Value ModelBuilder::linear(Value x, Value matrix, Value bias, ir::Encoding result) {
+  return make<ir::LinearOp>(rows_type(x).withWidth(weight_type(matrix).getRows()).with(result), x,
+                            matrix, bias);
+}
+
+Value ModelBuilder::rms_norm(Value x, Value weight, float offset, float epsilon) {
+  return make<ir::RmsNormOp>(rows_type(x).with(ir::Encoding::kBf16), x, weight, offset, epsilon);
+}
+
+Value ModelBuilder::rope(Value x, int32_t head_size, const Rope& rope) {
+  return like_first<ir::RopeOp>(x, head_size, llvm::ArrayRef(rope.frequencies), rope.scale);
+}
+
+int32_t ModelBuilder::width_of(Value rows) {
+  return static_cast<int32_t>(rows_type(rows).getWidth());
+}
+
+}  // namespace reprise

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include "ir/dialect.h"
+#include "models/builders/rope.h"
+#include "runtime/weights/checkpoint_tensors.h"
+
+namespace reprise {
+
+/// What a tensor's values are drawn from, with random weights.
+struct RandomRange {
+  float low;
+  float high;
+};
+
+/// Appends operations to a model, with their types worked out. Each operation is located at the
+/// name of the last tensor taken, so that a diagnostic says where in the model it arose.
+class ModelBuilder {
+ public:
+  using Value = mlir::Value;
+
+  /// Without a checkpoint the weights are random.
+  ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint, bool fingerprints);
+
+  /// Returns the step's tokens.
+  Value begin(std::string_view architecture, int32_t max_positions);
+  void finish(Value logits, Value hidden);
+
+  /// Null if the checkpoint lacks it, or the weights are random.
+  const StoredTensor* stored(const std::string& name) const;
+  Value tensor(const std::string& name, const std::vector<int64_t>& shape, RandomRange random);
+  /// Runs of `run` rows from `first` on, `stride` rows apart, to the tensor's end.
+  Value take_rows(Value tensor, int32_t first, int32_t run, int32_t stride);
+  Value vector(Value tensor);
+  Value matrix(Value tensor);
+
+  /// A new sequence state, which the step takes and returns.
+  template <typename State, typename... Parameters>
+  Value state(Parameters... parameters) {
+    return model_.getBody()->addArgument(State::get(builder_.getContext(), parameters...),
+                                         location_);
+  }
+  /// Marks `state` as what the step returns for the last state that it took of that kind.
+  void keep(Value state) { kept_.push_back(state); }
+
+  Value embed(Value tokens, Value table);
+  Value select(Value x);
+  /// `bias` may be null.
+  Value linear(Value x, Value matrix, Value bias = {}, ir::Encoding result = ir::Encoding::kBf16);
+  Value rms_norm(Value x, Value weight, float offset, float epsilon);
+  Value rope(Value x, int32_t head_size, const Rope& rope);
+
+  /// An operation whose one result has the type of its first operand. Floats become attributes.
+  template <typename Op, typename... Rest>
+  Value like_first(Value x, Rest... rest) {
+    return make<Op>(x.getType(), x, rest...);
+  }
+  template <typename Op, typename... Arguments>
+  Op make(Arguments... arguments) {
+    return Op::create(builder_, location_, as_argument(arguments)...);
+  }
+
+  static int32_t width_of(Value rows);
+
+ private:
+  static llvm::APFloat as_argument(float value) { return llvm::APFloat(value); }
+  template <typename T>
+  static T as_argument(T value) {
+    return value;
+  }
+  Value weight(Value tensor, ir::WeightKind kind, ir::Encoding encoding);
+
+  mlir::OpBuilder builder_;
+  mlir::Location location_;
+  const CheckpointTensors* checkpoint_;
+  bool fingerprints_;
+  ir::ModelOp model_;
+  std::vector<Value> kept_;
+};
+
+}  // namespace reprise

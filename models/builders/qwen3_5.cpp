@@ -1,0 +1,98 @@
+// Qwen3.5, 3.6 and 3.8: Gated DeltaNet layers, with gated attention in every few.
+
+#include "kernels/support/format.h"
+#include "models/builders/decoder.h"
+
+namespace reprise {
+namespace {
+
+using mlir::Value;
+
+void expect_supported(const JsonFields& config) {
+  const auto fixed = [&](const char* name, int64_t supported) {
+    if (config.integer(name, 1, INT32_MAX, supported) != supported) {
+      config.refuse(name, text("only {} is supported", supported));
+    }
+  };
+  fixed("linear_key_head_dim", ir::kGdnHeadSize);
+  fixed("linear_value_head_dim", ir::kGdnHeadSize);
+  fixed("linear_conv_kernel_dim", ir::kGdnConvTaps);
+  expect_silu(config, "output_gate_type");
+  if (!config.flag("attn_output_gate", true)) {
+    config.refuse("attn_output_gate", "only gated attention is supported");
+  }
+}
+
+// For each layer, whether it is an attention layer.
+std::vector<bool> read_attention_layers(const JsonFields& config, int32_t layers) {
+  std::vector<bool> attends;
+  if (!config.has("layer_types")) {
+    const int64_t interval = config.integer("full_attention_interval", 1, INT32_MAX, 4);
+    for (int32_t layer = 1; layer <= layers; ++layer) attends.push_back(layer % interval == 0);
+    return attends;
+  }
+  for (const std::string& type : config.strings("layer_types")) {
+    if (type != "full_attention" && type != "linear_attention") {
+      config.refuse("layer_types", "only full_attention and linear_attention are supported");
+    }
+    attends.push_back(type == "full_attention");
+  }
+  if (std::ssize(attends) != layers) {
+    config.refuse("num_hidden_layers", text("layer_types has {} entries", attends.size()));
+  }
+  return attends;
+}
+
+Value gated_delta_net(const JsonFields& config, Decoder& decoder, ModelBuilder& builder,
+                      const std::string& prefix, Value x) {
+  const int32_t key_heads = read_heads(config, "linear_num_key_heads");
+  const int32_t heads =
+      read_heads(config, "linear_num_value_heads", key_heads, "linear_num_key_heads");
+  const int32_t head_size = ir::kGdnHeadSize;
+  const int32_t qkv_width = (2 * key_heads + heads) * head_size;
+  const Value qkv = decoder.project(prefix + "in_proj_qkv", x, qkv_width);
+  const Value z = decoder.project(prefix + "in_proj_z", x, heads * head_size);
+  const Value a = decoder.project(prefix + "in_proj_a", x, heads);
+  const Value b = decoder.project(prefix + "in_proj_b", x, heads);
+
+  const Value taps = builder.vector(
+      builder.tensor(prefix + "conv1d.weight", {qkv_width, 1, ir::kGdnConvTaps}, {-0.8F, 0.8F}));
+  const Value history = builder.state<ir::ConvHistoryType>(key_heads, heads);
+  auto conv = builder.make<ir::GdnConvOp>(qkv.getType(), history.getType(), qkv, taps, history);
+  builder.keep(conv.getNewHistory());
+
+  // Random heads remember from a few tokens to thousands, so that a lost state shows.
+  const Value a_log = builder.vector(builder.tensor(prefix + "A_log", {heads}, {-8, -1}));
+  const Value dt_bias = builder.vector(builder.tensor(prefix + "dt_bias", {heads}, {-1, 1}));
+  const Value state = builder.state<ir::ScanStateType>(key_heads, heads);
+  auto scan = builder.make<ir::GdnScanOp>(z.getType(), state.getType(), conv.getY(), a, b, a_log,
+                                          dt_bias, state);
+  builder.keep(scan.getNewState());
+
+  const Value gain = decoder.norm_weight(prefix + "norm", head_size, 0);
+  const Value y = builder.like_first<ir::GatedNormOp>(scan.getY(), z, gain, decoder.epsilon());
+  return decoder.project(prefix + "out_proj", y, ModelBuilder::width_of(x));
+}
+
+}  // namespace
+
+void build_qwen3_5(const Config& config, ModelBuilder& builder) {
+  expect_supported(config.text);
+  const bool bias = config.text.flag("attention_bias");
+  Decoder decoder(config,
+                  {.norm_offset = 1,
+                   .has_head_norms = true,
+                   .has_output_gate = true,
+                   .has_qkv_bias = bias,
+                   .has_output_bias = bias,
+                   .head_size = 256,
+                   .rotated_share = 0.25},
+                  builder);
+  const std::vector<bool> attends = read_attention_layers(config.text, decoder.layers());
+  decoder.build([&](int32_t layer, const std::string& prefix, Value x) {
+    if (attends[layer]) return decoder.attention(prefix + "self_attn.", x);
+    return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x);
+  });
+}
+
+}  // namespace reprise

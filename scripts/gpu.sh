@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# Tests and benchmarks on a GPU host. Needs no network and no compiler there.
+#
+#   scripts/gpu.sh [STEP...]   tests sanitize reference verify bench (default: all of them)
+#   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
+#
+# REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
+# folders of examples/shapes to verify and time, and OUT the folder for logs.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+python=${PYTHON:-python3}
+shapes=${SHAPES:-qwen3.5-0.8b qwen3.5-9b qwen3.5-27b}
+export REPRISE_REQUIRE_CUDA=1
+
+if [ "${1:-}" = bundle ]; then
+  mkdir -p build/gpu/bin build/gpu/tests/bin
+  for binary in bin/reprise tests/bin/kernel_test tests/bin/executor_test; do
+    strip -o "build/gpu/$binary" "build/$binary"
+  done
+  [ -d build/gpu/smollm-cut ] || "$python" -m tests.reference.real_text build/gpu/smollm-cut
+  exit
+fi
+
+if [ -d build/gpu ]; then default_build=build/gpu; else default_build=build; fi
+export REPRISE_BUILD=${REPRISE_BUILD:-$default_build}
+out=${OUT:-$REPRISE_BUILD/gpu-logs}
+mkdir -p "$out"
+
+reprise() {
+  "$REPRISE_BUILD/bin/reprise" "$@" --device cuda --random-weights
+}
+
+step_tests() {
+  for name in kernel_test executor_test; do
+    "$REPRISE_BUILD/tests/bin/$name" --gtest_brief=1 --gtest_filter='*cuda*'
+  done
+}
+
+step_sanitize() {
+  for tool in memcheck racecheck; do
+    echo "$tool"
+    compute-sanitizer --tool "$tool" --error-exitcode 1 "$REPRISE_BUILD/tests/bin/kernel_test" \
+      --gtest_brief=1 --gtest_filter='*cuda*:-Devices.Refuse*'
+  done
+}
+
+step_reference() {
+  [ ! -d "$REPRISE_BUILD/smollm-cut" ] || export REPRISE_SMOLLM_CUT=$REPRISE_BUILD/smollm-cut
+  HF_HUB_OFFLINE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 REPRISE_LARGE_TESTS=1 \
+    "$python" -m pytest -q -s -k cuda tests/reference tests/tools
+}
+
+step_verify() {
+  for shape in $shapes; do
+    for kernels in auto portable; do
+      echo "$shape"
+      reprise verify "examples/shapes/$shape" --kernels "$kernels"
+    done
+  done
+}
+
+step_bench() {
+  for shape in $shapes; do
+    echo "$shape"
+    reprise bench prefill "examples/shapes/$shape" --tokens 107,1024,8192
+    reprise bench decode "examples/shapes/$shape"
+    reprise bench decode "examples/shapes/$shape" --parallel 64
+  done
+}
+
+[ $# -gt 0 ] || set -- tests sanitize reference verify bench
+status=0
+for step; do
+  declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }
+  # A step stops at its first failure, and the next one still runs.
+  set +e
+  (set -e; "step_$step") 2>&1 | tee "$out/$step.log"
+  result=$?
+  set -e
+  [ $result = 0 ] || status=1
+  echo "== $step: status $result after $SECONDS s"
+done
+exit $status

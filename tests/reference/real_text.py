@@ -1,0 +1,45 @@
+"""Real text for real weights, and a cut of SmolLM2 that is small enough to copy to a GPU host.
+
+python -m tests.reference.real_text FOLDER writes the cut.
+"""
+
+import json
+import sys
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
+
+from tests.support.checkpoints import download_smollm
+
+TOKENS = 2001
+CUT_LAYERS = 3
+CUT_COMMON_TOKENS = 1024
+
+
+def prose_tokens(folder: Path) -> list[int]:
+    """The start of a chapter of Python's own manual."""
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return tokenizer.encode(topics["types"]).ids[:TOKENS]
+
+
+def write_cut(source: Path, folder: Path) -> None:
+    """Keeps the first layers, the commonest tokens and those of the text, saved as tokens.json."""
+    tokens = prose_tokens(source)
+    kept = sorted({*range(CUT_COMMON_TOKENS), *tokens})
+    weights = {
+        name: weight[kept] if "embed_tokens" in name else weight
+        for name, weight in load_file(source / "model.safetensors").items()
+        if ".layers." not in name or int(name.split(".")[2]) < CUT_LAYERS
+    }
+    config = json.loads((source / "config.json").read_text())
+    config |= {"num_hidden_layers": CUT_LAYERS, "vocab_size": len(kept)}
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokens.json").write_text(json.dumps([kept.index(token) for token in tokens]))
+
+
+if __name__ == "__main__":
+    write_cut(download_smollm(), Path(sys.argv[1]))

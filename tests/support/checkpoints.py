@@ -1,0 +1,105 @@
+"""Seeded checkpoints, as transformers writes them."""
+
+import json
+from pathlib import Path
+
+import torch
+import transformers as hf
+from huggingface_hub import snapshot_download
+from tokenizers.pre_tokenizers import ByteLevel
+
+from tests.support.command import ROOT
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+SIZES = {
+    "vocab_size": 300,
+    "hidden_size": 128,
+    "intermediate_size": 200,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "max_position_embeddings": 8192,
+    "bos_token_id": None,
+    "eos_token_id": 256,
+}
+HYBRID = SIZES | {"num_hidden_layers": 4, "linear_num_key_heads": 2, "linear_num_value_heads": 6}
+VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+
+CHAT_TEMPLATE = (
+    "{% for message in messages %}"
+    "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}"
+    "{% if tools %}{{ tools | tojson }}{% endif %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{{ opening }}{% endif %}"
+)
+
+
+def stretched(rope_type: str, **options) -> dict:
+    stretch = {"rope_theta": 5e4, "factor": 8.0, "original_max_position_embeddings": 1024}
+    if rope_type == "linear":
+        del stretch["original_max_position_embeddings"]
+    return {"rope_parameters": {"rope_type": rope_type} | stretch | options}
+
+
+def make_model(name: str) -> hf.PreTrainedModel:
+    match name:
+        case "qwen3_5":
+            config = hf.Qwen3_5Config(text_config=HYBRID, vision_config=VISION)
+            return hf.Qwen3_5ForConditionalGeneration(config)
+        case "qwen3_5_text":
+            changes = {"tie_word_embeddings": True, "attention_bias": True} | stretched("yarn")
+            config = hf.Qwen3_5TextConfig(**HYBRID | changes)
+        case "qwen3.5-0.8b":
+            shape = json.loads((ROOT / "examples/shapes" / name / "config.json").read_text())
+            config = hf.AutoConfig.for_model(**shape)
+        case "llama":
+            rope = stretched("llama3", low_freq_factor=1.0, high_freq_factor=4.0)
+            config = hf.LlamaConfig(**SIZES, **rope, head_dim=256, attention_bias=True)
+        case "qwen2":
+            config = hf.Qwen2Config(**SIZES, **stretched("linear"), tie_word_embeddings=True)
+        case "qwen3":
+            config = hf.Qwen3Config(**SIZES, **stretched("yarn", beta_fast=16, truncate=False))
+    return hf.AutoModelForCausalLM.from_config(config)
+
+
+@torch.no_grad()
+def seed_weights(model: hf.PreTrainedModel) -> None:
+    """transformers' own start has norms of zero and gates that forget at once, hiding bugs."""
+    generator = torch.Generator().manual_seed(1)
+    for name, weight in model.named_parameters():
+        if name.endswith("A_log"):
+            weight.copy_(torch.linspace(-8, -1, len(weight)))
+        elif "norm" in name:
+            weight.add_(torch.rand(weight.shape, generator=generator) - 0.5)
+        elif weight.dim() == 2:
+            weight.normal_(0, weight.shape[1] ** -0.5, generator=generator)
+        else:
+            weight.normal_(0, 0.5, generator=generator)
+        weight.copy_(weight.bfloat16())
+
+
+def save_seeded(name: str, folder: Path, dtype=torch.bfloat16, shard_size="5GB") -> None:
+    torch.manual_seed(0)
+    model = make_model(name)
+    seed_weights(model)
+    model.to(dtype)
+    for parameter_name, weight in model.named_parameters():
+        if parameter_name.endswith(("A_log", "linear_attn.norm.weight")):
+            weight.data = weight.data.float()
+    model.save_pretrained(folder, max_shard_size=shard_size)
+
+
+def save_tokenizer(folder: Path) -> None:
+    """Ids 0 to 255 are bytes, 256 ends a document, 257 starts a turn and 258 ends it."""
+    vocabulary = {letter: index for index, letter in enumerate(sorted(ByteLevel.alphabet()))}
+    tokenizer = hf.Qwen3_5Tokenizer(vocab=vocabulary | {"<|endoftext|>": 256}, merges=[])
+    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>"], special_tokens=True)
+    tokenizer.chat_template = CHAT_TEMPLATE
+    tokenizer.save_pretrained(folder)
+
+
+def download_smollm() -> Path:
+    names = ["config", "generation_config", "tokenizer", "tokenizer_config", "special_tokens_map"]
+    files = [f"{name}.json" for name in names] + ["model.safetensors"]
+    return Path(snapshot_download(SMOLLM, allow_patterns=files))

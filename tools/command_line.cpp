@@ -1,0 +1,132 @@
+#include <CLI/CLI.hpp>
+
+#include "compiler/compile.h"
+#include "tools/commands.h"
+#include "tools/output.h"
+
+namespace reprise {
+namespace {
+
+constexpr int kBadUsage = 2;
+
+CLI::Validator from_one_to(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
+
+void add_engine_options(CLI::App& app, EngineOptions& options) {
+  app.add_option("MODEL", options.model, "A checkpoint folder, a Hugging Face name or an .rpx file")
+      ->required();
+  app.option_defaults()->group("Engine options");
+  DeviceOptions& device = options.device;
+  app.add_option_function<std::string>(
+         "--device",
+         [&device](const std::string& name) {
+           if (name != "auto") device.kind = name == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda;
+         },
+         "Where to run (default: a GPU if one works)")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  app.add_option_function<int64_t>(
+         "--device-memory-mib",
+         [&device](int64_t mebibytes) { device.memory_limit = mebibytes << 20; },
+         "Caps all memory on the device (default: what is free)")
+      ->check(from_one_to(INT32_MAX));
+  app.add_option("--kernels", device.kernels, "Which forms of the kernels to use")
+      ->check(CLI::IsMember({"auto", "portable", "avx2", "avx512"}));
+  app.add_option("--threads", device.threads, "CPU threads (default: one for each core)")
+      ->check(from_one_to(1024));
+  app.add_option("--context", options.context, "The longest sequence (default: what fits)")
+      ->check(from_one_to(INT32_MAX));
+  app.add_option("--parallel", options.parallel, "Sequences that run at once (default: 1)")
+      ->check(from_one_to(kMaxRuns));
+  app.add_option("--step-rows", options.step_rows, "The most tokens in one pass over the weights")
+      ->check(from_one_to(kMaxStepRows));
+  app.add_flag("--random-weights", options.random_weights,
+               "Seeded weights, from config.json alone");
+  app.add_option("--chat-template", options.chat_template, "A Jinja file to use as the template");
+  app.option_defaults()->group("Options");
+}
+
+void add_options(CLI::App& app, RunCommand& run) {
+  CLI::Option* prompt = app.add_option("--prompt", run.prompt, "Answer this message");
+  CLI::Option* requests =
+      app.add_option("--requests", run.requests, "A JSON Lines file; - is standard input")
+          ->excludes(prompt);
+  CLI::Option* raw =
+      app.add_flag("--raw", run.raw, "Continue --prompt without the chat template")->needs(prompt);
+  app.add_option("--system", run.system, "A system message")->excludes(requests, raw);
+  app.add_option("--max-tokens", run.max_tokens,
+                 "The longest answer (default: to the context's end)");
+  app.add_option("--temperature", run.temperature, "0 is greedy");
+  app.add_option("--top-k", run.top_k, "Draw from this many tokens");
+  app.add_option("--top-p", run.top_p, "Draw from this much of the probability");
+  app.add_option("--min-p", run.min_p, "Drop tokens less likely than this times the best");
+  app.add_option("--seed", run.seed, "Makes sampling repeatable");
+  app.footer(
+      "With neither --prompt nor --requests, each line of standard input is a chat turn.\n"
+      "Sampling defaults come from the model's generation_config.json.");
+}
+
+void add_options(CLI::App& app, TokenizeCommand& tokenize) {
+  app.add_flag("--decode", tokenize.decode, "Read a JSON list of ids and print their text");
+}
+
+void add_options(CLI::App& app, CompileCommand& compile) {
+  app.add_option("-o,--output", compile.output, "The file to write (IR may go to standard output)");
+  app.add_option("--emit", compile.emit, "Stop after this stage and write IR")
+      ->check(CLI::IsMember(std::vector<std::string>(ir_stages().begin(), ir_stages().end())));
+  app.parse_complete_callback([&compile] {
+    if (compile.output.empty() && compile.emit.empty()) throw CLI::RequiredError("--output");
+  });
+}
+
+void add_options(CLI::App& app, VerifyCommand& verify) {
+  app.add_option("--break-handoff", verify.break_handoff,
+                 "Hand over this part of another sequence, to see the checks fail")
+      ->check(CLI::IsMember({"state", "chunk", "conv", "kv"}));
+}
+
+void add_options(CLI::App& app, BenchCommand& bench) {
+  app.add_option("NAME", bench.name, "What to time")
+      ->required()
+      ->check(CLI::IsMember({"prefill", "decode"}));
+  app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(from_one_to(1 << 24));
+  app.add_option("--repeats", bench.repeats, "Timed prefills (default: 5) or decode steps (128)")
+      ->check(from_one_to(1 << 20));
+  app.add_flag("--json", bench.json, "Print one JSON line for each length");
+}
+
+template <typename Options>
+void add_command(CLI::App& app, const char* name, const char* summary, Command& chosen) {
+  const auto options = std::make_shared<Options>();
+  CLI::App& command = *app.add_subcommand(name, summary);
+  add_options(command, *options);
+  add_engine_options(command, options->engine);
+  command.final_callback([options, &chosen] { chosen = *options; });
+}
+
+}  // namespace
+
+Command parse_command_line(int argc, char** argv) {
+  CLI::App app("Exact inference for hybrid language models", "reprise");
+  app.set_version_flag("--version", "reprise " REPRISE_VERSION);
+  app.require_subcommand(0, 1);
+  Command chosen = Exit{kBadUsage};
+  add_command<RunCommand>(app, "run", "Generate text", chosen);
+  add_command<TokenizeCommand>(app, "tokenize", "Print the token ids of standard input", chosen);
+  add_command<CompileCommand>(app, "compile", "Compile a model ahead of time", chosen);
+  add_command<VerifyCommand>(app, "verify", "Test that reuse gives the bits of a cold run", chosen);
+  add_command<BenchCommand>(app, "bench", "Time prefill or decode", chosen);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return Exit{app.exit(request)};
+  } catch (const CLI::ParseError& error) {
+    print_error(std::string(error.what()) + " (see --help)");
+    return Exit{kBadUsage};
+  }
+  if (app.get_subcommands().empty()) std::cerr << app.help();
+  return chosen;
+}
+
+}  // namespace reprise

@@ -1,0 +1,76 @@
+#pragma once
+
+// Each command's options. `execute` returns the exit status, or throws an Error.
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tools/engine_options.h"
+
+namespace reprise {
+
+struct RunCommand {
+  EngineOptions engine;
+  std::optional<std::string> prompt;
+  std::optional<std::string> requests;
+  std::optional<std::string> system;
+  /// Continues the prompt as it stands, without the chat template.
+  bool raw = false;
+  // Defaults for the request fields of the same names.
+  std::optional<int32_t> max_tokens;
+  std::optional<double> temperature;
+  std::optional<int32_t> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<int64_t> seed;
+};
+
+struct TokenizeCommand {
+  EngineOptions engine;
+  /// Reads ids and prints their text.
+  bool decode = false;
+};
+
+struct CompileCommand {
+  EngineOptions engine;
+  std::filesystem::path output;
+  /// A stage to stop after, giving IR.
+  std::string emit;
+};
+
+struct VerifyCommand {
+  EngineOptions engine;
+  /// The part of each hand-off to take from another sequence: state, chunk, conv or kv.
+  std::string break_handoff;
+};
+
+struct BenchCommand {
+  EngineOptions engine;
+  /// prefill or decode.
+  std::string name;
+  /// Prompt lengths.
+  std::vector<int32_t> tokens;
+  int32_t repeats = 0;
+  bool json = false;
+};
+
+int execute(const RunCommand& command);
+int execute(const TokenizeCommand& command);
+int execute(const CompileCommand& command);
+int execute(const VerifyCommand& command);
+int execute(const BenchCommand& command);
+
+/// The command line has been answered, with help or a complaint.
+struct Exit {
+  int status;
+};
+inline int execute(Exit exit) { return exit.status; }
+
+using Command =
+    std::variant<Exit, RunCommand, TokenizeCommand, CompileCommand, VerifyCommand, BenchCommand>;
+
+Command parse_command_line(int argc, char** argv);
+
+}  // namespace reprise

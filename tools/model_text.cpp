@@ -1,0 +1,87 @@
+#include "tools/model_text.h"
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "models/text/template/template_files.h"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A link whose target is gone counts, so that reading it says what is wrong.
+bool is_listed(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
+
+}  // namespace
+
+Sampling with_fields(Sampling sampling, const JsonFields& fields) {
+  constexpr double kLargest = 1e6;
+  const auto read = [&](const char* name, float& value, double low, double high) {
+    value = static_cast<float>(fields.number(name, low, high, value));
+  };
+  read("temperature", sampling.temperature, 0, kLargest);
+  read("top_p", sampling.top_p, 0, 1);
+  read("min_p", sampling.min_p, 0, 1);
+  read("repetition_penalty", sampling.repetition_penalty, 1 / kLargest, kLargest);
+  read("presence_penalty", sampling.presence_penalty, -kLargest, kLargest);
+  read("frequency_penalty", sampling.frequency_penalty, -kLargest, kLargest);
+  // Other engines turn top-k off with -1.
+  const int64_t top_k = fields.integer("top_k", -1, INT32_MAX, sampling.top_k);
+  sampling.top_k = static_cast<int32_t>(std::max<int64_t>(top_k, 0));
+  // Below this, dividing by it would overflow; the draw is greedy long before.
+  if (sampling.temperature < 1e-6F) sampling.temperature = 0;
+  return sampling;
+}
+
+ModelText::ModelText(const fs::path& folder, const fs::path& template_file)
+    : folder_(folder), chat_template_(ChatTemplate::load(folder, template_file)) {
+  read_generation_settings();
+  if (!is_listed(folder / "tokenizer.json")) return;
+  tokenizer_ = Tokenizer::load(folder);
+  // Qwen3.5's config names only the end of a document, not the end of a turn.
+  for (const std::string& name :
+       {read_special_tokens(folder)["eos_token"], std::string("<|im_end|>")}) {
+    if (const auto token = tokenizer_->find(name); token && !name.empty()) {
+      stop_tokens_.push_back(*token);
+    }
+  }
+}
+
+void ModelText::read_generation_settings() {
+  for (const std::string_view name : {"config.json", "generation_config.json"}) {
+    const fs::path path = folder_ / name;
+    if (!is_listed(path)) continue;
+    const OrderedJson file = read_settings(path);
+    const JsonFields fields(file, path.string() + ": ");
+    for (const JsonFields& level : {fields, fields.object("text_config")}) {
+      std::ranges::copy(level.token_ids("eos_token_id"), std::back_inserter(stop_tokens_));
+    }
+    if (name == "config.json") continue;
+    sampling_ = with_fields({.temperature = 1}, fields);
+    if (!fields.flag("do_sample", fields.has("temperature"))) sampling_.temperature = 0;
+  }
+}
+
+const Tokenizer& ModelText::require_tokenizer() const {
+  if (!tokenizer_) fail("text needs a tokenizer, and {} has no tokenizer.json", folder_.string());
+  return *tokenizer_;
+}
+
+std::vector<TokenId> ModelText::encode(std::string_view prompt) const {
+  if (prompt.empty()) return {};
+  return require_tokenizer().encode(prompt, {.add_special_tokens = true});
+}
+
+std::vector<TokenId> ModelText::encode(const OrderedJson& messages,
+                                       const ChatOptions& options) const {
+  const Tokenizer& tokenizer = require_tokenizer();
+  const RenderedChat chat = chat_template_.render(messages, options);
+  EncodeOptions encoding;
+  for (const auto* spans : {&chat.message_text, &chat.tool_text}) {
+    for (const SourceSpan& span : *spans) encoding.plain_text.push_back({span.begin, span.end});
+  }
+  return tokenizer.encode(chat.text, encoding);
+}
+
+}  // namespace reprise

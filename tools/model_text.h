@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/step/step_table.h"
+#include "models/text/template/chat_template.h"
+#include "models/text/tokenizer/tokenizer.h"
+#include "runtime/support/json_fields.h"
+
+namespace reprise {
+
+/// `sampling` with the fields that `fields` sets, but for the seed.
+Sampling with_fields(Sampling sampling, const JsonFields& fields);
+
+/// All of a checkpoint that stands between text and token ids. A folder without a tokenizer, as
+/// for random weights, still takes prompts that are ids.
+class ModelText {
+ public:
+  ModelText(const std::filesystem::path& folder, const std::filesystem::path& template_file);
+
+  const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
+  bool has_chat_template() const { return chat_template_.available(); }
+  /// From generation_config.json.
+  const Sampling& sampling() const { return sampling_; }
+  const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
+
+  std::vector<TokenId> encode(std::string_view prompt) const;
+  /// A special token's spelling in a message or a tool is plain text.
+  std::vector<TokenId> encode(const OrderedJson& messages, const ChatOptions& options) const;
+  /// Refuses if there is none.
+  const Tokenizer& require_tokenizer() const;
+
+ private:
+  void read_generation_settings();
+
+  std::filesystem::path folder_;
+  std::optional<Tokenizer> tokenizer_;
+  ChatTemplate chat_template_;
+  Sampling sampling_;
+  std::vector<TokenId> stop_tokens_;
+};
+
+}  // namespace reprise

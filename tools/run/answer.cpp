@@ -1,0 +1,90 @@
+#include "tools/run/answer.h"
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+// The shortest decimal that reads back as this float.
+double shortest(float value) { return std::strtod(text("{}", value).c_str(), nullptr); }
+double to_microseconds(double milliseconds) { return std::round(milliseconds * 1000) / 1000; }
+
+OrderedJson logprobs_of(const std::vector<ScoredToken>& tokens) {
+  OrderedJson list = OrderedJson::array();
+  for (const ScoredToken& token : tokens) list.push_back(shortest(token.chosen.logprob));
+  return list;
+}
+
+OrderedJson top_logprobs_of(const std::vector<ScoredToken>& tokens) {
+  OrderedJson lists = OrderedJson::array();
+  for (const ScoredToken& token : tokens) {
+    OrderedJson& list = lists.emplace_back(OrderedJson::array());
+    for (const auto [id, logprob] : token.top)
+      list.push_back({{"id", id}, {"logprob", shortest(logprob)}});
+  }
+  return lists;
+}
+
+std::string as_line(const OrderedJson& value) {
+  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+AnswerText::AnswerText(const std::optional<Tokenizer>& tokenizer, std::vector<std::string> stops)
+    : stops_(std::move(stops)) {
+  if (tokenizer) decoder_.emplace(*tokenizer);
+}
+
+bool AnswerText::push(TokenId token) {
+  if (!decoder_) return true;
+  const size_t searched = text_.size();
+  text_ += decoder_->push(token);
+  size_t cut = std::string::npos;
+  for (const std::string& stop : stops_) {
+    cut = std::min(cut, text_.find(stop, searched - std::min(searched, stop.size() - 1)));
+  }
+  if (cut == std::string::npos) return true;
+  text_.resize(cut);
+  decoder_.reset();
+  return false;
+}
+
+void AnswerText::finish() {
+  if (decoder_) text_ += decoder_->finish();
+}
+
+std::string answer_line(const GenerationRequest& request, const Generation& generation,
+                        const std::string& answer) {
+  std::vector<TokenId> tokens;
+  tokens.reserve(generation.tokens.size());
+  for (const ScoredToken& token : generation.tokens) tokens.push_back(token.chosen.token);
+  OrderedJson line = {
+      {"text", answer},
+      {"tokens", tokens},
+      {"finish_reason", generation.finish_reason == FinishReason::kStop ? "stop" : "length"},
+      {"logits_hash", text("{:016x}", generation.logits_hash)},
+      {"token_logprobs", logprobs_of(generation.tokens)}};
+  if (request.top_logprobs > 0) line["top_logprobs"] = top_logprobs_of(generation.tokens);
+  if (request.prompt_logprobs) line["prompt_logprobs"] = logprobs_of(generation.prompt_scores);
+  if (request.prompt_logprobs > 0) {
+    line["prompt_top_logprobs"] = top_logprobs_of(generation.prompt_scores);
+  }
+  if (request.sampling.temperature > 0) line["seed"] = request.sampling.seed;
+  line["usage"] = {{"prompt_tokens", generation.prompt_tokens},
+                   {"cached_tokens", 0},
+                   {"completion_tokens", tokens.size()}};
+  line["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
+                     {"decode_ms", to_microseconds(generation.decode_ms)}};
+  return as_line(line);
+}
+
+std::string error_line(int64_t line, const std::string& message) {
+  return as_line({{"error", {{"message", message}, {"line", line}}}});
+}
+
+}  // namespace reprise

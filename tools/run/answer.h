@@ -1,0 +1,30 @@
+#pragma once
+
+#include "tools/run/request.h"
+
+namespace reprise {
+
+/// The text of an answer as its tokens arrive, cut at the first stop string.
+class AnswerText {
+ public:
+  /// Without a tokenizer the text stays empty.
+  AnswerText(const std::optional<Tokenizer>& tokenizer, std::vector<std::string> stops);
+
+  /// Returns false once a stop string has appeared.
+  bool push(TokenId token);
+  /// Adds what an unfinished character leaves.
+  void finish();
+  const std::string& text() const { return text_; }
+
+ private:
+  std::optional<IncrementalDecoder> decoder_;
+  std::vector<std::string> stops_;
+  std::string text_;
+};
+
+/// The line of JSON that answers `request`.
+std::string answer_line(const GenerationRequest& request, const Generation& generation,
+                        const std::string& answer);
+std::string error_line(int64_t line, const std::string& message);
+
+}  // namespace reprise

@@ -1,0 +1,85 @@
+#include "tools/run/request.h"
+
+#include <random>
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+
+namespace reprise {
+namespace {
+
+constexpr size_t kMaxStops = 64;
+constexpr size_t kMaxStopBytes = 1024;
+
+// Ignoring one of these would give an answer to another question.
+void refuse_unsupported(const JsonFields& fields) {
+  if (fields.integer("n", 1, INT32_MAX, 1) != 1) fields.refuse("n", "only one answer is supported");
+  if (const OrderedJson* bias = fields.find("logit_bias"); bias != nullptr && !bias->empty()) {
+    fields.refuse("logit_bias", "it is not supported");
+  }
+  if (fields.object("response_format").string("type", "text") != "text") {
+    fields.refuse("response_format", "only text is supported");
+  }
+}
+
+std::vector<TokenId> read_prompt(const JsonFields& fields, const ModelText& model) {
+  const OrderedJson* prompt = fields.find("prompt");
+  const OrderedJson* messages = fields.find("messages");
+  if (prompt != nullptr && messages != nullptr) fail("give either prompt or messages, not both");
+  if (messages != nullptr) {
+    return model.encode(*messages, {.tools = fields.find("tools"),
+                                    .chat_template_kwargs = fields.find("chat_template_kwargs")});
+  }
+  if (prompt == nullptr) fail("the request has neither prompt nor messages");
+  if (prompt->is_string()) return model.encode(prompt->get_ref<const std::string&>());
+  if (!prompt->is_array()) fields.refuse("prompt", "it must be text or a list of token ids");
+  return fields.token_ids("prompt");
+}
+
+std::vector<std::string> read_stops(const JsonFields& fields, const ModelText& model) {
+  std::vector<std::string> stops = fields.strings("stop");
+  std::erase(stops, "");
+  const auto is_long = [](const std::string& stop) { return stop.size() > kMaxStopBytes; };
+  if (stops.size() > kMaxStops || std::ranges::any_of(stops, is_long)) {
+    fields.refuse("stop",
+                  text("the limit is {} strings of {} bytes", kMaxStops, grouped(kMaxStopBytes)));
+  }
+  if (!stops.empty()) model.require_tokenizer();
+  return stops;
+}
+
+uint64_t read_seed(const JsonFields& fields) {
+  const OrderedJson* seed = fields.find("seed");
+  // 32 bits survive any JSON reader, so the answer's seed can be sent again.
+  if (seed == nullptr) return std::random_device()();
+  if (seed->is_number_unsigned()) return seed->get<uint64_t>();
+  return fields.integer("seed", INT64_MIN, INT64_MAX);
+}
+
+}  // namespace
+
+Request read_request(OrderedJson body, const OrderedJson& defaults, const ModelText& model) {
+  const JsonFields fields(body, "");
+  for (const auto& entry : defaults.items()) {
+    if (!fields.has(entry.key())) body[entry.key()] = entry.value();
+  }
+  refuse_unsupported(fields);
+  fields.string("cache_salt", "");
+  const auto count = [&](const char* name, int32_t most, int32_t fallback) {
+    return static_cast<int32_t>(fields.integer(name, 0, most, fallback));
+  };
+  GenerationRequest generation{.prompt = read_prompt(fields, model),
+                               .sampling = with_fields(model.sampling(), fields),
+                               .max_tokens = count("max_completion_tokens", INT32_MAX,
+                                                   count("max_tokens", INT32_MAX, INT32_MAX)),
+                               .top_logprobs = count("top_logprobs", kMaxTopLogprobs, 0)};
+  generation.sampling.seed = read_seed(fields);
+  if (!fields.flag("ignore_eos")) generation.stop_tokens = model.stop_tokens();
+  if (fields.has("prompt_logprobs")) {
+    generation.prompt_logprobs = count("prompt_logprobs", kMaxTopLogprobs, 0);
+  }
+  return {std::move(generation), read_stops(fields, model)};
+}
+
+}  // namespace reprise

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/step/step_table.h"
+#include "kernels/support/random.h"
+
+namespace reprise {
+
+inline std::vector<TokenId> seeded_tokens(uint64_t seed, int32_t count, int32_t vocabulary) {
+  std::vector<TokenId> tokens(count);
+  for (int32_t i = 0; i < count; ++i) {
+    tokens[i] = static_cast<TokenId>(random_bits(seed, i) % vocabulary);
+  }
+  return tokens;
+}
+
+}  // namespace reprise

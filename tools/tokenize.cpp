@@ -1,0 +1,33 @@
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "models/text/tokenizer/tokenizer.h"
+#include "runtime/support/files.h"
+#include "runtime/support/json_fields.h"
+#include "tools/commands.h"
+#include "tools/loaded_model.h"
+#include "tools/output.h"
+
+namespace reprise {
+
+int execute(const TokenizeCommand& command) {
+  constexpr size_t kMaxInputBytes = 256 << 20;
+  const Tokenizer tokenizer =
+      Tokenizer::load(find_model(command.engine, {.text = true}).checkpoint.folder);
+  const std::string input = read_standard_input(kMaxInputBytes);
+  if (!command.decode) {
+    print(Json(tokenizer.encode(input, {.add_special_tokens = true})).dump() + '\n');
+    return 0;
+  }
+  const OrderedJson wrapped = {{"standard input", parse_ordered_json(input, "standard input")}};
+  const std::vector<int32_t> ids = JsonFields(wrapped, "").token_ids("standard input");
+  for (const int32_t id : ids) {
+    if (id >= 0 && id < tokenizer.size()) continue;
+    fail("token id {} is out of range; the tokenizer has {} entries", id,
+         grouped(tokenizer.size()));
+  }
+  print(tokenizer.decode(ids));
+  return 0;
+}
+
+}  // namespace reprise

@@ -1,0 +1,111 @@
+#include <functional>
+
+#include "kernels/support/format.h"
+#include "tools/commands.h"
+#include "tools/output.h"
+#include "tools/verify/checks.h"
+
+namespace reprise {
+namespace {
+
+using Check = std::function<void(Probe&)>;
+
+class Verifier {
+ public:
+  explicit Verifier(const LoadedModel& model) : model_(model) {}
+
+  /// Reads `cold` in one step. The checks after it compare with that.
+  void begin(ColdRun cold) {
+    cold_ = std::move(cold);
+    Tally unused;
+    Probe probe(model_, cold_, length(), unused);
+    probe.step({probe.own(0, length())});
+    if (cold_.logits.begin()->second == cold_.logits.rbegin()->second) {
+      fail("the model's logits do not depend on its input, so no check could fail");
+    }
+  }
+
+  void check(std::string_view name, const Check& run, int32_t step_rows = 0) {
+    constexpr int32_t kRoomForChildren = 512;
+    Tally tally;
+    Probe probe(model_, cold_, step_rows != 0 ? step_rows : length() + kRoomForChildren, tally);
+    run(probe);
+    const bool is_unsplit = step_rows >= length();
+    if (tally.rows == 0 || (tally.reused_tokens == 0 && !is_unsplit)) {
+      fail("the check '{}' reused nothing", name);
+    }
+    ++checks_;
+    if (tally.differing == 0) {
+      print(text("ok    {:<32} {:>6} rows equal, {:>7} tokens reused\n", name, grouped(tally.rows),
+                 grouped(tally.reused_tokens)));
+      return;
+    }
+    ++failures_;
+    print(text("FAIL  {:<32} {} of {} rows differ, first at {}\n", name, grouped(tally.differing),
+               grouped(tally.rows), tally.first_difference));
+  }
+
+  void conclude() const {
+    if (failures_ > 0) fail("{} of {} checks failed: reuse changed the logits", failures_, checks_);
+    print(text("all {} checks passed: every row has the bits of the cold run\n", checks_));
+  }
+
+ private:
+  int32_t length() const { return static_cast<int32_t>(cold_.tokens.size()); }
+
+  const LoadedModel& model_;
+  ColdRun cold_;
+  int32_t checks_ = 0;
+  int32_t failures_ = 0;
+};
+
+}  // namespace
+
+int execute(const VerifyCommand& command) {
+  const LoadedModel model(find_model(command.engine, {.config = true, .weights = true}),
+                          command.engine.device);
+  const Geometry geometry = model.program.geometry();
+  ColdRun short_sequence = checks::short_sequence(geometry.vocabulary);
+  if (std::ssize(short_sequence.tokens) > geometry.max_positions) {
+    fail("the checks need {} positions; the model supports {}",
+         grouped(std::ssize(short_sequence.tokens)), grouped(geometry.max_positions));
+  }
+  print(text("{}, {} weights\n", model.device->description(),
+             model.has_random_weights() ? "random" : "trained"));
+
+  Verifier verifier(model);
+  verifier.begin(std::move(short_sequence));
+  verifier.check("prefixes x continuations",
+                 [&](Probe& probe) { checks::splits(probe, command.break_handoff); });
+  verifier.check("checkpoints stored in passing", checks::checkpoints);
+  verifier.check("token by token", checks::decoding);
+  std::vector step_rows = {1, 7, 16, 63, 64, 100, 513};
+  if (command.engine.step_rows != 0) step_rows.push_back(command.engine.step_rows);
+  for (const int32_t rows : step_rows) {
+    verifier.check(
+        text("--step-rows {}", rows), [&](Probe& probe) { checks::in_steps_of(probe, rows); },
+        rows);
+  }
+  verifier.check("batch neighbours", checks::neighbours);
+  if (model.device->kind() == DeviceKind::kCpu) {
+    verifier.check("thread counts", [&](Probe& probe) {
+      checks::thread_counts(probe, command.engine.device.threads);
+    });
+  }
+  verifier.check("eager against graph launch", checks::eager_launches);
+  verifier.check("children in the parent's step", checks::children);
+  verifier.check("stepping back 1 to 8 tokens", checks::stepping_back);
+
+  ColdRun long_sequence = checks::long_sequence(geometry.vocabulary);
+  if (std::ssize(long_sequence.tokens) <= geometry.max_positions) {
+    verifier.begin(std::move(long_sequence));
+    verifier.check("past 4,096 tokens", checks::past_4096);
+  } else {
+    print(
+        text("skip  past 4,096 tokens: the model supports {}\n", grouped(geometry.max_positions)));
+  }
+  verifier.conclude();
+  return 0;
+}
+
+}  // namespace reprise
