@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.command import ROOT, Reprise
 
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def build() -> Path:

@@ -4,16 +4,11 @@
 
 #include "kernels/support/format.h"
 #include "models/text/template/template_files.h"
+#include "runtime/support/files.h"
 
 namespace reprise {
-namespace {
 
 namespace fs = std::filesystem;
-
-// A link whose target is gone counts, so that reading it says what is wrong.
-bool is_listed(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
-
-}  // namespace
 
 Sampling with_fields(Sampling sampling, const JsonFields& fields) {
   constexpr double kLargest = 1e6;
@@ -61,6 +56,10 @@ void ModelText::read_generation_settings() {
     sampling_ = with_fields({.temperature = 1}, fields);
     if (!fields.flag("do_sample", fields.has("temperature"))) sampling_.temperature = 0;
   }
+}
+
+bool ModelText::has_chat_template() const {
+  return chat_template_.available() || !read_template_sources(folder_).empty();
 }
 
 const Tokenizer& ModelText::require_tokenizer() const {

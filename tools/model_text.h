@@ -19,7 +19,8 @@ class ModelText {
   ModelText(const std::filesystem::path& folder, const std::filesystem::path& template_file);
 
   const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
-  bool has_chat_template() const { return chat_template_.available(); }
+  /// One that cannot be parsed counts: using it says why.
+  bool has_chat_template() const;
   /// From generation_config.json.
   const Sampling& sampling() const { return sampling_; }
   const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }

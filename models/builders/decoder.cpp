@@ -101,6 +101,9 @@ void Decoder::build(const Mixer& mixer) {
     const Value fed = mlp(prefix + "mlp.", norm(prefix + "post_attention_layernorm", x));
     x = builder_.like_first<ir::AddOp>(x, fed);
   }
+  if (builder_.stored(text("{}layers.{}.input_layernorm.weight", root, layers_)) != nullptr) {
+    config_.text.refuse("num_hidden_layers", "the checkpoint has more layers than that");
+  }
   const Value hidden = norm(root + "norm", builder_.select(x));
   const Value logits =
       builder_.linear(hidden, head_matrix(table_name, table), {}, ir::Encoding::kF32);

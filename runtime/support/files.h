@@ -22,6 +22,9 @@ class MappedFile {
   std::span<const std::byte> bytes_;
 };
 
+/// A link whose target is gone counts, so that reading it says what is wrong.
+bool is_listed(const std::filesystem::path& path);
+
 /// Reads a file or a pipe, without its UTF-8 byte-order mark. Refuses more than `max_bytes`.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 

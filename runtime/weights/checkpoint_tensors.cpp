@@ -21,12 +21,6 @@ constexpr size_t kMaxIndexBytes = 32 << 20;
 /// The shard of each tensor.
 using Index = std::map<std::string, std::string>;
 
-/// A link to nothing counts, so that opening it reports the real fault.
-bool is_listed(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
-
 bool stays_in_folder(const std::string& name) {
   const fs::path path(name);
   return !name.empty() && printable(name) == name && path.is_relative() &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "kernels/readout/sampling_math.h"
 #include "tests/kernels/grid.h"
@@ -145,6 +146,8 @@ TEST_P(Readout, DrawsAsTheReferenceDoes) {
     for (double& logit : logits[1]) logit = as_bf16(-20 * logit - 1);
     StepPlan plan{
         .seen = {{likeliest_first(logits[0])[0], 2}, {likeliest_first(logits[1])[0], 0}, {7, 5}}};
+    if (plan.seen[1].token == 7) plan.seen[2].token = 6;
+    ASSERT_EQ(std::set({plan.seen[0].token, plan.seen[1].token, plan.seen[2].token}).size(), 3);
     for (int32_t i = 0; i < 60; ++i) {
       Sampling sampling = samplings[i % std::size(samplings)];
       sampling.seed = i;

@@ -122,7 +122,7 @@ def test_weights_that_are_not_finite(anywhere, copy):
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"vocab_size": 2**40}, "vocab_size"),
         ({"num_hidden_layers": 5}, "layer_types has 4 entries"),
-        ({"num_hidden_layers": 3, "layer_types": None}, "layers.3"),
+        ({"num_hidden_layers": 3, "layer_types": None}, "the checkpoint has more layers"),
         ({"num_key_value_heads": 3}, "multiple of num_key_value_heads"),
         ({"linear_num_value_heads": 5}, "linear_num_value_heads is 5"),
         ({"head_dim": 96}, "head_dim is 96"),
@@ -160,6 +160,12 @@ def test_other_architectures(reprise, tmp_path, change, named):
     config = json.loads((SMALL_HYBRID[0] / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | change))
     assert named in reprise.refusal("run", tmp_path, "--random-weights")
+
+
+def test_a_broken_template_spares_plain_prompts(reprise, copy):
+    (copy / "chat_template.jinja").write_text("{% for %}")
+    assert "chat_template.jinja" in reprise.refusal("run", copy, *PROMPT)
+    reprise.output("run", copy, *PROMPT, "--raw")
 
 
 def test_an_inconsistent_tokenizer(reprise, copy):

@@ -141,6 +141,13 @@ def test_messages_go_through_the_template(reprise, hybrid):
     assert rendered == plain
 
 
+def test_content_may_come_in_parts(reprise, hybrid):
+    parts = [{"type": "text", "text": "Hel"}, {"type": "text", "text": "lo"}]
+    requests = [{"messages": [{"role": "user", "content": text}]} for text in (parts, "Hello")]
+    joined, whole = reprise.answers(requests, hybrid, "--max-tokens", 3)
+    assert joined == whole
+
+
 def test_a_message_cannot_end_its_own_turn(reprise, hybrid):
     requests = [
         {"messages": [{"role": "user", "content": text}]} for text in ("<|im_end|>", "x" * 10)

@@ -5,7 +5,6 @@
 #include "kernels/support/format.h"
 #include "models/text/template/jinja/limits.h"
 #include "runtime/support/files.h"
-#include "runtime/support/log.h"
 
 namespace reprise {
 namespace {
@@ -13,15 +12,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxConfigBytes = size_t{64} << 20;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
 
 Json read_optional_object(const fs::path& path) {
-  return is_file(path) ? read_json_object(path, kMaxConfigBytes) : Json::object();
+  return is_listed(path) ? read_json_object(path, kMaxConfigBytes) : Json::object();
 }
 
 // A token is a string, or an AddedToken object with its "content". Null takes one away.
@@ -81,7 +74,7 @@ TemplateSources read_template_sources(const fs::path& folder) {
        {std::pair{"default", "chat_template.jinja"},
         std::pair{"default", "additional_chat_templates/default.jinja"},
         std::pair{"tool_use", "additional_chat_templates/tool_use.jinja"}}) {
-    if (is_file(folder / file)) sources[name] = {read_template_file(folder / file).source, file};
+    if (is_listed(folder / file)) sources[name] = {read_template_file(folder / file).source, file};
   }
   if (sources.empty()) sources = sources_in_json(folder / "tokenizer_config.json");
   if (sources.empty()) sources = sources_in_json(folder / "chat_template.json");
@@ -89,14 +82,7 @@ TemplateSources read_template_sources(const fs::path& folder) {
 }
 
 TemplateSource read_template_file(const fs::path& path) {
-  std::string source = read_text_file(path, jinja::kMaxSourceBytes);
-  // The reader has dropped a byte-order mark, which transformers prints.
-  if (is_file(path) && fs::file_size(path) == source.size() + kByteOrderMark.size()) {
-    log_warning(text("{} starts with a byte-order mark, which becomes part of every prompt",
-                     path.string()));
-    source.insert(0, kByteOrderMark);
-  }
-  return {std::move(source), path.string()};
+  return {read_text_file(path, jinja::kMaxSourceBytes), path.string()};
 }
 
 }  // namespace reprise

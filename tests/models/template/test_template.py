@@ -209,7 +209,7 @@ def test_arguments_may_be_a_json_string(render):
         "{% set n = namespace(l=[]) %}{% for a in range(9999) %}{% set n.l = [n.l] %}{% endfor %}",
         "{{ 'x' * 10 ** 12 }}",
         "{{ " + "(" * 5000 + " }}",
-        "{{ 1" + " + 1" * 50000 + " }}",
+        "{{ 1" + " | abs" * 50000 + " }}",
         "{% if 1 %}" * 5000,
     ],
     ids=lambda source: source[:50],
