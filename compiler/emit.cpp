@@ -125,7 +125,7 @@ class Emitter {
     indices_[op] = tensors_.size();
     const std::vector<int64_t> shape = op.getType().getShape();
     flatbuffers::Optional<uint64_t> fingerprint;
-    if (op.getFingerprint()) fingerprint = *op.getFingerprint();
+    if (const mlir::IntegerAttr hash = op.getFingerprintAttr()) fingerprint = hash.getInt();
     const auto range = op.getRandom();
     tensors_.push_back(rpx::CreateTensorDirect(
         out_, op.getName().str().c_str(), &shape, stored_type_of(op.getType().getElementType()),

@@ -24,6 +24,7 @@ bool is_state(mlir::Type type);
 mlir::LogicalResult verify_row_wise(mlir::Operation* op);
 
 template <typename Op>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): mlir::Op derives from it, not `Op`
 struct RowWise : mlir::OpTrait::TraitBase<Op, RowWise> {
   static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_row_wise(op); }
 };

@@ -38,12 +38,15 @@ step_tests() {
 }
 
 step_sanitize() {
+  # racecheck is a hundred times slower, so it leaves out the long sequences.
+  declare -A spared=([memcheck]='' [racecheck]='*Long*:Attention.*portable:*.Forks*portable')
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
     printf '%s\n' Attention GdnConv GdnScan Linear Norm Readout |
       xargs -P 6 -I SUITE compute-sanitizer --tool "$tool" --error-exitcode 1 \
-        "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 --gtest_filter='SUITE.*cuda*'
+        "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
+        --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
   done
 }
 

@@ -32,7 +32,7 @@ void refuse_other_formats(const fs::path& model) {
 
 // A program that was moved together with its checkpoint finds it in its own folder.
 fs::path checkpoint_of(const fs::path& program, const CompileOptions& recorded, Needs needs) {
-  const fs::path source = recorded.source;
+  fs::path source = recorded.source;
   if (!source.is_absolute()) return resolve_checkpoint(recorded.source, needs);
   if (is_folder(source)) return source;
   fs::path beside = fs::absolute(program).parent_path();

@@ -13,7 +13,7 @@ using attention::kThreads;
 template <int32_t kHead>
 struct Forms {
   using Result = attention::SplitResult<kHead>;
-  using Scratch = typename attention::Partial<kHead>::Stored;
+  using Scratch = attention::Partial<kHead>::Stored;
   /// As many as 96 KB hold.
   static constexpr int32_t kStages = std::min(768 / kHead, 6);
 

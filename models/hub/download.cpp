@@ -27,7 +27,7 @@ class PartialFile {
   explicit PartialFile(fs::path path)
       : path_(std::move(path)), stream_(std::fopen(path_.c_str(), "a+be")) {
     check(stream_ != nullptr);
-    std::setbuf(stream_.get(), nullptr);
+    std::setvbuf(stream_.get(), nullptr, _IONBF, 0);
     size_ = fs::file_size(path_);
   }
 

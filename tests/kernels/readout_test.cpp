@@ -48,7 +48,8 @@ TokenId reference_draw(Row logits, const Sampling& sampling, std::span<const See
   for (const TokenId token : kept) mass += std::exp(logits[token]);
   size_t last = 0;
   for (mass *= sampling.top_p; last + 1 < kept.size(); ++last) {
-    if ((mass -= std::exp(logits[kept[last]])) <= 0) break;
+    mass -= std::exp(logits[kept[last]]);
+    if (mass <= 0) break;
   }
   cut_below(std::max(logits[kept[last]], std::log(double{sampling.min_p})));
   const uint64_t stream = noise_stream(sampling, position);

@@ -17,7 +17,7 @@ using Quarter = Partial<kHead / kKeyBlocks>;
 /// One for each split and KV head.
 template <int32_t kHead>
 struct SplitResult {
-  typename Quarter<kHead>::Stored quarters[kKeyBlocks];
+  Quarter<kHead>::Stored quarters[kKeyBlocks];
   /// In a run's first split: how many of its splits have ended. The last one resets it.
   alignas(16) int32_t ended;
 };

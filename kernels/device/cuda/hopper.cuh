@@ -46,7 +46,7 @@ class Barrier {
   /// Waits for the end of the phase with that parity.
   __device__ void await(uint32_t parity) const {
     uint32_t ended = 0;
-    while (ended == 0) {
+    while (ended == 0) {  // NOLINT(bugprone-infinite-loop): the instruction sets it
       asm volatile(
           "{ .reg .pred p;\n"
           "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;\n"

@@ -140,7 +140,7 @@ struct alignas(128) Tile {
   template <bool kTransposed>
   __device__ static Left load(const Bf16* mine) {
     Left a;
-    if constexpr (kTransposed) {
+    if constexpr (kTransposed) {  // NOLINT(bugprone-branch-clone): the instructions differ
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(a.parts[0]), "=r"(a.parts[1]), "=r"(a.parts[2]), "=r"(a.parts[3])
                    : "r"(shared_address(mine))

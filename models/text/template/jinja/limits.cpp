@@ -14,13 +14,17 @@ Budget::Budget() : outer_(active) { active = this; }
 Budget::~Budget() { active = outer_; }
 
 void Budget::step(size_t count) {
-  if (active != nullptr && (active->steps_ += count) > kMaxSteps) {
+  if (active == nullptr) return;
+  active->steps_ += count;
+  if (active->steps_ > kMaxSteps) {
     fail("rendering takes more than the limit of {} steps", grouped(kMaxSteps));
   }
 }
 
 void Budget::write(size_t bytes) {
-  if (active != nullptr && (active->written_ += bytes) > kMaxWrittenBytes) {
+  if (active == nullptr) return;
+  active->written_ += bytes;
+  if (active->written_ > kMaxWrittenBytes) {
     fail("rendering builds more than the limit of {} of values", mebibytes(kMaxWrittenBytes));
   }
 }
