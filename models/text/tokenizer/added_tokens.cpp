@@ -58,9 +58,35 @@ void AddedTokens::add(std::string_view content, const AddedToken& token) {
   for (const char byte : content) {
     const auto [edge, is_new] = edges_.try_emplace(edge_key(node, byte), nodes_.size());
     if (is_new) nodes_.emplace_back();
+    inner_nodes_.insert(node);
     node = edge->second;
   }
   nodes_[node] = token;
+  longest_ = std::max(longest_, content.size());
+  looks_at_neighbours_ |= token.single_word || token.lstrip || token.rstrip;
+}
+
+bool AddedTokens::could_grow(std::string_view start) const {
+  uint32_t node = 0;
+  for (const char byte : start) {
+    const auto edge = edges_.find(edge_key(node, byte));
+    if (edge == edges_.end()) return false;
+    node = edge->second;
+  }
+  return inner_nodes_.contains(node);
+}
+
+AddedTokens::Piece AddedTokens::last_certain_piece(std::string_view valid,
+                                                   std::span<const Range> plain_text) const {
+  if (looks_at_neighbours_) return {};
+  size_t certain = valid.size() - std::min(valid.size(), longest_);
+  while (certain < valid.size() && !could_grow(valid.substr(certain))) ++certain;
+  Piece last;
+  for (const Piece& piece : split(valid, plain_text)) {
+    if (piece.range.begin < certain) last = piece;
+  }
+  if (last.id == kNone) last.range.end = std::min(last.range.end, certain);
+  return last;
 }
 
 AddedTokens::Match AddedTokens::longest_match(std::string_view input,

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "models/text/tokenizer/hash_index.h"
@@ -40,18 +41,27 @@ class AddedTokens {
   /// `plain_text`, whose ranges are sorted and not empty.
   std::vector<Piece> split(std::string_view valid, std::span<const Range> plain_text) const;
 
+  /// The last piece of `valid` that starts before anything that more text could make a token. If it
+  /// is text, it is cut off there. It is empty if some token looks at its neighbours.
+  Piece last_certain_piece(std::string_view valid, std::span<const Range> plain_text) const;
+
  private:
   struct Match {
     const AddedToken* token = nullptr;
     size_t length = 0;
   };
 
+  bool could_grow(std::string_view start) const;
   Match longest_match(std::string_view input, size_t longest_special) const;
 
   // A trie. Node 0 is the root; a node at which no token ends has the id kNone.
   std::vector<AddedToken> nodes_{1};
   std::unordered_map<uint64_t, uint32_t> edges_;
   std::array<bool, 256> is_first_byte_{};
+  /// The nodes that have edges.
+  std::unordered_set<uint32_t> inner_nodes_;
+  size_t longest_ = 0;
+  bool looks_at_neighbours_ = false;
 };
 
 }  // namespace reprise::tokenization

@@ -151,7 +151,7 @@ Pattern::Pattern(std::string_view expression) : name_(quoted_excerpt(expression)
   if (matches_empty != 0)
     fail("the pattern {} can match empty text, which is not supported", name_);
   // Where the system forbids generated code this fails, and matching is interpreted.
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE | PCRE2_JIT_PARTIAL_HARD);
 }
 
 Pattern Pattern::literal(std::string_view valid) {
@@ -164,17 +164,32 @@ Pattern Pattern::literal(std::string_view valid) {
   return Pattern(expression);
 }
 
+bool Pattern::looks_behind() const {
+  uint32_t characters = 0;
+  pcre2_pattern_info(code_.get(), PCRE2_INFO_MAXLOOKBEHIND, &characters);
+  return characters != 0;
+}
+
 std::string_view Pattern::find(std::string_view valid, size_t from) const {
+  return search(valid, from, 0);
+}
+
+std::string_view Pattern::find_final(std::string_view valid, size_t from) const {
+  return search(valid, from, PCRE2_PARTIAL_HARD);
+}
+
+std::string_view Pattern::search(std::string_view valid, size_t from, uint32_t options) const {
   thread_local const MatchState state;
   if (!state.data || !state.context) throw std::bad_alloc();
   pcre2_set_match_limit(state.context.get(), step_limit(valid.size() - from));
   const int status =
       pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(valid.data()), valid.size(), from,
-                  PCRE2_NO_UTF_CHECK, state.data.get(), state.context.get());
+                  PCRE2_NO_UTF_CHECK | options, state.data.get(), state.context.get());
   if (status == PCRE2_ERROR_NOMATCH) return valid.substr(valid.size());
+  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(state.data.get());
+  if (status == PCRE2_ERROR_PARTIAL) return valid.substr(bounds[0], 0);
   if (status < 0)
     fail("the tokenizer's pattern {} gave up on this text: {}", name_, describe(status));
-  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(state.data.get());
   return valid.substr(bounds[0], bounds[1] - bounds[0]);
 }
 

@@ -1,5 +1,6 @@
 #include "models/text/tokenizer/pre_tokenizer.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -20,6 +21,23 @@ void PreTokenizer::add_byte_level(bool add_prefix_space, bool use_regex) {
       R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
   if (add_prefix_space) steps_.emplace_back();
   if (use_regex) add_split(Pattern(kGpt2Pattern), Keep::kAll);
+}
+
+size_t PreTokenizer::settled_bytes(std::string_view valid) const {
+  const auto sees_start = [](const Step& step) {
+    return !step.pattern || step.pattern->looks_behind();
+  };
+  if (std::ranges::any_of(steps_, sees_start)) return 0;
+  size_t settled = 0;
+  // Each step settles its final matches, and leaves the gap after them to the next.
+  for (const Step& step : steps_) {
+    std::string_view match = step.pattern->find_final(valid, settled);
+    for (; !match.empty(); match = step.pattern->find_final(valid, settled)) {
+      settled = match.data() + match.size() - valid.data();
+    }
+    valid = valid.substr(0, match.data() - valid.data());
+  }
+  return settled;
 }
 
 void PreTokenizer::run(size_t index, std::string_view piece, const Visit& visit) const {

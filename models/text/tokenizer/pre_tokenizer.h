@@ -24,6 +24,10 @@ class PreTokenizer {
 
   void for_each_word(std::string_view valid, const Visit& visit) const { run(0, valid, visit); }
 
+  /// Where the words end that no continuation of `valid` can change, and from where the rest is cut
+  /// as if it stood alone. 0 if a step depends on where its text begins.
+  size_t settled_bytes(std::string_view valid) const;
+
  private:
   struct Step {
     /// Without a pattern, the step puts a space before each piece that lacks one.

@@ -109,6 +109,39 @@ class Encoder {
   Merger merger_;
 };
 
+/// The start of `open` that NFC leaves as it is, whatever follows.
+std::string_view kept_by_nfc(std::string_view open) {
+  const NfcText normalized(open);
+  size_t alike = std::ranges::mismatch(open, normalized.text()).in1 - open.begin();
+  const auto may_compose = [](char c) {
+    return static_cast<uint8_t>(c) >= 0x80 || std::isalpha(c) != 0 || (c >= '<' && c <= '>');
+  };
+  if (alike == open.size() && (open.empty() || !may_compose(open.back()))) return open;
+  // What follows changes nothing before the last character that starts a composition.
+  static const Pattern kStarter(R"([^\p{M}\x{1160}-\x{11FF}])");
+  while (alike < open.size() && (open[alike] & 0xC0) == 0x80) --alike;
+  open = open.substr(0, alike);
+  while (!open.empty()) {
+    const std::string_view last = open.substr(open.size() - last_character(open).length);
+    open.remove_suffix(last.size());
+    if (!kStarter.find(last).empty()) break;
+  }
+  return open;
+}
+
+/// Follows the stages of Encoder, each time into the piece that the text's end leaves open.
+size_t settled_bytes(const TokenizerFile& file, std::string_view input,
+                     std::span<const Range> plain) {
+  const AddedTokens::Piece raw = file.raw_tokens.last_certain_piece(input, plain);
+  if (raw.id != kNone) return raw.range.end;
+  const std::string_view open =
+      file.nfc ? kept_by_nfc(slice(input, raw.range)) : slice(input, raw.range);
+  const auto [range, id] = file.normalized_tokens.last_certain_piece(
+      open, within(plain, {raw.range.begin, raw.range.begin + open.size()}));
+  if (id != kNone) return raw.range.begin + range.end;
+  return raw.range.begin + range.begin + file.pre_tokenizer.settled_bytes(slice(open, range));
+}
+
 }  // namespace
 }  // namespace tokenization
 
@@ -140,6 +173,21 @@ std::vector<int32_t> Tokenizer::encode(std::string_view input, const EncodeOptio
   }
   return ids;
 }
+
+SettledText Tokenizer::settle(std::string_view input,
+                              std::vector<EncodeOptions::Range> plain_text) const {
+  plain_text = tokenization::united(std::move(plain_text), input.size());
+  SettledText settled{encode(input, {.plain_text = plain_text})};
+  settled.bytes = tokenization::settled_bytes(*file_, input, plain_text);
+  settled.plain_rest = tokenization::within(plain_text, {settled.bytes, input.size()});
+  // The start alone could be cut differently, since a pattern may look ahead.
+  const size_t rest =
+      encode(input.substr(settled.bytes), {.plain_text = settled.plain_rest}).size();
+  settled.ids.resize(settled.ids.size() - rest);
+  return settled;
+}
+
+std::span<const int32_t> Tokenizer::leading_ids() const { return file_->leading_ids; }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids, SpecialTokens special) const {
   IncrementalDecoder decoder(*this, special);

@@ -31,6 +31,13 @@ struct EncodeOptions {
   std::vector<Range> plain_text;
 };
 
+struct SettledText {
+  std::vector<int32_t> ids;
+  size_t bytes = 0;
+  /// The plain ranges of the rest, counted from its start.
+  std::vector<EncodeOptions::Range> plain_rest;
+};
+
 enum class SpecialTokens { kKeep, kSkip };
 
 /// A byte-level BPE tokenizer, read from a Hugging Face `tokenizer.json`.
@@ -44,6 +51,12 @@ class Tokenizer {
 
   /// Takes time linear in the input. Refuses invalid UTF-8, and more than 512 MiB.
   std::vector<int32_t> encode(std::string_view input, const EncodeOptions& options = {}) const;
+  /// The start of a text that goes on. For any `more`, the ids of `input + more` are the settled
+  /// ones and then those of `input.substr(bytes) + more`. It adds no special tokens.
+  SettledText settle(std::string_view input,
+                     std::vector<EncodeOptions::Range> plain_text = {}) const;
+  /// What `add_special_tokens` puts before a text.
+  std::span<const int32_t> leading_ids() const;
   /// Always valid UTF-8: bytes that form no character become U+FFFD.
   std::string decode(std::span<const int32_t> ids,
                      SpecialTokens special = SpecialTokens::kKeep) const;

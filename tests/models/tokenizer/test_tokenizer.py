@@ -153,7 +153,7 @@ def load(build: Path, tmp_path_factory: pytest.TempPathFactory) -> Load:
     return load_once
 
 
-@pytest.mark.parametrize("mode", ["encode", "encode-special", "encode-plain"])
+@pytest.mark.parametrize("mode", ["encode", "encode-special", "encode-plain", "encode-settled"])
 @pytest.mark.parametrize("name", PIPELINES)
 def test_awkward_unicode(load: Load, name: str, mode: str) -> None:
     twins = load(name)

@@ -13,6 +13,20 @@
 namespace reprise {
 namespace {
 
+// Takes the text one character at a time, and keeps only what has not settled.
+std::vector<int32_t> encode_by_settling(const Tokenizer& tokenizer, const std::string& input) {
+  std::vector<int32_t> ids;
+  size_t start = 0;
+  for (size_t end = 0; end < input.size(); ++end) {
+    if ((input[end] & 0xC0) == 0x80) continue;
+    const SettledText settled = tokenizer.settle(input.substr(start, end - start));
+    ids.insert(ids.end(), settled.ids.begin(), settled.ids.end());
+    start += settled.bytes;
+  }
+  for (const int32_t id : tokenizer.encode(input.substr(start))) ids.push_back(id);
+  return ids;
+}
+
 void encode_line(const Tokenizer& tokenizer, std::string_view mode, const std::string& line) {
   std::string input;
   for (size_t i = 0; i + 2 <= line.size(); i += 2) {
@@ -22,7 +36,9 @@ void encode_line(const Tokenizer& tokenizer, std::string_view mode, const std::s
   }
   EncodeOptions options{.add_special_tokens = mode == "encode-special"};
   if (mode == "encode-plain") options.plain_text = {{0, input.size()}};
-  for (const int32_t id : tokenizer.encode(input, options)) std::cout << id << ' ';
+  const std::vector<int32_t> ids = mode == "encode-settled" ? encode_by_settling(tokenizer, input)
+                                                            : tokenizer.encode(input, options);
+  for (const int32_t id : ids) std::cout << id << ' ';
 }
 
 void decode_line(const Tokenizer& tokenizer, std::string_view mode, const std::string& line) {
