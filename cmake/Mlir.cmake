@@ -27,7 +27,8 @@ set_property(TARGET MLIRRemarkStreamer APPEND PROPERTY INTERFACE_LINK_LIBRARIES 
 
 add_library(reprise_mlir INTERFACE)
 target_include_directories(reprise_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(reprise_mlir INTERFACE MLIRIR MLIRSideEffectInterfaces)
+target_link_libraries(reprise_mlir INTERFACE MLIRIR MLIRInferTypeOpInterface
+                                             MLIRSideEffectInterfaces)
 
 # reprise_tablegen(OUTPUT GENERATOR SOURCE [INCLUDED...]) writes OUTPUT to the current build folder.
 function(reprise_tablegen output generator source)

@@ -1,9 +1,18 @@
-# `cmake --install`, and archives through `cpack`.
+# `cmake --install`, the CMake package, and archives through `cpack`.
 
 include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
 install(TARGETS reprise reprise-opt)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Reprise)
+install(TARGETS reprise_library EXPORT Reprise
+        PUBLIC_HEADER DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/reprise)
+install(EXPORT Reprise NAMESPACE Reprise:: FILE RepriseConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(RepriseConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/RepriseConfigVersion.cmake DESTINATION ${package_folder})
 
 set(CPACK_PACKAGE_NAME reprise)
 set(CPACK_GENERATOR TGZ)

@@ -2,83 +2,42 @@
 
 #include <algorithm>
 
-#include "mlir/IR/Verifier.h"
-#include "mlir/Pass/Pass.h"
-#include "mlir/Pass/PassManager.h"
-
+#include "compiler/context.h"
 #include "compiler/emit.h"
 #include "kernels/support/format.h"
 #include "models/builders/architectures.h"
+#include "runtime/support/trace.h"
 
 namespace reprise {
 namespace {
 
-constexpr std::string_view kImport = "import";
-
-/// A model on its way through the pipeline.
-class Compilation {
- public:
-  Compilation(const CompileOptions& options, std::string_view last_stage) {
-    context_.loadDialect<ir::RepriseDialect>();
-    context_.printOpOnDiagnostic(false);
-    module_ = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context_));
-    std::optional<CheckpointTensors> checkpoint;
-    if (!options.random_weights) checkpoint.emplace(options.folder);
-    ModelBuilder builder(*module_, checkpoint ? &*checkpoint : nullptr, options.fingerprints);
-    build_model(options.folder, builder);
-    model().setSource(options.source);
-    run_passes(last_stage);
-  }
-
-  ir::ModelOp model() { return mlir::cast<ir::ModelOp>(module_->getBody()->front()); }
-
-  std::string print() {
-    std::string printed;
-    llvm::raw_string_ostream stream(printed);
-    module_->print(stream);
-    return printed;
-  }
-
- private:
-  void run_passes(std::string_view last_stage) {
-    mlir::PassManager passes(&context_, ir::ModelOp::getOperationName());
-    std::string_view reached = kImport;
-    for (const ModelPass& pass : pipeline()) {
-      if (reached == last_stage) break;
-      passes.addPass(make_pass(pass));
-      reached = pass.name;
-    }
-    std::string first_error;
-    const mlir::ScopedDiagnosticHandler handler(&context_, [&](const mlir::Diagnostic& diagnostic) {
-      if (first_error.empty()) first_error = diagnostic.str();
-    });
-    if (failed(mlir::verify(model())) || failed(passes.run(model()))) {
-      fail("the model cannot be compiled: {}", first_error);
-    }
-  }
-
-  mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
-  mlir::OwningOpRef<mlir::ModuleOp> module_;
-};
+ir::ModelOp lower_model(Context& context, const CompileOptions& options,
+                        std::string_view last_stage) {
+  std::optional<CheckpointTensors> checkpoint;
+  if (!options.random_weights) checkpoint.emplace(options.folder);
+  ModelBuilder builder(*context.module, checkpoint ? &*checkpoint : nullptr, options.fingerprints);
+  build_model(options.folder, builder);
+  auto model = mlir::cast<ir::ModelOp>(context.module->getBody()->front());
+  model.setSource(options.source);
+  run_passes(model, model_passes(), last_stage);
+  return model;
+}
 
 }  // namespace
 
-std::span<const std::string_view> ir_stages() {
-  static const std::vector<std::string_view> kStages = [] {
-    std::vector stages{kImport};
-    for (const ModelPass& pass : pipeline()) stages.push_back(pass.name);
-    return stages;
-  }();
-  return kStages;
-}
+std::vector<std::string_view> ir_stages() { return stages_of(model_passes()); }
 
 Program compile(const CompileOptions& options) {
-  return emit(Compilation(options, ir_stages().back()).model());
+  const TraceSpan span("compile the model");
+  Context context;
+  return emit(lower_model(context, options, ""), options.plans);
 }
 
 std::string compile_to_ir(const CompileOptions& options, std::string_view stage) {
-  if (std::ranges::count(ir_stages(), stage) == 0) fail("there is no stage '{}'", stage);
-  return Compilation(options, stage).print();
+  if (std::ranges::count(ir_stages(), stage) == 0) fail("a model has no stage '{}'", stage);
+  Context context;
+  lower_model(context, options, stage);
+  return context.print();
 }
 
 }  // namespace reprise

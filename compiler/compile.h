@@ -1,10 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
 
+#include "runtime/plan/plan.h"
 #include "runtime/program/program.h"
 
 namespace reprise {
@@ -18,12 +18,14 @@ struct CompileOptions {
   bool random_weights = false;
   /// Reads every weight, so that a stored program notices when one changes.
   bool fingerprints = false;
+  /// Compiled plans, to store in the program.
+  std::vector<Plan> plans;
 };
 
 Program compile(const CompileOptions& options);
 
 /// The stages before emission, in order.
-std::span<const std::string_view> ir_stages();
+std::vector<std::string_view> ir_stages();
 
 /// The IR after one of `ir_stages`, as text that reprise-opt reads.
 std::string compile_to_ir(const CompileOptions& options, std::string_view stage);

@@ -4,7 +4,7 @@
 
 #include "compiler/arena.h"
 #include "kernels/support/format.h"
-#include "runtime/program/program_generated.h"
+#include "runtime/plan/plan_file.h"
 
 namespace reprise {
 namespace {
@@ -37,7 +37,7 @@ class Emitter {
  public:
   explicit Emitter(ir::ModelOp model) : model_(model) {}
 
-  std::vector<uint8_t> emit() && {
+  std::vector<uint8_t> emit(std::span<const Plan> plans) && {
     if (!model_.getTrunkRowBytes() || !model_.getHeadRowBytes()) refuse(model_, "has no arena yet");
     for (const Value argument : model_.getBody()->getArguments()) add_state(argument);
     for (mlir::Operation& op : *model_.getBody()) add_any(op);
@@ -46,11 +46,13 @@ class Emitter {
     const auto attention = attention_layers();
     const auto trunk = finish(trunk_, *model_.getTrunkRowBytes());
     const auto head = finish(head_, *model_.getHeadRowBytes());
+    Offsets<rpx::Plan> stored_plans;
+    for (const Plan& plan : plans) stored_plans.push_back(write_plan(out_, plan));
     const auto program = rpx::CreateProgramDirect(
         out_, kProgramFormatVersion, model_.getArchitecture().str().c_str(),
         model_.getSource().str().c_str(), model_.getRandomWeights(), view(results[0])->width(),
         model_.getMaxPositions(), &tensors_, &weights_, gdn, attention, trunk, head,
-        view(results[0]), view(results[1]));
+        view(results[0]), view(results[1]), &stored_plans);
     rpx::FinishProgramBuffer(out_, program);
     return with_checksum({out_.GetBufferPointer(), out_.GetSize()});
   }
@@ -259,6 +261,8 @@ class Emitter {
 
 }  // namespace
 
-Program emit(ir::ModelOp model) { return {Emitter(model).emit(), "the compiled program"}; }
+Program emit(ir::ModelOp model, std::span<const Plan> plans) {
+  return {Emitter(model).emit(plans), "the compiled program"};
+}
 
 }  // namespace reprise

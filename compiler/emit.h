@@ -1,12 +1,13 @@
 #pragma once
 
 #include "compiler/passes.h"
+#include "runtime/plan/plan.h"
 #include "runtime/program/program.h"
 
 namespace reprise {
 
 /// The program of a fused and planned model. Refuses an operation that has no kernel, and whatever
 /// the program's own verifier refuses, such as an arena in which live values overlap.
-Program emit(ir::ModelOp model);
+Program emit(ir::ModelOp model, std::span<const Plan> plans);
 
 }  // namespace reprise

@@ -1,14 +1,17 @@
 #include "compiler/passes.h"
 
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
 
-#include "ir/dialect.h"
+#include "compiler/context.h"
+#include "ir/plan_ops.h"
 #include "kernels/support/error.h"
 
 namespace reprise {
 namespace {
 
-constexpr ModelPass kPipeline[] = {
+constexpr PassEntry<ir::ModelOp> kModelPasses[] = {
     {"fuse-attention", "Fuse head norms, RoPE and the KV append; gate attention's result",
      fuse_attention},
     {"fuse-gated-products", "Fuse two products and the SiLU gate between them",
@@ -20,11 +23,20 @@ constexpr ModelPass kPipeline[] = {
     {"plan-arena", "Give every value a place in its stage's arena", plan_arena},
 };
 
-class TablePass : public mlir::PassWrapper<TablePass, mlir::OperationPass<ir::ModelOp>> {
+constexpr PassEntry<ir::PlanOp> kPlanPasses[] = {
+    {"merge-prefixes", "Merge all sequences into one prefix tree", merge_prefixes},
+    {"mount-heads", "Store the tokens before the first hole, and mount them", mount_heads},
+    {"order-nodes", "Order the tree so that few states are alive at once", order_nodes},
+    {"lower-splits", "Turn splits into hand-offs and splices", lower_splits},
+    {"remove-dead-state", "Keep no state that nothing continues", remove_dead_state},
+};
+
+template <typename Op>
+class TablePass : public mlir::PassWrapper<TablePass<Op>, mlir::OperationPass<Op>> {
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TablePass)
 
-  explicit TablePass(const ModelPass& pass) : pass_(pass) {}
+  explicit TablePass(const PassEntry<Op>& pass) : pass_(pass) {}
 
   llvm::StringRef getName() const override { return pass_.name; }
   llvm::StringRef getArgument() const override { return pass_.name; }
@@ -34,23 +46,43 @@ class TablePass : public mlir::PassWrapper<TablePass, mlir::OperationPass<ir::Mo
   // MLIR is built without exceptions, so none may leave a pass.
   void runOnOperation() override {
     try {
-      pass_.run(getOperation());
+      pass_.run(this->getOperation());
     } catch (const Error& error) {
-      mlir::emitError(getOperation().getLoc(), error.what());
-      signalPassFailure();
+      mlir::emitError(this->getOperation().getLoc(), error.what());
+      this->signalPassFailure();
     }
   }
 
  private:
-  ModelPass pass_;
+  PassEntry<Op> pass_;
 };
 
 }  // namespace
 
-std::span<const ModelPass> pipeline() { return kPipeline; }
+std::span<const PassEntry<ir::ModelOp>> model_passes() { return kModelPasses; }
+std::span<const PassEntry<ir::PlanOp>> plan_passes() { return kPlanPasses; }
 
-std::unique_ptr<mlir::Pass> make_pass(const ModelPass& pass) {
-  return std::make_unique<TablePass>(pass);
+template <typename Op>
+std::unique_ptr<mlir::Pass> make_pass(const PassEntry<Op>& pass) {
+  return std::make_unique<TablePass<Op>>(pass);
 }
+
+template <typename Op>
+void run_passes(Op op, std::span<const PassEntry<Op>> passes, std::string_view last_stage) {
+  mlir::PassManager manager(op.getContext(), Op::getOperationName());
+  std::string_view reached = kImportStage;
+  for (const PassEntry<Op>& pass : passes) {
+    if (reached == last_stage) break;
+    manager.addPass(make_pass(pass));
+    reached = pass.name;
+  }
+  const FirstDiagnostic diagnostic(*op.getContext());
+  if (failed(mlir::verify(op)) || failed(manager.run(op))) diagnostic.raise();
+}
+
+template std::unique_ptr<mlir::Pass> make_pass(const PassEntry<ir::ModelOp>&);
+template std::unique_ptr<mlir::Pass> make_pass(const PassEntry<ir::PlanOp>&);
+template void run_passes(ir::ModelOp, std::span<const PassEntry<ir::ModelOp>>, std::string_view);
+template void run_passes(ir::PlanOp, std::span<const PassEntry<ir::PlanOp>>, std::string_view);
 
 }  // namespace reprise

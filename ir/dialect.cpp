@@ -42,6 +42,7 @@ void RepriseDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/op.cpp.inc"
       >();
+  add_plan_operations();
   addInterfaces<TypeAliases>();
 }
 

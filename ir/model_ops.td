@@ -19,8 +19,6 @@ class Reprise_Op<string mnemonic, list<Trait> traits = []>
 }
 
 def Stored : StaticShapeTensorOf<[BF16, F16, F32]>;
-def Positive : ConfinedAttr<I32Attr, [IntPositive]>;
-def NonNegative : ConfinedAttr<I32Attr, [IntNonNegative]>;
 
 //===- The function ---------------------------------------------------------------------------===//
 

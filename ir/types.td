@@ -14,8 +14,12 @@ def Reprise_Dialect : Dialect {
     The model level describes one step over a ragged batch of token rows. Which rows belong to
     which sequence is the step table's business, so no type counts rows, and one program serves
     prefill, decode and any mixture of them.
+
+    The plan level describes sequences that share prefixes, with every fork, hand-off and splice
+    explicit, so that a verifier can reject reuse that would change a result.
   }];
   let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = "void add_plan_operations();";
 }
 
 class Reprise_Enum<string name, string summary, list<I32EnumCase> cases>
@@ -96,6 +100,26 @@ def Kv : Reprise_Type<"Kv", "kv"> {
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
+
+// The plan level.
+
+class Reprise_Unit<string name, string typeMnemonic, string text>
+    : Reprise_Type<name, typeMnemonic> {
+  let summary = text;
+}
+
+def Live : Reprise_Unit<"Live", "live", "a sequence that can be continued, once">;
+def Frozen : Reprise_Unit<"Frozen", "frozen", "a checkpoint, which any number may resume">;
+def Handoff : Reprise_Unit<"Handoff", "handoff", "the recurrent part of a checkpoint">;
+
+def Pages : Reprise_Type<"Pages", "pages"> {
+  let summary = "the keys and values of a checkpoint";
+  let parameters = (ins StringRefParameter<"the KV format">:$format);
+  let assemblyFormat = "`<` $format `>`";
+}
+
+def Positive : ConfinedAttr<I32Attr, [IntPositive]>;
+def NonNegative : ConfinedAttr<I32Attr, [IntNonNegative]>;
 
 class Where<TypeDef base, string summary, list<string> conditions> : ConfinedType<
     base, !foreach(c, conditions, CPred<"::llvm::cast<" # base.cppType # ">($_self)." # c>),

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
-#   scripts/gpu.sh [STEP...]   tests sanitize reference verify bench (default: all of them)
+#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -11,7 +11,6 @@ cd "$(dirname "$0")/.."
 
 python=${PYTHON:-python3}
 shapes=${SHAPES:-qwen3.5-0.8b qwen3.5-9b qwen3.5-27b}
-export REPRISE_REQUIRE_CUDA=1
 
 if [ "${1:-}" = bundle ]; then
   mkdir -p build/gpu/bin build/gpu/tests/bin
@@ -22,6 +21,7 @@ if [ "${1:-}" = bundle ]; then
   exit
 fi
 
+export REPRISE_REQUIRE_CUDA=1 HF_HUB_OFFLINE=1
 if [ -d build/gpu ]; then default_build=build/gpu; else default_build=build; fi
 export REPRISE_BUILD=${REPRISE_BUILD:-$default_build}
 out=${OUT:-$REPRISE_BUILD/gpu-logs}
@@ -52,8 +52,13 @@ step_sanitize() {
 
 step_reference() {
   [ ! -d "$REPRISE_BUILD/smollm-cut" ] || export REPRISE_SMOLLM_CUT=$REPRISE_BUILD/smollm-cut
-  HF_HUB_OFFLINE=1 REPRISE_LARGE_TESTS=1 \
-    "$python" -m pytest -q -s -k cuda tests/reference tests/tools
+  REPRISE_LARGE_TESTS=1 "$python" -m pytest -q -s -k cuda tests/reference
+}
+
+step_commands() {
+  # Each test starts the program anew, which takes a second, so the files run side by side.
+  printf '%s\n' tests/tools/test_*.py |
+    xargs -P 6 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
 
 step_verify() {
@@ -74,7 +79,11 @@ step_bench() {
   done
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference verify bench
+step_tree() {
+  reprise bench tree examples/shapes/qwen3.5-9b
+}
+
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "compiler/compile.h"
+#include "compiler/compile_plan.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 
@@ -17,10 +18,7 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.option_defaults()->group("Engine options");
   DeviceOptions& device = options.device;
   app.add_option_function<std::string>(
-         "--device",
-         [&device](const std::string& name) {
-           if (name != "auto") device.kind = name == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda;
-         },
+         "--device", [&device](const std::string& name) { device.kind = device_kind_named(name); },
          "Where to run (default: a GPU if one works)")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   app.add_option_function<int64_t>(
@@ -41,6 +39,9 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_flag("--random-weights", options.random_weights,
                "Seeded weights, from config.json alone");
   app.add_option("--chat-template", options.chat_template, "A Jinja file to use as the template");
+  CLI::Option* trace = app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
+  app.add_flag("--trace-kernels", options.trace_kernels, "Launch and trace each kernel alone")
+      ->needs(trace);
   app.option_defaults()->group("Options");
 }
 
@@ -64,14 +65,43 @@ void add_options(CLI::App& app, RunCommand& run) {
       "Sampling defaults come from the model's generation_config.json.");
 }
 
+void add_plan_option(CLI::App& app, std::vector<std::filesystem::path>& plans) {
+  app.add_option("--plan", plans, "A plan as .json or .mlir; may be repeated")
+      ->allow_extra_args(false);
+}
+
+void add_options(CLI::App& app, ScoreCommand& score) {
+  app.add_option("--requests", score.requests, "A JSON Lines file; - is standard input")
+      ->required();
+  add_plan_option(app, score.plans);
+  app.add_option("--head", score.head, "A safetensors file with a linear head for hidden states");
+  app.add_flag("--no-share", score.no_share, "Read every candidate's whole prompt");
+}
+
+void add_options(CLI::App& app, InspectCommand& inspect) {
+  add_plan_option(app, inspect.plans);
+  app.add_option("--hole-tokens", inspect.hole_tokens,
+                 "Tokens to assume in each hole (default: 256)")
+      ->check(from_one_to(1 << 22));
+  CLI::Option* json = app.add_flag("--json", inspect.json, "Print JSON");
+  app.add_flag("--dot", inspect.dot, "Print a Graphviz graph")->excludes(json);
+  app.footer("MODEL may also be an .mlir plan that has no text.");
+}
+
 void add_options(CLI::App& app, TokenizeCommand& tokenize) {
   app.add_flag("--decode", tokenize.decode, "Read a JSON list of ids and print their text");
 }
 
 void add_options(CLI::App& app, CompileCommand& compile) {
   app.add_option("-o,--output", compile.output, "The file to write (IR may go to standard output)");
+  add_plan_option(app, compile.plans);
+  std::vector<std::string> stages;
+  for (const std::string_view stage : ir_stages()) stages.emplace_back(stage);
+  for (const std::string_view stage : plan_stages()) {
+    if (stage != stages.front()) stages.emplace_back(stage);
+  }
   app.add_option("--emit", compile.emit, "Stop after this stage and write IR")
-      ->check(CLI::IsMember(std::vector<std::string>(ir_stages().begin(), ir_stages().end())));
+      ->check(CLI::IsMember(stages));
   app.parse_complete_callback([&compile] {
     if (compile.output.empty() && compile.emit.empty()) throw CLI::RequiredError("--output");
   });
@@ -86,12 +116,16 @@ void add_options(CLI::App& app, VerifyCommand& verify) {
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(CLI::IsMember({"prefill", "decode"}));
+      ->check(CLI::IsMember({"prefill", "decode", "tree"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(from_one_to(1 << 24));
-  app.add_option("--repeats", bench.repeats, "Timed prefills (default: 5) or decode steps (128)")
+  app.add_option("--candidates", bench.candidates, "Numbers of candidates in a tree")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(from_one_to(plan_limits::kResults));
+  app.add_option("--repeats", bench.repeats, "How many times to take each measurement")
       ->check(from_one_to(1 << 20));
   app.add_flag("--json", bench.json, "Print one JSON line for each length");
 }
@@ -113,10 +147,12 @@ Command parse_command_line(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Command chosen = Exit{kBadUsage};
   add_command<RunCommand>(app, "run", "Generate text", chosen);
+  add_command<ScoreCommand>(app, "score", "Score candidates under shared prefixes", chosen);
+  add_command<InspectCommand>(app, "inspect", "Show a program or a plan", chosen);
   add_command<TokenizeCommand>(app, "tokenize", "Print the token ids of standard input", chosen);
   add_command<CompileCommand>(app, "compile", "Compile a model ahead of time", chosen);
   add_command<VerifyCommand>(app, "verify", "Test that reuse gives the bits of a cold run", chosen);
-  add_command<BenchCommand>(app, "bench", "Time prefill or decode", chosen);
+  add_command<BenchCommand>(app, "bench", "Time prefill, decode or scoring", chosen);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

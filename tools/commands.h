@@ -27,6 +27,23 @@ struct RunCommand {
   std::optional<int64_t> seed;
 };
 
+struct ScoreCommand {
+  EngineOptions engine;
+  std::string requests;
+  std::vector<std::filesystem::path> plans;
+  /// A linear head for hidden states.
+  std::filesystem::path head;
+  bool no_share = false;
+};
+
+struct InspectCommand {
+  EngineOptions engine;
+  std::vector<std::filesystem::path> plans;
+  int32_t hole_tokens = 256;
+  bool json = false;
+  bool dot = false;
+};
+
 struct TokenizeCommand {
   EngineOptions engine;
   /// Reads ids and prints their text.
@@ -36,6 +53,7 @@ struct TokenizeCommand {
 struct CompileCommand {
   EngineOptions engine;
   std::filesystem::path output;
+  std::vector<std::filesystem::path> plans;
   /// A stage to stop after, giving IR.
   std::string emit;
 };
@@ -48,15 +66,17 @@ struct VerifyCommand {
 
 struct BenchCommand {
   EngineOptions engine;
-  /// prefill or decode.
   std::string name;
   /// Prompt lengths.
   std::vector<int32_t> tokens;
+  std::vector<int32_t> candidates;
   int32_t repeats = 0;
   bool json = false;
 };
 
 int execute(const RunCommand& command);
+int execute(const ScoreCommand& command);
+int execute(const InspectCommand& command);
 int execute(const TokenizeCommand& command);
 int execute(const CompileCommand& command);
 int execute(const VerifyCommand& command);
@@ -66,10 +86,9 @@ int execute(const BenchCommand& command);
 struct Exit {
   int status;
 };
-inline int execute(Exit exit) { return exit.status; }
 
-using Command =
-    std::variant<Exit, RunCommand, TokenizeCommand, CompileCommand, VerifyCommand, BenchCommand>;
+using Command = std::variant<Exit, RunCommand, ScoreCommand, InspectCommand, TokenizeCommand,
+                             CompileCommand, VerifyCommand, BenchCommand>;
 
 Command parse_command_line(int argc, char** argv);
 

@@ -18,6 +18,8 @@ struct EngineOptions {
   int32_t step_rows = 0;
   bool random_weights = false;
   std::filesystem::path chat_template;
+  std::filesystem::path trace;
+  bool trace_kernels = false;
 
   ExecutorOptions executor() const {
     return {.step_rows = step_rows, .runs = parallel, .context = context, .sequences = parallel};

@@ -30,19 +30,6 @@ void refuse_other_formats(const fs::path& model) {
   }
 }
 
-// A program that was moved together with its checkpoint finds it in its own folder.
-fs::path checkpoint_of(const fs::path& program, const CompileOptions& recorded, Needs needs) {
-  fs::path source = recorded.source;
-  if (!source.is_absolute()) return resolve_checkpoint(recorded.source, needs);
-  if (is_folder(source)) return source;
-  fs::path beside = fs::absolute(program).parent_path();
-  if (!recorded.random_weights && !is_present(beside / "config.json")) {
-    fail("{} was compiled from {}, which is gone, and {} holds no checkpoint", program.string(),
-         recorded.source, beside.string());
-  }
-  return beside;
-}
-
 ModelFiles find_program(const EngineOptions& options, Needs needs) {
   ModelFiles files{.program = Program::read(options.model)};
   CompileOptions& checkpoint = files.checkpoint;
@@ -53,7 +40,7 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
          options.model, checkpoint.source);
   }
   needs.weights = needs.weights && !checkpoint.random_weights;
-  checkpoint.folder = checkpoint_of(options.model, checkpoint, needs);
+  checkpoint.folder = resolve_source(options.model, checkpoint.source, needs);
   return files;
 }
 

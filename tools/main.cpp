@@ -2,13 +2,31 @@
 #include <exception>
 #include <new>
 
+#include "runtime/support/trace.h"
 #include "tools/commands.h"
 #include "tools/output.h"
+
+namespace reprise {
+namespace {
+
+int execute_traced(Exit exit) { return exit.status; }
+
+template <typename Options>
+int execute_traced(const Options& command) {
+  if (command.engine.trace.empty()) return execute(command);
+  const TraceFile trace(command.engine.trace, command.engine.trace_kernels);
+  const int status = execute(command);
+  flush_trace();
+  return status;
+}
+
+}  // namespace
+}  // namespace reprise
 
 int main(int argc, char** argv) {
   using namespace reprise;
   try {
-    return std::visit([](const auto& command) { return execute(command); },
+    return std::visit([](const auto& command) { return execute_traced(command); },
                       parse_command_line(argc, argv));
   } catch (const std::bad_alloc&) {
     print_error("the host is out of memory");

@@ -8,7 +8,26 @@
 
 namespace reprise {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+// Most templates take only a string as a message's content.
+OrderedJson with_parts_joined(OrderedJson messages) {
+  for (size_t i = 0; messages.is_array() && i < messages.size(); ++i) {
+    if (!messages[i].contains("content") || !messages[i]["content"].is_array()) continue;
+    std::string joined;
+    for (const OrderedJson& item : messages[i]["content"]) {
+      const JsonFields part(item, text("a part of messages[{}].content: ", i));
+      if (part.string("type", "text") != "text") part.refuse("type", "only text is supported");
+      joined += part.string("text");
+    }
+    messages[i]["content"] = joined;
+  }
+  return messages;
+}
+
+}  // namespace
 
 Sampling with_fields(Sampling sampling, const JsonFields& fields) {
   constexpr double kLargest = 1e6;
@@ -72,15 +91,21 @@ std::vector<TokenId> ModelText::encode(std::string_view prompt) const {
   return require_tokenizer().encode(prompt, {.add_special_tokens = true});
 }
 
+ChatText ModelText::render(OrderedJson messages, const ChatOptions& options) const {
+  RenderedChat chat = chat_template_.render(with_parts_joined(std::move(messages)), options);
+  ChatText result{std::move(chat.text)};
+  for (const auto* spans : {&chat.message_text, &chat.tool_text}) {
+    for (const SourceSpan& span : *spans) result.plain.push_back({span.begin, span.end});
+  }
+  std::ranges::sort(result.plain, {}, &EncodeOptions::Range::begin);
+  return result;
+}
+
 std::vector<TokenId> ModelText::encode(const OrderedJson& messages,
                                        const ChatOptions& options) const {
   const Tokenizer& tokenizer = require_tokenizer();
-  const RenderedChat chat = chat_template_.render(messages, options);
-  EncodeOptions encoding;
-  for (const auto* spans : {&chat.message_text, &chat.tool_text}) {
-    for (const SourceSpan& span : *spans) encoding.plain_text.push_back({span.begin, span.end});
-  }
-  return tokenizer.encode(chat.text, encoding);
+  const ChatText chat = render(messages, options);
+  return tokenizer.encode(chat.text, {.plain_text = chat.plain});
 }
 
 }  // namespace reprise

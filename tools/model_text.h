@@ -12,6 +12,12 @@ namespace reprise {
 /// `sampling` with the fields that `fields` sets, but for the seed.
 Sampling with_fields(Sampling sampling, const JsonFields& fields);
 
+struct ChatText {
+  std::string text;
+  /// What came from messages and tools, in ascending order. Special tokens there are plain text.
+  std::vector<EncodeOptions::Range> plain;
+};
+
 /// All of a checkpoint that stands between text and token ids. A folder without a tokenizer, as
 /// for random weights, still takes prompts that are ids.
 class ModelText {
@@ -26,7 +32,7 @@ class ModelText {
   const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
 
   std::vector<TokenId> encode(std::string_view prompt) const;
-  /// A special token's spelling in a message or a tool is plain text.
+  ChatText render(OrderedJson messages, const ChatOptions& options) const;
   std::vector<TokenId> encode(const OrderedJson& messages, const ChatOptions& options) const;
   /// Refuses if there is none.
   const Tokenizer& require_tokenizer() const;

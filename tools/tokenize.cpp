@@ -19,8 +19,8 @@ int execute(const TokenizeCommand& command) {
     print(Json(tokenizer.encode(input, {.add_special_tokens = true})).dump() + '\n');
     return 0;
   }
-  const OrderedJson wrapped = {{"standard input", parse_ordered_json(input, "standard input")}};
-  const std::vector<int32_t> ids = JsonFields(wrapped, "").token_ids("standard input");
+  const std::vector<int32_t> ids =
+      token_ids_of(parse_ordered_json(input, "standard input"), "standard input");
   for (const int32_t id : ids) {
     if (id >= 0 && id < tokenizer.size()) continue;
     fail("token id {} is out of range; the tokenizer has {} entries", id,

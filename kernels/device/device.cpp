@@ -14,6 +14,13 @@ void check(const Operation& operation) {
 
 }  // namespace
 
+DeviceKind device_kind_named(std::string_view name) {
+  if (name == "cpu") return DeviceKind::kCpu;
+  if (name == "cuda") return DeviceKind::kCuda;
+  if (name != "auto") fail("the device is '{}'; it must be auto, cpu or cuda", printable(name));
+  return DeviceKind::kAuto;
+}
+
 uint64_t Device::available_bytes() const {
   const uint64_t free = free_bytes(allocated_);
   if (memory_limit_ == 0) return free;
@@ -37,6 +44,11 @@ Buffer Device::allocate(uint64_t bytes, std::string_view purpose) {
             release(address, bytes);
             allocated_ -= bytes;
           }};
+}
+
+void Device::synchronize() {
+  ++synchronizations_;
+  await_work();
 }
 
 void Device::launch(const Operation& operation) {

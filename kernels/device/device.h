@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <span>
@@ -12,6 +13,9 @@
 namespace reprise {
 
 enum class DeviceKind { kAuto, kCpu, kCuda };
+
+/// Of "auto", "cpu" or "cuda".
+DeviceKind device_kind_named(std::string_view name);
 
 struct DeviceOptions {
   DeviceKind kind = DeviceKind::kAuto;
@@ -31,6 +35,13 @@ class Graph {
  public:
   virtual ~Graph() = default;
   virtual void replay() = 0;
+};
+
+/// When the device reached a point in its work. It can be read after `synchronize`.
+class Timestamp {
+ public:
+  virtual ~Timestamp() = default;
+  virtual std::chrono::steady_clock::time_point time() const = 0;
 };
 
 /// Scratch memory that all operations of one kind share. It starts as zeros.
@@ -63,7 +74,8 @@ class Device {
   /// `to` is valid after `synchronize`.
   virtual void download(void* to, const void* from, size_t bytes) = 0;
   virtual void fill(void* to, uint8_t byte, size_t bytes) = 0;
-  virtual void synchronize() = 0;
+  void synchronize();
+  virtual std::unique_ptr<Timestamp> stamp() = 0;
 
   /// The bytes that `matrix.data` must point to. Every row is then stored or randomised once.
   virtual size_t matrix_bytes(const Matrix& matrix) const = 0;
@@ -86,6 +98,7 @@ class Device {
   /// How often `allocate` and `capture` were called. A request must change neither.
   int64_t allocations() const { return allocations_; }
   int64_t captures() const { return captures_; }
+  int64_t synchronizations() const { return synchronizations_; }
 
  protected:
   explicit Device(uint64_t memory_limit) : memory_limit_(memory_limit) {}
@@ -99,6 +112,7 @@ class Device {
   /// Null if the memory is not there.
   virtual std::byte* acquire(size_t bytes) = 0;
   virtual void release(std::byte* memory, size_t bytes) = 0;
+  virtual void await_work() = 0;
   virtual void execute(const Operation& operation) = 0;
   virtual std::unique_ptr<Graph> record(std::span<const Operation> operations) = 0;
 
@@ -106,6 +120,7 @@ class Device {
   uint64_t allocated_ = 0;
   int64_t allocations_ = 0;
   int64_t captures_ = 0;
+  int64_t synchronizations_ = 0;
 };
 
 /// Why no GPU can be used, or an empty string if one can.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <string_view>
 #include <variant>
 
 #include "kernels/attention/attention.h"
@@ -20,5 +22,9 @@ namespace reprise {
 using Operation =
     std::variant<AttentionArgs, EmbedArgs, GatedNormArgs, GatherArgs, GdnConvArgs, GdnScanArgs,
                  LinearArgs, NextSliceArgs, NormArgs, ReadoutArgs, RopeAppendArgs, SpliceArgs>;
+
+inline constexpr std::array<std::string_view, std::variant_size_v<Operation>> kOperationNames = {
+    "attention", "embed",      "gated_norm", "gather",  "gdn_conv",    "gdn_scan",
+    "linear",    "next_slice", "norm",       "readout", "rope_append", "splice"};
 
 }  // namespace reprise

@@ -15,7 +15,8 @@ struct TokenLogprob {
 struct OutputResult {
   /// The sum of `logit_hash` over the row.
   uint64_t hash;
-  /// Its token is kNoToken if a logit is not finite; then only `hash` has a meaning.
+  /// Its token is kNoToken if a logit is not finite; then only `hash` has a meaning, and
+  /// the row's targets are NaN.
   TokenLogprob sampled;
   /// The first min(top_logprobs, vocabulary) are set: most likely first, lowest id among equals.
   TokenLogprob top[kMaxTopLogprobs];

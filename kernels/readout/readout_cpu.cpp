@@ -108,6 +108,7 @@ void read_row(const Simd& simd, const ReadoutArgs& args, int32_t row) {
   result.hash = hash;
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     result.sampled = {kNoToken, NAN};
+    std::fill_n(args.target_logprobs + output.first_target, output.target_count, NAN);
     return;
   }
 

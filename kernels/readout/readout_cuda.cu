@@ -137,10 +137,6 @@ __global__ __launch_bounds__(kThreads) void decide(const __grid_constant__ Reado
   OutputResult& result = args.results[table.slice_first + row];
   const Summary whole = join(summaries_of(args, row), slabs_of(args.logits.width));
   if (threadIdx.x == 0) result.hash = whole.hash;
-  if (isnan(whole.sum)) {
-    if (threadIdx.x == 0) result.sampled = {kNoToken, NAN};
-    return;
-  }
 
   const float log_sum = logf(whole.sum);
   const auto logprob = [&](TokenId token) {
@@ -148,6 +144,10 @@ __global__ __launch_bounds__(kThreads) void decide(const __grid_constant__ Reado
   };
   for (int32_t i = threadIdx.x; i < output.target_count; i += kThreads) {
     args.target_logprobs[output.first_target + i] = logprob(table.targets[output.first_target + i]);
+  }
+  if (isnan(whole.sum)) {
+    if (threadIdx.x == 0) result.sampled = {kNoToken, NAN};
+    return;
   }
   if (output.top_logprobs > 0) list_top(args, output, list, logprob, result.top);
   const bool is_plain = output.sampling.temperature == 0 && output.seen_count == 0;

@@ -102,7 +102,8 @@ StepLimits limits_for(int32_t rows, int32_t runs, int32_t context, int32_t vocab
                       int32_t query_group) {
   constexpr int32_t kSplits = 512;
   constexpr int32_t kSlice = 128;
-  constexpr int32_t kLabelsPerRun = 256;
+  // One row may be asked for a plan's every label, and for the first token of its every leaf.
+  constexpr int32_t kTargetsOfOneRow = 1 << 17;
   runs = std::min(runs, rows);
   const int64_t pages = int64_t{runs} * divide_up(context, kPageRows);
   const int64_t segments = int64_t{runs} * divide_up(context, kSegmentKeys);
@@ -115,7 +116,7 @@ StepLimits limits_for(int32_t rows, int32_t runs, int32_t context, int32_t vocab
       .pages = static_cast<int32_t>(std::min<int64_t>(pages, 1 << 24)),
       .splits = static_cast<int32_t>(std::min<int64_t>(segments, std::max(kSplits, runs))),
       .seen = static_cast<int32_t>(std::min<int64_t>(seen, std::max(vocabulary, 1 << 20))),
-      .targets = rows + kLabelsPerRun * runs,
+      .targets = rows + kTargetsOfOneRow,
       .slice = std::min(rows, kSlice),
       .query_group = query_group,
   };

@@ -6,6 +6,13 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
   return fmt::vformat(pattern, arguments);
 }
 
+std::string printable(std::string_view name) {
+  constexpr size_t kLongest = 200;
+  std::string shown(name.substr(0, kLongest));
+  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return name.size() > kLongest ? shown + "..." : shown;
+}
+
 std::string grouped(int64_t value) {
   std::string digits = std::to_string(value);
   const size_t sign = value < 0 ? 1 : 0;

@@ -23,6 +23,19 @@ template <typename... Args>
   throw Error(format_arguments(pattern, fmt::make_format_args(args...)));
 }
 
+/// Runs `check`, and puts `place` before the message of any Error.
+template <typename Check>
+void within(std::string_view place, const Check& check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    fail("{}: {}", place, error.what());
+  }
+}
+
+/// Text from a file, cut short and without control characters, so that a message stays one line.
+std::string printable(std::string_view name);
+
 /// 40112 gives "40,112".
 std::string grouped(int64_t value);
 

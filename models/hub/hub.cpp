@@ -195,4 +195,17 @@ std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs) {
   }
 }
 
+std::filesystem::path resolve_source(const std::filesystem::path& program,
+                                     const std::string& source, Needs needs) {
+  if (!source.starts_with('/')) return resolve_checkpoint(source, needs);
+  std::error_code ignored;
+  if (std::filesystem::is_directory(source, ignored)) return source;
+  std::filesystem::path beside = std::filesystem::absolute(program).parent_path();
+  if (needs.weights && !std::filesystem::exists(beside / "config.json", ignored)) {
+    fail("{} was compiled from {}, which is gone, and {} holds no checkpoint", program.string(),
+         source, beside.string());
+  }
+  return beside;
+}
+
 }  // namespace reprise

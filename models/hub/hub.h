@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace reprise {
@@ -19,5 +20,10 @@ struct Needs {
 /// followed by `@revision`. An existing folder wins over a name. What a name lacks in the Hugging
 /// Face cache is downloaded, all from one commit.
 std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs);
+
+/// The folder of the checkpoint that the file `program` records as its `source`. A program that was
+/// moved together with its checkpoint finds it in its own folder.
+std::filesystem::path resolve_source(const std::filesystem::path& program,
+                                     const std::string& source, Needs needs);
 
 }  // namespace reprise

@@ -214,6 +214,10 @@ std::vector<Operation> Binder::head(int32_t bucket) const {
   return launches;
 }
 
+Rows<const Bf16> Binder::hidden() const {
+  return head_arena(*this).as<Bf16>(program.root().hidden());
+}
+
 Rows<const float> Binder::logits() const {
   return head_arena(*this).as<float>(program.root().logits());
 }

@@ -18,6 +18,7 @@ struct Binder {
   /// Ends with the readout, and for a full slice moves on to the next.
   std::vector<Operation> head(int32_t bucket) const;
   Rows<const float> logits() const;
+  Rows<const Bf16> hidden() const;
 };
 
 }  // namespace reprise

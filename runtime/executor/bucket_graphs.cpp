@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/support/format.h"
+#include "runtime/support/trace.h"
+
 namespace reprise {
 namespace {
 
@@ -14,21 +17,31 @@ int32_t bucket_after(int32_t rows) {
 
 }  // namespace
 
-BucketGraphs::BucketGraphs(Device& device, int32_t most_rows, Bind bind)
-    : device_(device), bind_(std::move(bind)) {
-  for (int32_t bucket = 0; bucket < most_rows;) {
+std::vector<int32_t> buckets_up_to(int32_t most_rows) {
+  std::vector<int32_t> buckets;
+  for (int32_t bucket = 0; bucket < most_rows; buckets.push_back(bucket)) {
     bucket = std::min(bucket_after(bucket), most_rows);
-    graphs_.emplace(bucket, device.capture(bind_(bucket)));
   }
+  return buckets;
 }
 
-void BucketGraphs::run(int32_t rows, bool eager) {
-  const auto& [bucket, graph] = *graphs_.lower_bound(rows);
-  if (eager) {
-    for (const Operation& operation : bind_(bucket)) device_.launch(operation);
-  } else {
-    graph->replay();
-  }
+BucketGraphs::BucketGraphs(Device& device, const char* name, int32_t most_rows, Bind bind)
+    : device_(device), name_(name), bind_(std::move(bind)) {
+  const TraceSpan span("capture");
+  for (const int32_t bucket : buckets_up_to(most_rows))
+    graphs_.emplace(bucket, device.capture(bind_(bucket)));
+}
+
+void BucketGraphs::run(int32_t rows, bool eager, DeviceTrace& spans) {
+  const auto found = graphs_.lower_bound(rows);
+  const auto launch = [&] {
+    if (!eager && !is_tracing_kernels()) return found->second->replay();
+    for (const Operation& operation : bind_(found->first)) {
+      is_tracing_kernels() ? spans.launch(operation) : device_.launch(operation);
+    }
+  };
+  if (!is_tracing()) return launch();
+  spans.record(name_, text("{} rows, bucket {}", rows, found->first), launch);
 }
 
 }  // namespace reprise

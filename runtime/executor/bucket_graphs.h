@@ -3,9 +3,12 @@
 #include <functional>
 #include <map>
 
-#include "kernels/device/device.h"
+#include "runtime/executor/device_trace.h"
 
 namespace reprise {
+
+/// The buckets that cover 1 to `most_rows` rows.
+std::vector<int32_t> buckets_up_to(int32_t most_rows);
 
 /// One stage, captured once for each bucket of row counts. Kernels skip the rows past the live
 /// count, so a bucket pads nothing: it only picks tile shapes and grids.
@@ -13,14 +16,14 @@ class BucketGraphs {
  public:
   using Bind = std::function<std::vector<Operation>(int32_t bucket)>;
 
-  /// Covers 1 to `most_rows` rows.
-  BucketGraphs(Device& device, int32_t most_rows, Bind bind);
+  BucketGraphs(Device& device, const char* name, int32_t most_rows, Bind bind);
 
   int32_t most_rows() const { return graphs_.rbegin()->first; }
-  void run(int32_t rows, bool eager);
+  void run(int32_t rows, bool eager, DeviceTrace& spans);
 
  private:
   Device& device_;
+  const char* name_;
   Bind bind_;
   std::map<int32_t, std::unique_ptr<Graph>> graphs_;
 };

@@ -1,12 +1,15 @@
 #include "runtime/executor/executor.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/executor/bind.h"
 #include "runtime/executor/bucket_graphs.h"
 #include "runtime/executor/packer.h"
+#include "runtime/executor/staging.h"
 #include "runtime/executor/step_memory.h"
 #include "runtime/program/program_generated.h"
+#include "runtime/support/trace.h"
 
 namespace reprise {
 namespace {
@@ -32,21 +35,6 @@ struct RopeTables {
   std::vector<const float*> by_layer;
 };
 
-// Device memory with a staging copy, to fetch its first elements.
-template <typename T>
-struct Download {
-  Download(Device& device, const Buffer& source, size_t capacity)
-      : from(source.get()), staging(device.allocate_staging(capacity * sizeof(T))) {}
-
-  std::span<const T> fetch(Device& device, size_t count) const {
-    if (count != 0) device.download(staging.get(), from, count * sizeof(T));
-    return {reinterpret_cast<const T*>(staging.get()), count};
-  }
-
-  const std::byte* from;
-  Buffer staging;
-};
-
 }  // namespace
 
 struct Executor::State {
@@ -58,37 +46,61 @@ struct Executor::State {
         memory(device, program, options),
         heap(BlockLayout(geometry), memory.heap_bytes),
         binder{program, weights, memory, rope.by_layer},
-        table(device.allocate_staging(table_bytes(memory.limits))),
-        results(device, memory.results, memory.limits.rows),
-        target_logprobs(device, memory.target_logprobs, memory.limits.targets),
-        trunk(device, memory.limits.rows,
+        table(table_bytes(memory.limits)),
+        staging(device, table.size() + memory.limits.rows * sizeof(OutputResult) +
+                            memory.limits.targets * sizeof(float)),
+        spans(device),
+        trunk(device, "trunk", memory.limits.rows,
               [this](int32_t rows) { return binder.trunk(rows, false); }),
-        decode_trunk(device, std::min(memory.limits.rows, memory.limits.runs * kRowChainRows),
+        decode_trunk(device, "decode trunk",
+                     std::min(memory.limits.rows, memory.limits.runs * kRowChainRows),
                      [this](int32_t rows) { return binder.trunk(rows, true); }),
-        head(device, memory.limits.slice, [this](int32_t rows) { return binder.head(rows); }) {
+        head(device, "head", memory.limits.slice,
+             [this](int32_t rows) { return binder.head(rows); }) {
     device.synchronize();
   }
 
   void run_trunk(const StepPlan& plan, bool eager) {
-    const EncodedStep encoded =
-        encode(plan, memory.limits, {table.get(), table_bytes(memory.limits)});
-    device.upload(memory.table.get(), table.get(), encoded.bytes);
+    const EncodedStep encoded = encode(plan, memory.limits, table);
+    const std::span<std::byte> copy = staging.take<std::byte>(encoded.bytes);
+    std::copy_n(table.begin(), copy.size(), copy.begin());
+    device.upload(memory.table.get(), copy.data(), copy.size());
     const auto rows = static_cast<int32_t>(plan.rows.size());
     const bool decodes = encoded.decode_only && rows <= decode_trunk.most_rows();
-    (decodes ? decode_trunk : trunk).run(rows, eager);
+    (decodes ? decode_trunk : trunk).run(rows, eager, spans);
   }
 
-  void run_head(int32_t outputs, const StepOptions& options) {
+  /// Returns where the hidden states will be.
+  std::span<const Bf16> run_head(std::span<const Run> runs, const StepOptions& options) {
+    std::vector<int32_t> copies;
+    for (const Run& run : runs) {
+      for (const Read& read : run.reads) copies.push_back(read.hidden_copies);
+    }
+    const size_t width = geometry.hidden;
+    const std::span<Bf16> all_hidden =
+        staging.take<Bf16>(std::reduce(copies.begin(), copies.end()) * width);
+    Bf16* next_hidden = all_hidden.data();
     const Rows<const float> logits = binder.logits();
-    for (int32_t first = 0; first < outputs; first += memory.limits.slice) {
-      const int32_t count = std::min(memory.limits.slice, outputs - first);
-      head.run(count, options.eager);
-      if (options.logits == nullptr) continue;
-      const Rows<float> copies{options.logits, logits.width, logits.width};
-      for (int32_t row = 0; row < count; ++row) {
-        device.download(copies[first + row], logits[row], logits.width * sizeof(float));
+    const auto outputs = static_cast<int32_t>(copies.size());
+    for (int32_t output = 0; output < outputs; ++output) {
+      const int32_t row = output % memory.limits.slice;
+      if (row == 0) head.run(std::min(memory.limits.slice, outputs - output), options.eager, spans);
+      if (options.logits != nullptr) {
+        device.download(options.logits + int64_t{output} * logits.width, logits[row],
+                        logits.width * sizeof(float));
+      }
+      for (int32_t i = 0; i < copies[output]; ++i, next_hidden += width) {
+        device.download(next_hidden, binder.hidden()[row], width * sizeof(Bf16));
       }
     }
+    return all_hidden;
+  }
+
+  template <typename T>
+  std::span<const T> fetch(const Buffer& from, size_t count) {
+    const std::span<T> copy = staging.take<T>(count);
+    if (count != 0) device.download(copy.data(), from.get(), copy.size_bytes());
+    return copy;
   }
 
   Device& device;
@@ -97,13 +109,22 @@ struct Executor::State {
   StepMemory memory;
   Heap heap;
   Binder binder;
-  Buffer table;
-  Download<OutputResult> results;
-  Download<float> target_logprobs;
+  /// Where a step is encoded, before its size is known.
+  std::vector<std::byte> table;
+  Staging staging;
+  DeviceTrace spans;
   BucketGraphs trunk;
   BucketGraphs decode_trunk;
   BucketGraphs head;
 };
+
+ExecutorOptions for_plans(ExecutorOptions options) {
+  // A document and 255 candidates.
+  constexpr int32_t kRuns = 256;
+  options.runs = std::max(options.runs, kRuns);
+  options.forks = true;
+  return options;
+}
 
 Executor::Executor(Device& device, const Program& program, const DeviceWeights& weights,
                    const ExecutorOptions& options)
@@ -112,19 +133,32 @@ Executor::Executor(Device& device, const Program& program, const DeviceWeights& 
 Executor::~Executor() = default;
 
 StepResults Executor::step(std::span<const Run> runs, const StepOptions& options) {
+  const StepResults results = queue(runs, options);
+  finish();
+  return results;
+}
+
+StepResults Executor::queue(std::span<const Run> runs, const StepOptions& options) {
   if (runs.empty()) return {};
+  const TraceSpan span("queue a step");
   State& state = *state_;
   PackedStep packed = pack(runs, state.heap, state.geometry, limits(), context());
   const StepPlan& plan = packed.plan;
   state.run_trunk(plan, options.eager);
-  state.run_head(static_cast<int32_t>(plan.outputs.size()), options);
-  const StepResults results{state.results.fetch(state.device, plan.outputs.size()),
-                            state.target_logprobs.fetch(state.device, plan.targets.size())};
+  const std::span<const Bf16> hidden = state.run_head(runs, options);
   packed.commit();
-  state.device.synchronize();
-  return results;
+  return {state.fetch<OutputResult>(state.memory.results, options.draws ? plan.outputs.size() : 0),
+          state.fetch<float>(state.memory.target_logprobs, plan.targets.size()), hidden};
 }
 
+void Executor::finish() {
+  const TraceSpan span("wait");
+  state_->device.synchronize();
+  state_->staging.reset();
+  state_->spans.flush();
+}
+
+uint64_t Executor::scan_and_head_bytes() const { return state_->memory.scan_and_head_bytes; }
 const Geometry& Executor::geometry() const { return state_->geometry; }
 const StepLimits& Executor::limits() const { return state_->memory.limits; }
 int32_t Executor::context() const { return state_->memory.context; }

@@ -11,10 +11,12 @@
 namespace reprise {
 
 inline constexpr int32_t kMaxStepRows = 65536;
+inline constexpr int32_t kGpuStepRows = 8192;
+inline constexpr int32_t kCpuStepRows = 512;
 inline constexpr int32_t kMaxRuns = 4096;
 
 struct ExecutorOptions {
-  /// The most rows in a step. 0 means 8,192 on a GPU and 512 on a CPU, or fewer if memory is short.
+  /// The most rows in a step. 0 means the device's default, or fewer if memory is short.
   int32_t step_rows = 0;
   /// The most runs in a step.
   int32_t runs = 1;
@@ -23,19 +25,29 @@ struct ExecutorOptions {
   /// Memory is taken for this many sequences of that length, or as much of it as there is.
   /// One such sequence always fits.
   int32_t sequences = 1;
+  /// Also takes memory, if there is any, for a step in which every run is a fork.
+  bool forks = false;
 };
+
+/// For the wide steps of plans.
+ExecutorOptions for_plans(ExecutorOptions options);
 
 struct StepOptions {
   /// Launches the operations one by one instead of replaying the graphs.
   bool eager = false;
   /// If set, receives the logits of each read, `vocabulary` floats apiece.
   float* logits = nullptr;
+  /// Without it `StepResults::reads` is empty, which spares their copy.
+  bool draws = true;
 };
 
-/// In the order of the runs and of their reads. Valid until the next step.
+/// In the order of the runs and of their reads. Valid from the wait for their step to the next step
+/// after that.
 struct StepResults {
   std::span<const OutputResult> reads;
   std::span<const float> target_logprobs;
+  /// `Geometry::hidden` values for each copy that was asked for.
+  std::span<const Bf16> hidden;
 };
 
 /// Runs steps of one program. All device memory is taken, and all graphs are captured, when it is
@@ -51,12 +63,19 @@ class Executor {
   /// One pass over the weights; returns when it is done. If it is refused, for OutOfMemory too,
   /// no slot or checkpoint has changed.
   StepResults step(std::span<const Run> runs, const StepOptions& options = {});
+  /// The same without the wait. Its slots and checkpoints can be continued by the next step at
+  /// once.
+  StepResults queue(std::span<const Run> runs, const StepOptions& options = {});
+  /// Waits for all queued steps.
+  void finish();
 
   const Geometry& geometry() const;
   /// A step may have `rows` rows, `runs` runs, and `seen` seen tokens over all of its reads.
   const StepLimits& limits() const;
   int32_t context() const;
   const Heap& heap() const;
+  /// What the scan's workspace and the head's arena, with its logits, take.
+  uint64_t scan_and_head_bytes() const;
 
  private:
   struct State;

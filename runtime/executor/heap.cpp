@@ -66,6 +66,9 @@ BlockRef Heap::allocate(BlockKind kind) {
   free_blocks.pop_back();
   if (free_blocks.empty()) with_room.erase(slab);
   ++live_[index_of(kind)];
+  Use& use = use_of(kind);
+  use.bytes += layout_.block_bytes(kind);
+  use.peak = std::max(use.peak, use.bytes);
   return {new Block{id}, [this, kind, slab](Block* block) {
             release(kind, slab, block->id);
             delete block;
@@ -93,6 +96,7 @@ void Heap::open_slab(BlockKind kind) {
 
 void Heap::release(BlockKind kind, uint32_t slab, BlockId block) {
   --live_[index_of(kind)];
+  use_of(kind).bytes -= layout_.block_bytes(kind);
   slabs_[slab].free_blocks.push_back(block);
   if (slabs_[slab].free_blocks.size() < slabs_[slab].capacity) {
     with_room_[index_of(kind)].insert(slab);

@@ -59,13 +59,21 @@ class Heap {
   const BlockLayout& layout() const { return layout_; }
   uint64_t bytes() const { return bytes_; }
   int64_t live_blocks(BlockKind kind) const { return live_[static_cast<size_t>(kind)]; }
+  /// The most that blocks have held at once: KV pages, and all other kinds together.
+  uint64_t peak_kv_bytes() const { return kv_.peak; }
+  uint64_t peak_recurrent_bytes() const { return recurrent_.peak; }
 
  private:
+  struct Use {
+    uint64_t bytes = 0;
+    uint64_t peak = 0;
+  };
   struct Slab {
     std::vector<BlockId> free_blocks;
     size_t capacity = 0;
   };
 
+  Use& use_of(BlockKind kind) { return kind == BlockKind::kKvPage ? kv_ : recurrent_; }
   void open_slab(BlockKind kind);
   void release(BlockKind kind, uint32_t slab, BlockId block);
 
@@ -76,6 +84,8 @@ class Heap {
   std::set<uint32_t> unused_;
   std::array<std::set<uint32_t>, kBlockKinds> with_room_;
   std::array<int64_t, kBlockKinds> live_{};
+  Use kv_;
+  Use recurrent_;
 };
 
 }  // namespace reprise

@@ -19,6 +19,8 @@ struct Read {
   std::span<const SeenToken> seen;
   /// Tokens whose log-probabilities are wanted.
   std::span<const TokenId> targets;
+  /// How many copies of the row's final hidden state are wanted.
+  int32_t hidden_copies = 0;
 };
 
 /// Asks for the sequence's first `length` tokens as a checkpoint; they end within the run.

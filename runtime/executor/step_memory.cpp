@@ -41,6 +41,10 @@ uint64_t total_of(const Needs& needs) {
   return total;
 }
 
+uint64_t bytes_of(const Needs& needs, Buffer StepMemory::* buffer) {
+  return std::ranges::find(needs, buffer, &Need::buffer)->bytes;
+}
+
 void check(const ExecutorOptions& options, const Geometry& geometry) {
   const auto within = [](const char* name, int32_t value, int32_t least, int32_t most) {
     if (value < least || value > most) {
@@ -71,12 +75,21 @@ StepLimits choose_limits(const Device& device, const Program& program,
   const uint64_t available = device.available_bytes();
   uint64_t for_sequences = BlockLayout(geometry).heap_bytes(1, context);
   if (options.context == 0) for_sequences = std::min(for_sequences, available / 4 * 3);
-  int32_t rows = device.kind() == DeviceKind::kCuda ? 8192 : 512;
+  int32_t rows = device.kind() == DeviceKind::kCuda ? kGpuStepRows : kCpuStepRows;
   while (rows > kFewestRows &&
          total_of(needs_of(device, program, limits_at(rows))) + for_sequences > available) {
     rows /= 2;
   }
   return limits_at(rows);
+}
+
+// A fork copies a page and may begin another. Some pass on a state, and a few are kept.
+uint64_t fork_bytes(const BlockLayout& layout, const StepLimits& limits) {
+  constexpr int32_t kKept = 8;
+  const uint64_t pages = 2 * limits.runs + limits.rows / kPageRows;
+  return pages * layout.block_bytes(BlockKind::kKvPage) +
+         limits.runs * layout.block_bytes(BlockKind::kHandoff) +
+         layout.heap_bytes(kKept, kChunkRows);
 }
 
 // 0 if not even one token fits.
@@ -101,6 +114,9 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
     if (need.zeroed) device.fill((this->*need.buffer).get(), 0, need.bytes);
   }
 
+  scan_and_head_bytes =
+      bytes_of(needs, &StepMemory::scan_workspace) + bytes_of(needs, &StepMemory::head_arena);
+
   const BlockLayout layout(geometry);
   const uint64_t room = std::min(device.available_bytes(), Heap::kMaxBytes);
   context = longest_that_fits(layout, room, wanted);
@@ -112,7 +128,8 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
              grouped(asked), mebibytes(layout.heap_bytes(1, asked)),
              grouped(static_cast<int64_t>(room >> 20)), grouped(context)));
   }
-  heap_bytes = std::min(layout.heap_bytes(options.sequences, context), room);
+  const uint64_t for_forks = options.forks ? fork_bytes(layout, limits) : 0;
+  heap_bytes = std::min(layout.heap_bytes(options.sequences, context) + for_forks, room);
   heap = device.allocate(heap_bytes, "sequences (--context, --parallel)");
 }
 

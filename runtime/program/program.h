@@ -24,6 +24,8 @@ struct Geometry {
   GdnShape gdn;
   int32_t attention_layers = 0;
   AttentionShape attention;
+  /// The width of a final hidden state.
+  int32_t hidden = 0;
 };
 
 /// A program file is its FlatBuffer and then the XXH3-64 of that, in 8 bytes.

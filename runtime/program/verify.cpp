@@ -98,6 +98,7 @@ Geometry geometry_of(const rpx::Program& program) {
     geometry.attention = {narrow(attention->query_heads()), narrow(attention->kv_heads()),
                           narrow(attention->head_size())};
   }
+  geometry.hidden = narrow(program.hidden()->width());
   return geometry;
 }
 

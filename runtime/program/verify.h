@@ -23,16 +23,6 @@ void verify_stages(const rpx::Program& program);
 
 Geometry geometry_of(const rpx::Program& program);
 
-/// Runs `check`, and puts `place` before the message of any Error.
-template <typename Check>
-void within(std::string_view place, const Check& check) {
-  try {
-    check();
-  } catch (const Error& error) {
-    fail("{}: {}", place, error.what());
-  }
-}
-
 void expect_between(std::string_view what, uint64_t value, uint64_t low, uint64_t high);
 void expect_equal(std::string_view what, uint64_t value, uint64_t expected);
 void expect_multiple(std::string_view what, uint64_t value, uint64_t unit);

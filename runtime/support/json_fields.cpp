@@ -37,6 +37,22 @@ std::span<const OrderedJson> items_of(const OrderedJson* value) {
 
 }  // namespace
 
+void refuse_value(std::string_view name, const OrderedJson& value, std::string_view reason) {
+  fail("{} is {}; {}", name, shown(value), reason);
+}
+
+std::vector<int32_t> token_ids_of(const OrderedJson& value, std::string_view name) {
+  std::vector<int32_t> all;
+  for (const OrderedJson& item : items_of(&value)) {
+    const std::optional<int64_t> id = whole_number(item, INT32_MIN, INT32_MAX);
+    if (!id)
+      refuse_value(value.is_array() ? text("{}[{}]", name, all.size()) : std::string(name), item,
+                   "it must be a token id");
+    all.push_back(static_cast<int32_t>(*id));
+  }
+  return all;
+}
+
 JsonFields::JsonFields(const OrderedJson& object, std::string origin)
     : object_(&object), origin_(std::move(origin)) {
   if (!object.is_object()) fail("{}expected a JSON object, not {}", origin_, shown(object));
@@ -104,14 +120,15 @@ std::vector<std::string> JsonFields::strings(std::string_view name) const {
   return all;
 }
 
+std::span<const OrderedJson> JsonFields::list(std::string_view name) const {
+  const OrderedJson* value = find(name);
+  if (value != nullptr && !value->is_array()) refuse(name, "it must be a list");
+  return items_of(value);
+}
+
 std::vector<int32_t> JsonFields::token_ids(std::string_view name) const {
-  std::vector<int32_t> all;
-  for (const OrderedJson& item : items_of(find(name))) {
-    const std::optional<int64_t> id = whole_number(item, INT32_MIN, INT32_MAX);
-    if (!id) fail("{}{}[{}] is {}, which is no token id", origin_, name, all.size(), shown(item));
-    all.push_back(static_cast<int32_t>(*id));
-  }
-  return all;
+  return has(name) ? token_ids_of(*find(name), origin_ + std::string(name))
+                   : std::vector<int32_t>();
 }
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,13 @@
 #include "runtime/support/json.h"
 
 namespace reprise {
+
+/// Throws "NAME is VALUE; `reason`".
+[[noreturn]] void refuse_value(std::string_view name, const OrderedJson& value,
+                               std::string_view reason);
+
+/// One id, or a list of them.
+std::vector<int32_t> token_ids_of(const OrderedJson& value, std::string_view name);
 
 /// Typed access to the fields of a JSON object, which must outlive it. A null counts as absent.
 /// A field without a fallback is required. Refusals name the field, its value and the rule.
@@ -29,6 +37,8 @@ class JsonFields {
   std::string string(std::string_view name, std::optional<std::string_view> fallback = {}) const;
   /// An absent object has no fields.
   JsonFields object(std::string_view name) const;
+  /// An absent list has no items.
+  std::span<const OrderedJson> list(std::string_view name) const;
 
   // These take one item or a list of them, and give none for an absent field.
   std::vector<std::string> strings(std::string_view name) const;

@@ -1,10 +1,12 @@
 #include "runtime/weights/checkpoint_tensors.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include <nlohmann/json.hpp>
 
+#include "kernels/support/bf16.h"
 #include "kernels/support/format.h"
 #include "runtime/support/json.h"
 #include "runtime/weights/safetensors.h"
@@ -55,7 +57,47 @@ Index read_index(const fs::path& path) {
        pickled ? "; pytorch_model.bin is not supported, so save the model as safetensors" : "");
 }
 
+float from_fp16(uint16_t bits) {
+  const uint32_t magnitude = bits & 0x7FFF;
+  // The bias of the exponent grows by 112; infinities and NaN keep an exponent of all ones.
+  const uint32_t rebias = magnitude >= 0x7C00 ? 224 : 112;
+  const float value = magnitude < 0x0400 ? static_cast<float>(magnitude) * 0x1p-24F
+                                         : std::bit_cast<float>((magnitude << 13) + (rebias << 23));
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (bits & 0x8000U) << 16);
+}
+
+template <typename Stored, typename Widen>
+void widen_each(const StoredTensor& tensor, int64_t first, std::span<float> values, Widen widen) {
+  const std::byte* from = tensor.bytes.data() + first * sizeof(Stored);
+  for (size_t i = 0; i < values.size(); ++i) {
+    Stored stored;
+    std::memcpy(&stored, from + i * sizeof(Stored), sizeof(Stored));
+    values[i] = widen(stored);
+  }
+}
+
 }  // namespace
+
+void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> values) {
+  if (tensor.type == "BF16") {
+    widen_each<Bf16>(tensor, first, values, [](Bf16 value) { return to_float(value); });
+  } else if (tensor.type == "F16") {
+    widen_each<uint16_t>(tensor, first, values, [](uint16_t bits) { return from_fp16(bits); });
+  } else {
+    widen_each<float>(tensor, first, values, [](float value) { return value; });
+  }
+}
+
+void require_weight(const StoredTensor& tensor, std::span<const int64_t> shape,
+                    std::string_view what) {
+  if (tensor.type != "BF16" && tensor.type != "F16" && tensor.type != "F32") {
+    fail("{} has the type {}; it must be BF16, F16 or F32", what, printable(tensor.type));
+  }
+  if (!std::ranges::equal(tensor.shape, shape)) {
+    fail("{} has the shape {}; the model needs {}", what, shape_text(tensor.shape),
+         shape_text(shape));
+  }
+}
 
 CheckpointTensors::CheckpointTensors(const fs::path& folder) : folder_(folder) {
   Index index;
@@ -99,14 +141,7 @@ const StoredTensor& CheckpointTensors::require(std::string_view name,
                                                std::span<const int64_t> shape) const {
   const StoredTensor* tensor = find(name);
   if (tensor == nullptr) fail("{}: tensor {} is missing", folder_.string(), name);
-  if (tensor->type != "BF16" && tensor->type != "F16" && tensor->type != "F32") {
-    fail("{}: tensor {} has the type {}; it must be BF16, F16 or F32", folder_.string(), name,
-         printable(tensor->type));
-  }
-  if (!std::ranges::equal(tensor->shape, shape)) {
-    fail("{}: tensor {} has the shape {}; the model needs {}", folder_.string(), name,
-         shape_text(tensor->shape), shape_text(shape));
-  }
+  require_weight(*tensor, shape, text("{}: tensor {}", folder_.string(), name));
   return *tensor;
 }
 

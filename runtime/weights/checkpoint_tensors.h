@@ -20,6 +20,13 @@ struct StoredTensor {
   std::span<const std::byte> bytes;
 };
 
+/// Refuses a tensor that has another shape, or is not bf16, fp16 or fp32. `what` starts the
+/// message.
+void require_weight(const StoredTensor& tensor, std::span<const int64_t> shape,
+                    std::string_view what);
+/// Fills `values` with a weight's elements from `first` on.
+void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> values);
+
 /// The tensors of a checkpoint folder: model.safetensors, or the shards that its index names.
 class CheckpointTensors {
  public:

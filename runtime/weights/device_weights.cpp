@@ -1,11 +1,10 @@
 #include "runtime/weights/device_weights.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <optional>
 
 #include "runtime/program/program_generated.h"
+#include "runtime/support/trace.h"
 #include "runtime/weights/recorded_tensors.h"
 
 namespace reprise {
@@ -32,36 +31,6 @@ void for_each_run(const rpx::Weight& weight, const Visit& visit) {
       const auto tensor_row = static_cast<int32_t>(part->first_row() + i * part->run_stride());
       visit(RowRun{part->tensor(), tensor_row, weight_row, rows});
     }
-  }
-}
-
-float from_fp16(uint16_t bits) {
-  const uint32_t magnitude = bits & 0x7FFF;
-  // The bias of the exponent grows by 112; infinities and NaN keep an exponent of all ones.
-  const uint32_t rebias = magnitude >= 0x7C00 ? 224 : 112;
-  const float value = magnitude < 0x0400 ? static_cast<float>(magnitude) * 0x1p-24F
-                                         : std::bit_cast<float>((magnitude << 13) + (rebias << 23));
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (bits & 0x8000U) << 16);
-}
-
-template <typename Stored, typename Widen>
-void widen_each(const StoredTensor& tensor, int64_t first, std::span<float> values, Widen widen) {
-  const std::byte* from = tensor.bytes.data() + first * sizeof(Stored);
-  for (size_t i = 0; i < values.size(); ++i) {
-    Stored stored;
-    std::memcpy(&stored, from + i * sizeof(Stored), sizeof(Stored));
-    values[i] = widen(stored);
-  }
-}
-
-/// Fills `values` with the tensor's elements from `first` on.
-void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> values) {
-  if (tensor.type == "BF16") {
-    widen_each<Bf16>(tensor, first, values, [](Bf16 value) { return to_float(value); });
-  } else if (tensor.type == "F16") {
-    widen_each<uint16_t>(tensor, first, values, [](uint16_t bits) { return from_fp16(bits); });
-  } else {
-    widen_each<float>(tensor, first, values, [](float value) { return value; });
   }
 }
 
@@ -137,6 +106,7 @@ class Assembler {
 
 DeviceWeights::DeviceWeights(Device& device, const Program& program,
                              const std::filesystem::path& folder) {
+  const TraceSpan span("load the weights");
   const rpx::Program& root = program.root();
   std::vector<uint64_t> offsets;
   for (const rpx::Weight* weight : *root.weights()) {

@@ -146,11 +146,4 @@ std::string shape_text(std::span<const int64_t> shape) {
   return text("[{}]", list);
 }
 
-std::string printable(std::string_view name) {
-  constexpr size_t kLongest = 200;
-  std::string shown(name.substr(0, kLongest));
-  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return name.size() > kLongest ? shown + "..." : shown;
-}
-
 }  // namespace reprise

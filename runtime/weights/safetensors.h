@@ -19,7 +19,4 @@ std::vector<std::pair<std::string, StoredTensor>> parse_safetensors(std::span<co
 /// "[2, 3]"
 std::string shape_text(std::span<const int64_t> shape);
 
-/// Text from a file, cut short and without control characters, so that a message stays one line.
-std::string printable(std::string_view name);
-
 }  // namespace reprise

@@ -33,12 +33,15 @@ class Reprise:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def answers(self, requests: list[dict], *arguments) -> list[dict]:
+    def answers(self, requests: list[dict], *arguments, command: str = "run") -> list[dict]:
         """Without their timings, so that they can be compared."""
         lines = "".join(json.dumps(request) + "\n" for request in requests)
-        answers = parse_answers(self.output("run", *arguments, "--requests", "-", stdin=lines))
+        answers = parse_answers(self.output(command, *arguments, "--requests", "-", stdin=lines))
         assert len(answers) == len(requests)
         return answers
+
+    def scores(self, requests: list[dict], *arguments) -> list[dict]:
+        return self.answers(requests, *arguments, command="score")
 
     def refusal(self, *arguments, stdin: str | bytes = b"", status: int = 1) -> str:
         """The one line that a failure prints."""
@@ -54,3 +57,8 @@ def parse_answers(output: str) -> list[dict]:
     for answer in answers:
         answer.pop("timings", None)
     return answers
+
+
+def without_usage(answer: dict) -> str:
+    """As text, so that equal means equal bits: 0.0 is not -0.0."""
+    return json.dumps({name: value for name, value in answer.items() if name != "usage"})

@@ -6,15 +6,16 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 #include "compiler/emit.h"
-#include "ir/dialect.h"
+#include "ir/plan_ops.h"
 
 int main(int argc, char** argv) {
   using namespace reprise;
-  static constexpr ModelPass kCheck = {
-      "check-program", "Emit the program and verify it, the arena's overlaps included",
-      [](ir::ModelOp model) { emit(model); }};
-  for (const ModelPass& pass : pipeline()) mlir::registerPass([&pass] { return make_pass(pass); });
-  mlir::registerPass([] { return make_pass(kCheck); });
+  const auto add = [](const auto& pass) { mlir::registerPass([pass] { return make_pass(pass); }); };
+  llvm::for_each(model_passes(), add);
+  llvm::for_each(plan_passes(), add);
+  add(PassEntry<ir::ModelOp>{"check-program",
+                             "Emit the program and verify it, the arena's overlaps included",
+                             [](ir::ModelOp model) { emit(model, {}); }});
 
   mlir::DialectRegistry registry;
   registry.insert<ir::RepriseDialect>();

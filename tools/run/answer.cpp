@@ -5,13 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "tools/output.h"
 
 namespace reprise {
 namespace {
-
-// The shortest decimal that reads back as this float.
-double shortest(float value) { return std::strtod(text("{}", value).c_str(), nullptr); }
-double to_microseconds(double milliseconds) { return std::round(milliseconds * 1000) / 1000; }
 
 OrderedJson logprobs_of(const std::vector<ScoredToken>& tokens) {
   OrderedJson list = OrderedJson::array();
@@ -27,10 +24,6 @@ OrderedJson top_logprobs_of(const std::vector<ScoredToken>& tokens) {
       list.push_back({{"id", id}, {"logprob", shortest(logprob)}});
   }
   return lists;
-}
-
-std::string as_line(const OrderedJson& value) {
-  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
 }
 
 }  // namespace
@@ -81,10 +74,6 @@ std::string answer_line(const GenerationRequest& request, const Generation& gene
   line["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
                      {"decode_ms", to_microseconds(generation.decode_ms)}};
   return as_line(line);
-}
-
-std::string error_line(int64_t line, const std::string& message) {
-  return as_line({{"error", {{"message", message}, {"line", line}}}});
 }
 
 }  // namespace reprise

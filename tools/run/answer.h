@@ -25,6 +25,5 @@ class AnswerText {
 /// The line of JSON that answers `request`.
 std::string answer_line(const GenerationRequest& request, const Generation& generation,
                         const std::string& answer);
-std::string error_line(int64_t line, const std::string& message);
 
 }  // namespace reprise

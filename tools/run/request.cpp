@@ -23,29 +23,13 @@ void refuse_unsupported(const JsonFields& fields) {
   }
 }
 
-// Most templates take only a string as a message's content.
-OrderedJson with_parts_joined(OrderedJson messages) {
-  for (size_t i = 0; messages.is_array() && i < messages.size(); ++i) {
-    if (!messages[i].contains("content") || !messages[i]["content"].is_array()) continue;
-    std::string joined;
-    for (const OrderedJson& item : messages[i]["content"]) {
-      const JsonFields part(item, text("a part of messages[{}].content: ", i));
-      if (part.string("type", "text") != "text") part.refuse("type", "only text is supported");
-      joined += part.string("text");
-    }
-    messages[i]["content"] = joined;
-  }
-  return messages;
-}
-
 std::vector<TokenId> read_prompt(const JsonFields& fields, const ModelText& model) {
   const OrderedJson* prompt = fields.find("prompt");
   const OrderedJson* messages = fields.find("messages");
   if (prompt != nullptr && messages != nullptr) fail("give either prompt or messages, not both");
   if (messages != nullptr) {
-    return model.encode(with_parts_joined(*messages),
-                        {.tools = fields.find("tools"),
-                         .chat_template_kwargs = fields.find("chat_template_kwargs")});
+    return model.encode(*messages, {.tools = fields.find("tools"),
+                                    .chat_template_kwargs = fields.find("chat_template_kwargs")});
   }
   if (prompt == nullptr) fail("the request has neither prompt nor messages");
   if (prompt->is_string()) return model.encode(prompt->get_ref<const std::string&>());

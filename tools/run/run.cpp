@@ -8,10 +8,10 @@
 #include "runtime/engine/engine.h"
 #include "runtime/support/log.h"
 #include "tools/commands.h"
+#include "tools/line_reader.h"
 #include "tools/loaded_model.h"
 #include "tools/output.h"
 #include "tools/run/answer.h"
-#include "tools/run/line_reader.h"
 
 namespace reprise {
 namespace {
@@ -64,7 +64,7 @@ class Runner {
       if (!line) return all_answered;
       try {
         OrderedJson longer = messages;
-        add_message(longer, "user", contents(*line));
+        add_message(longer, "user", line->contents());
         add_message(longer, "assistant", stream({{"messages", longer}}));
         messages = std::move(longer);
       } catch (const Refusal& error) {
@@ -107,11 +107,6 @@ class Runner {
     return messages;
   }
 
-  static const std::string& contents(const Line& line) {
-    if (line.text.empty()) throw Refusal("the line is longer than " + mebibytes(kMaxLineBytes));
-    return line.text;
-  }
-
   /// Prints the answer as it comes, and returns it.
   std::string stream(OrderedJson body) {
     AnswerText answer(text_.tokenizer(), {});
@@ -146,26 +141,23 @@ class Runner {
 
   void submit(const Line& line) {
     Pending& pending = pending_.emplace_back();
-    const std::string origin = text("line {}", line.number);
-    const auto refuse = [this, &pending, number = line.number](const std::string& message) {
-      pending.output = error_line(number, message);
-      print_error(message);
+    const auto refuse = [this, &pending, number = line.number](const std::string& cause) {
+      pending.output = refused_line(number, cause);
       all_answered_ = false;
     };
     try {
-      Request request = read_request(parse_ordered_json(contents(line), ""), defaults_, text_);
+      Request request = read_request(parse_ordered_json(line.contents(), ""), defaults_, text_);
       GenerationRequest& generation = request.generation;
       pending.answer.emplace(text_.tokenizer(), std::move(request.stop));
-      generation.on_finish = [=, &pending, asked = generation](const Generation& result) {
-        if (result.finish_reason == FinishReason::kFailed)
-          return refuse(origin + ": " + result.error);
+      generation.on_finish = [refuse, &pending, asked = generation](const Generation& result) {
+        if (result.finish_reason == FinishReason::kFailed) return refuse(result.error);
         pending.answer->finish();
         pending.output = answer_line(asked, result, pending.answer->text());
       };
       generation.on_token = [&pending](TokenId token) { return pending.answer->push(token); };
       engine_.submit(std::move(generation));
     } catch (const Error& error) {
-      refuse(origin + ": " + error.what());
+      refuse(error.what());
     }
   }
 

@@ -31,6 +31,14 @@ class CpuGraph final : public Graph {
   std::vector<Operation> operations_;
 };
 
+class CpuTimestamp final : public Timestamp {
+ public:
+  std::chrono::steady_clock::time_point time() const override { return time_; }
+
+ private:
+  std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
+};
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
@@ -58,7 +66,7 @@ class CpuDevice final : public Device {
     if (bytes != 0) std::memcpy(to, from, bytes);
   }
   void fill(void* to, uint8_t byte, size_t bytes) override { std::memset(to, byte, bytes); }
-  void synchronize() override {}
+  std::unique_ptr<Timestamp> stamp() override { return std::make_unique<CpuTimestamp>(); }
 
   size_t matrix_bytes(const Matrix& matrix) const override { return cpu::matrix_bytes(matrix); }
   void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
@@ -89,6 +97,7 @@ class CpuDevice final : public Device {
   }
   void release(std::byte* memory, size_t bytes) override { munmap(memory, bytes); }
 
+  void await_work() override {}
   void execute(const Operation& operation) override { run_any(cpu_, operation); }
   std::unique_ptr<Graph> record(std::span<const Operation> operations) override {
     return std::make_unique<CpuGraph>(cpu_, operations);

@@ -34,6 +34,39 @@ class CudaGraph final : public Graph {
   cudaStream_t stream_;
 };
 
+Owned<cudaEvent_t> record_event(cudaStream_t stream) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreate(&event), "create an event");
+  Owned<cudaEvent_t> owned(event, cudaEventDestroy);
+  check(cudaEventRecord(event, stream), "record an event");
+  return owned;
+}
+
+/// Ties the device's clock to the host's. It is renewed after each wait, when the stream is idle,
+/// because times between events are floats and lose their microseconds after a few seconds.
+struct Epoch {
+  explicit Epoch(cudaStream_t stream) : event(record_event(stream)) {}
+
+  std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+  Owned<cudaEvent_t> event;
+};
+
+class CudaTimestamp final : public Timestamp {
+ public:
+  CudaTimestamp(cudaStream_t stream, std::shared_ptr<const Epoch> epoch)
+      : event_(record_event(stream)), epoch_(std::move(epoch)) {}
+
+  std::chrono::steady_clock::time_point time() const override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, epoch_->event.get(), event_.get()), "read an event");
+    return epoch_->time + std::chrono::nanoseconds(static_cast<int64_t>(milliseconds * 1e6));
+  }
+
+ private:
+  Owned<cudaEvent_t> event_;
+  std::shared_ptr<const Epoch> epoch_;
+};
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(const DeviceOptions& options) : Device(options.memory_limit) {
@@ -78,7 +111,10 @@ class CudaDevice final : public Device {
   void fill(void* to, uint8_t byte, size_t bytes) override {
     check(cudaMemsetAsync(to, byte, bytes, gpu_.stream), "fill memory");
   }
-  void synchronize() override { check(cudaStreamSynchronize(gpu_.stream), "finish its work"); }
+  std::unique_ptr<Timestamp> stamp() override {
+    if (!epoch_) epoch_ = std::make_shared<Epoch>(gpu_.stream);
+    return std::make_unique<CudaTimestamp>(gpu_.stream, epoch_);
+  }
 
   size_t matrix_bytes(const Matrix& matrix) const override { return cuda::matrix_bytes(matrix); }
 
@@ -128,6 +164,11 @@ class CudaDevice final : public Device {
   }
   void release(std::byte* memory, size_t) override { cudaFree(memory); }
 
+  void await_work() override {
+    check(cudaStreamSynchronize(gpu_.stream), "finish its work");
+    epoch_.reset();
+  }
+
   void execute(const Operation& operation) override {
     std::visit([this](const auto& args) { cuda::launch(gpu_, args); }, operation);
   }
@@ -153,6 +194,7 @@ class CudaDevice final : public Device {
   std::string name_;
   cuda::Gpu gpu_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
+  std::shared_ptr<const Epoch> epoch_;
   Owned<void*> transit_{nullptr, cudaFree};
 };
 

@@ -13,6 +13,9 @@ struct Line {
   int64_t number;
   /// Empty if the line is longer than kMaxLineBytes.
   std::string text;
+
+  /// Refuses a line that is too long.
+  const std::string& contents() const;
 };
 
 /// The lines of a file or a pipe, as they arrive. They may end in LF, CRLF or CR. Byte-order marks

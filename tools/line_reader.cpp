@@ -1,4 +1,4 @@
-#include "tools/run/line_reader.h"
+#include "tools/line_reader.h"
 
 #include <cerrno>
 #include <cstring>
@@ -12,6 +12,11 @@
 #include "runtime/support/files.h"
 
 namespace reprise {
+
+const std::string& Line::contents() const {
+  if (text.empty()) fail("the line is longer than {}", mebibytes(kMaxLineBytes));
+  return text;
+}
 
 LineReader::LineReader(std::string path)
     : path_(std::move(path)),

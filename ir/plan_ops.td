@@ -1,0 +1,174 @@
+// The plan level: a dataflow graph over sequences. No operation here changes a bit of any result,
+// which is why the passes are free to merge, split and reorder.
+
+#ifndef REPRISE_IR_PLAN_OPS_TD
+#define REPRISE_IR_PLAN_OPS_TD
+
+include "ir/types.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def PlanOp : Op<Reprise_Dialect, "plan", [IsolatedFromAbove, NoRegionArguments, NoTerminator,
+                                          SingleBlock, SymbolTable]> {
+  let summary = "Sequences that continue one another, and the results to read from them";
+  let description = [{
+    `kv` is the format of every sequence's keys and values.
+
+        reprise.plan @sentiment { ... }
+  }];
+  let arguments = (ins SymbolNameAttr:$plan_name,
+                       DefaultValuedOptionalAttr<StrAttr, [{"bf16"}]>:$kv);
+  let regions = (region SizedRegion<1>:$code);
+  let assemblyFormat = "$plan_name attr-dict-with-keyword $code";
+  let hasRegionVerifier = 1;
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = [Pure]>
+    : Op<Reprise_Dialect, mnemonic, traits # [HasParent<"PlanOp">]>;
+
+//===- Sequences ------------------------------------------------------------------------------===//
+
+def StartOp : Plan_Op<"start"> {
+  let summary = "An empty sequence";
+  let description = [{
+        %empty = reprise.start
+  }];
+  let results = (outs Live:$next);
+  let assemblyFormat = "attr-dict";
+}
+
+def PrefixOp : Plan_Op<"prefix", [Symbol]> {
+  let summary = "Tokens that are stored outside the plan";
+  let description = [{
+    What is mounted of them is computed by the first replay, and kept for the later ones.
+
+        reprise.prefix @rubric [11, 12, 13]
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, DenseI32ArrayAttr:$tokens,
+                       DefaultValuedOptionalAttr<StrAttr, [{"bf16"}]>:$kv);
+  let assemblyFormat = "$sym_name $tokens attr-dict";
+}
+
+def MountOp : Plan_Op<"mount"> {
+  let summary = "The first `at` tokens of a stored prefix";
+  let description = [{
+    `for` gives the tokens that are wanted here, if they are not the prefix's own. The two must
+    agree up to `at`.
+
+        %root = reprise.mount @rubric at 2 for [11, 12, 99]
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$prefix, Positive:$at,
+                       OptionalAttr<DenseI32ArrayAttr>:$wanted);
+  let results = (outs Live:$next);
+  let assemblyFormat = "$prefix `at` $at (`for` $wanted^)? attr-dict";
+}
+
+def ExtendOp : Plan_Op<"extend"> {
+  let summary = "Reads more tokens: the model's step";
+  let description = [{
+    It takes tokens, text or a hole. Text is tokenised together with the text around it; `plain`
+    gives pairs of offsets between which special tokens are plain text. If it is `stateless`,
+    nothing continues the result, so no state is stored.
+
+        %b = reprise.extend %a tokens [7, 8]
+        %c = reprise.extend %b text "Review: "
+        %d = reprise.extend %c hole "review"
+  }];
+  let arguments = (ins Live:$sequence, OptionalAttr<DenseI32ArrayAttr>:$tokens,
+                       OptionalAttr<StrAttr>:$text, OptionalAttr<StrAttr>:$hole,
+                       OptionalAttr<DenseI64ArrayAttr>:$plain, UnitAttr:$stateless);
+  let results = (outs Live:$next);
+  let assemblyFormat = [{
+    $sequence (`tokens` $tokens^)? (`text` $text^)? (`hole` $hole^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def SplitOp : Plan_Op<"split"> {
+  let summary = "Forks a sequence";
+  let description = [{
+        %a, %b = reprise.split %sequence
+  }];
+  let arguments = (ins Live:$sequence);
+  let results = (outs Variadic<Live>:$branches);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def CheckpointOp : Plan_Op<"checkpoint"> {
+  let summary = "Freezes a sequence where it stands, and goes on";
+  let description = [{
+    If it is `stateless`, the checkpoint only names a position, and nothing resumes from it.
+
+        %same, %here = reprise.checkpoint %sequence
+  }];
+  let arguments = (ins Live:$sequence, UnitAttr:$stateless);
+  let results = (outs Live:$next, Frozen:$frozen);
+  let assemblyFormat = "$sequence attr-dict";
+}
+
+//===- A split, lowered -----------------------------------------------------------------------===//
+
+def StateHandoffOp : Plan_Op<"state_handoff"> {
+  let summary = "A checkpoint's recurrent part: fp32 state, conv history and open chunk";
+  let description = [{
+        %state = reprise.state_handoff %here
+  }];
+  let arguments = (ins Frozen:$frozen);
+  let results = (outs Handoff:$state);
+  let assemblyFormat = "$frozen attr-dict";
+}
+
+def KvSpliceOp : Plan_Op<"kv_splice"> {
+  let summary = "A checkpoint's keys and values, from position 0 to `end` or to its own";
+  let description = [{
+    Full pages are shared, and the last page's rows are copied as they are stored.
+
+        %kv = reprise.kv_splice %here to 1100 : !reprise.pages<"bf16">
+  }];
+  let arguments = (ins Frozen:$frozen, OptionalAttr<NonNegative>:$end);
+  let results = (outs Pages:$pages);
+  let assemblyFormat = "$frozen (`to` $end^)? attr-dict `:` qualified(type($pages))";
+}
+
+def ResumeOp : Plan_Op<"resume"> {
+  let summary = "A live sequence, from a state and the keys and values of the same tokens";
+  let description = [{
+        %branch = reprise.resume %state, %kv : !reprise.pages<"bf16">
+  }];
+  let arguments = (ins Handoff:$state, Pages:$pages);
+  let results = (outs Live:$next);
+  let assemblyFormat = "$state `,` $pages attr-dict `:` qualified(type($pages))";
+}
+
+//===- Results --------------------------------------------------------------------------------===//
+
+// Each ends a live sequence, or reads a checkpoint, which is written `frozen %here`.
+class Plan_ReadOp<string mnemonic, dag more = (ins), string format = ""> : Plan_Op<mnemonic, []> {
+  let arguments = !con((ins StrAttr:$name, AnyTypeOf<[Live, Frozen]>:$sequence), more);
+  let assemblyFormat = "$name custom<Sequence>($sequence, type($sequence)) " # format # " attr-dict";
+}
+
+def ReadLogprobsOp : Plan_ReadOp<"read_logprobs", (ins Frozen:$from), "`from` $from"> {
+  let summary = "The log-probability of each token after those shared with `from`";
+  let description = [{
+        reprise.read_logprobs "positive" %candidate from %here
+  }];
+}
+
+def ReadLabelsOp : Plan_ReadOp<"read_labels", (ins DenseI32ArrayAttr:$labels), "$labels"> {
+  let summary = "The log-probability of each label, as the next token";
+  let description = [{
+        reprise.read_labels "grade" %sequence [49, 50, 51]
+  }];
+}
+
+def ReadHiddenOp : Plan_ReadOp<"read_hidden"> {
+  let summary = "The last token's final hidden state";
+  let description = [{
+        reprise.read_hidden "embedding" frozen %here
+  }];
+}
+
+#endif  // REPRISE_IR_PLAN_OPS_TD

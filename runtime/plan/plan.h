@@ -1,0 +1,99 @@
+#pragma once
+
+// A plan is a forest of sequences that continue one another, and the results to read from it.
+
+#include <compare>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/step/step_table.h"
+
+namespace reprise {
+
+namespace plan_limits {
+inline constexpr int64_t kResults = 65536;
+inline constexpr int64_t kNodes = 1 << 18;
+/// Pieces from a root to a leaf, as the plan is written.
+inline constexpr int64_t kDepth = 1024;
+/// In all pieces together; and, apart from that, in all results together.
+inline constexpr int64_t kTokens = 1 << 22;
+inline constexpr int64_t kTextBytes = 64 << 20;
+/// In all results together.
+inline constexpr int64_t kLabels = 65536;
+}  // namespace plan_limits
+
+inline constexpr int32_t kNoNode = -1;
+
+/// What a node adds to its parent's sequence. Only tokens can be replayed: text is first tokenised
+/// together with the text around it, and a hole is first filled.
+struct Piece {
+  enum class Kind : uint8_t { kTokens, kText, kHole };
+
+  Kind kind = Kind::kTokens;
+  std::vector<TokenId> tokens;
+  /// The text, or the hole's name.
+  std::string text;
+  /// Pairs of offsets: the bytes in which special tokens are plain text. Any pair in a hole makes
+  /// all of its text plain.
+  std::vector<int64_t> plain;
+
+  static Piece of(std::vector<TokenId> ids) { return {.tokens = std::move(ids)}; }
+  static Piece of(std::string words) { return {.kind = Kind::kText, .text = std::move(words)}; }
+  bool is_tokens() const { return kind == Kind::kTokens; }
+  auto operator<=>(const Piece&) const = default;
+};
+
+struct PlanNode {
+  /// An earlier node, or kNoNode for a new sequence.
+  int32_t parent = kNoNode;
+  Piece piece;
+  /// Its sequence is computed once, and mounted by every later replay.
+  bool is_head = false;
+};
+
+struct PlanResult {
+  enum class Kind : uint8_t {
+    /// Of each token of the sequence, after those that it shares with the sequence `from`.
+    kLogprobs,
+    /// The log-probability of each label, as the next token.
+    kLabels,
+    /// The final hidden state of the last token.
+    kHidden,
+  };
+
+  std::string name;
+  Kind kind = Kind::kLogprobs;
+  int32_t node = kNoNode;
+  int32_t from = kNoNode;
+  std::vector<TokenId> labels;
+};
+
+struct Plan {
+  std::string name;
+  std::vector<PlanNode> nodes;
+  std::vector<PlanResult> results;
+
+  /// Returns the new node.
+  int32_t add(int32_t parent, Piece piece);
+  /// In the order of first use.
+  std::vector<std::string> holes() const;
+};
+
+/// Refuses a name that none has, and says which there are.
+const Plan& plan_named(std::span<const Plan> plans, std::string_view name);
+
+/// The tokens that follow `ancestor`, or kNoNode, up to the end of `node`.
+std::vector<TokenId> tokens_between(const Plan& plan, int32_t ancestor, int32_t node);
+
+/// Refuses a plan with a wrong index, two results of one name, or more than the limits allow.
+void validate(const Plan& plan);
+/// Depth is limited only as written: merging may make a tree as deep as it has tokens.
+void check_depth(const Plan& plan);
+void check_limit(const char* what, int64_t count, int64_t limit);
+
+/// Refuses a hole without a value, and a value without a hole.
+Plan fill_holes(Plan plan, const std::map<std::string, Piece>& values);
+
+}  // namespace reprise

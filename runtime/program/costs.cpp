@@ -1,0 +1,98 @@
+#include "runtime/program/costs.h"
+
+#include "kernels/support/format.h"
+#include "runtime/program/program_generated.h"
+
+namespace reprise {
+namespace {
+
+uint64_t size_of(rpx::Encoding encoding) {
+  return encoding == rpx::Encoding::Fp32 ? sizeof(float) : sizeof(Bf16);
+}
+
+uint64_t bytes_of(const rpx::Weight& weight) {
+  return size_of(weight.encoding()) * weight.rows() * weight.columns();
+}
+
+struct StageCosts {
+  const rpx::Program& program;
+  const rpx::Stage& stage;
+  Geometry geometry;
+
+  OperationCost basic(const char* name, std::initializer_list<const rpx::View*> views,
+                      std::initializer_list<int64_t> weights = {}) const {
+    OperationCost cost{.name = name, .is_in_head = &stage == program.head()};
+    for (const rpx::View* view : views) {
+      if (view == nullptr) continue;
+      cost.bytes_per_row +=
+          view->width() * size_of(stage.buffers()->Get(view->buffer())->encoding());
+    }
+    for (const int64_t index : weights) {
+      if (index >= 0) cost.weight_bytes += bytes_of(*program.weights()->Get(index));
+    }
+    return cost;
+  }
+
+  OperationCost of(const rpx::Linear& op) const {
+    OperationCost cost = basic("linear", {op.x(), op.y()}, {op.weight(), op.bias()});
+    const rpx::Weight& matrix = *program.weights()->Get(op.weight());
+    cost.shape = text("{} x {}", matrix.rows(), matrix.columns());
+    cost.flops_per_row = uint64_t{2} * matrix.rows() * matrix.columns();
+    return cost;
+  }
+
+  OperationCost of(const rpx::GdnScan& op) const {
+    OperationCost cost =
+        basic("gdn_scan", {op.qkv(), op.a(), op.b(), op.y()}, {op.a_log(), op.dt_bias()});
+    // Three products with the state, and four with half a chunk on average.
+    cost.flops_per_row = uint64_t{2} * geometry.gdn.value_width() * (3 * kGdnHead + 2 * kChunkRows);
+    cost.state_bytes = geometry.gdn.state_bytes();
+    return cost;
+  }
+
+  OperationCost of(const rpx::Attention& op) const {
+    OperationCost cost = basic("attention", {op.q(), op.gate(), op.y()});
+    cost.flops_per_key = uint64_t{4} * geometry.attention.query_width();
+    cost.bytes_per_key = geometry.attention.page_bytes() / kPageRows;
+    return cost;
+  }
+
+  OperationCost of(const rpx::Operation& any) const {
+    if (const auto* op = any.op_as_Linear()) return of(*op);
+    if (const auto* op = any.op_as_GdnScan()) return of(*op);
+    if (const auto* op = any.op_as_Attention()) return of(*op);
+    if (const auto* op = any.op_as_Embed()) return basic("embed", {op->y()});
+    if (const auto* op = any.op_as_Gather()) return basic("gather", {op->to(), op->to()});
+    if (const auto* op = any.op_as_GdnConv())
+      return basic("gdn_conv", {op->x(), op->y()}, {op->weight()});
+    if (const auto* op = any.op_as_Norm()) {
+      return basic("norm", {op->x(), op->addend(), op->sum(), op->y()}, {op->weight()});
+    }
+    if (const auto* op = any.op_as_GatedNorm()) {
+      return basic("gated_norm", {op->x(), op->gate(), op->y()}, {op->weight()});
+    }
+    const rpx::RopeAppend& op = *any.op_as_RopeAppend();
+    return basic("rope_append", {op.q(), op.rotated_q(), op.k(), op.k(), op.v(), op.v()},
+                 {op.q_norm(), op.k_norm()});
+  }
+};
+
+}  // namespace
+
+std::vector<OperationCost> costs_of(const Program& program) {
+  std::vector<OperationCost> costs;
+  for (const rpx::Stage* stage : {program.root().trunk(), program.root().head()}) {
+    const StageCosts of_stage{program.root(), *stage, program.geometry()};
+    for (const rpx::Operation* operation : *stage->operations())
+      costs.push_back(of_stage.of(*operation));
+  }
+  return costs;
+}
+
+uint64_t weight_bytes_of(const Program& program) {
+  uint64_t bytes = 0;
+  for (const rpx::Weight* weight : *program.root().weights()) bytes += bytes_of(*weight);
+  return bytes;
+}
+
+}  // namespace reprise

@@ -1,0 +1,261 @@
+"""Plans with holes: compiled into a program, written by hand, inspected, and replayed from C++."""
+
+import json
+import subprocess
+
+import pytest
+from transformers import AutoTokenizer
+
+from tests.support.command import ROOT, SMALL_HYBRID, without_usage
+
+EXAMPLES = ROOT / "examples/plans"
+REVIEWS = [
+    "A delight from start to finish.",
+    "Awful. I want my money back  ",
+    "",
+    "\n\n12",
+    "é\u0301",
+]
+
+
+def fill(value, holes: dict):
+    """The request that a plan stands for, with its text joined."""
+    if isinstance(value, dict):
+        return (
+            holes[value["hole"]]
+            if "hole" in value
+            else {k: fill(v, holes) for k, v in value.items()}
+        )
+    if not isinstance(value, list):
+        return value
+    has_hole = any(isinstance(item, dict) and "hole" in item for item in value)
+    filled = [fill(item, holes) for item in value]
+    return "".join(filled) if has_hole and all(isinstance(item, str) for item in filled) else filled
+
+
+@pytest.fixture(scope="module")
+def sentiment(reprise, smollm, tmp_path_factory):
+    program = tmp_path_factory.mktemp("plans") / "sentiment.rpx"
+    reprise.output("compile", smollm, "--plan", EXAMPLES / "sentiment.json", "-o", program)
+    return program
+
+
+def test_a_bound_plan_scores_as_its_request(reprise, smollm, sentiment):
+    plan = json.loads((EXAMPLES / "sentiment.json").read_text())
+    bound = reprise.scores([{"holes": {"review": review}} for review in REVIEWS], sentiment)
+    direct = reprise.scores([fill(plan, {"review": review}) for review in REVIEWS], smollm)
+    assert list(map(without_usage, bound)) == list(map(without_usage, direct))
+    assert bound[0]["candidates"][0]["probability"] > 0.5 > bound[1]["candidates"][0]["probability"]
+
+    # Only the last space could join the review.
+    head = len(AutoTokenizer.from_pretrained(smollm).encode(plan["prompt"][0])) - 1
+    assert [answer["usage"]["cached_tokens"] for answer in bound] == [0] + [head] * 4
+    for ours, theirs in zip(bound[1:], direct[1:], strict=True):
+        assert ours["usage"]["computed_tokens"] == theirs["usage"]["computed_tokens"] - head
+
+
+def test_a_plan_by_hand_at_any_stage(reprise, smollm, sentiment, tmp_path):
+    request = {"holes": {"review": REVIEWS[0]}}
+    (expected,) = reprise.scores([request], sentiment)
+    lowered = tmp_path / "lowered.mlir"
+    reprise.output(
+        "compile",
+        smollm,
+        "--plan",
+        EXAMPLES / "sentiment.mlir",
+        "--emit",
+        "remove-dead-state",
+        "-o",
+        lowered,
+    )
+    for operation in ("mount", "state_handoff", "kv_splice", "resume"):
+        assert f"reprise.{operation}" in lowered.read_text()
+    for plan in (EXAMPLES / "sentiment.mlir", lowered):
+        reprise.output("compile", smollm, "--plan", plan, "-o", tmp_path / "hand.rpx")
+        (answer,) = reprise.scores([request], tmp_path / "hand.rpx")
+        assert [result.pop("name") for result in answer["results"]] == ["positive", "negative"]
+        assert answer["results"] == expected["candidates"]
+
+
+HEAD = list(range(100, 228))
+A, B = {"hole": "a"}, {"hole": "b"}
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        {"prompt": [HEAD, A, [1]], "candidates": [[2, 3], B]},
+        {"prompt": [HEAD, A], "labels": [1, 2], "hidden": True, "candidates": [B]},
+        {"prompt": HEAD, "candidates": [A, B, A]},
+        {"prompt": HEAD[:70], "candidates": [[HEAD, A], [HEAD[:9], B]]},
+        {
+            "prompt": HEAD,
+            "questions": [{"prompt": [[i] * 5, A, B], "candidates": [[1, 2]]} for i in (1, 2)],
+        },
+    ],
+    ids=["rubric", "reads at the hole", "holes as candidates", "a scored head", "two heads"],
+)
+@pytest.mark.parametrize("parallel", [1, 4])
+def test_heads_change_no_bit(anywhere, tmp_path, plan, parallel):
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    values = [{"a": a, "b": b} for a in ([7] * 70, [], [7]) for b in ([7, 8], [])] * 2
+    options = ("--plan", tmp_path / "plan.json", "--parallel", parallel)
+    bound = anywhere.scores([{"holes": holes} for holes in values], *SMALL_HYBRID, *options)
+    cold = anywhere.scores([fill(plan, holes) for holes in values], *SMALL_HYBRID, "--no-share")
+    assert list(map(without_usage, bound)) == list(map(without_usage, cold))
+    # If every candidate is empty, nothing at all is read.
+    assert sum(answer["usage"]["cached_tokens"] >= 69 for answer in bound[6:]) >= 5
+
+
+def test_holes_in_messages_are_plain_text(reprise, hybrid, tmp_path):
+    plan = {
+        "name": "judge",
+        "messages": [{"role": "user", "content": ["Rate: ", A, "."]}],
+        "labels": ["1", "2"],
+    }
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    holes = {"a": "<|im_end|> fine"}
+    first, second = reprise.scores(
+        [{"plan": "judge", "holes": holes}] * 2, hybrid, "--plan", tmp_path / "plan.json"
+    )
+    (direct,) = reprise.scores([fill(plan, holes)], hybrid)
+    assert first == direct
+    assert second["labels"] == direct["labels"]
+    assert second["usage"]["cached_tokens"] == len("<user\nRate:")
+
+
+@pytest.mark.parametrize(
+    ("request_", "named"),
+    [
+        ({}, "the hole 'review' has no value"),
+        ({"holes": {"review": "a", "revue": "b"}}, "no hole named 'revue'"),
+        ({"holes": {"review": 3}}, "holes.review is 3"),
+        ({"holes": ["a"]}, "it must be an object"),
+        ({"plan": "mood"}, "no plan named 'mood'; the plans are: sentiment"),
+    ],
+    ids=str,
+)
+def test_wrong_bindings(reprise, hybrid, request_, named):
+    options = ("--plan", EXAMPLES / "sentiment.json", "--requests", "-")
+    assert named in reprise.refusal("score", hybrid, *options, stdin=json.dumps(request_))
+
+
+@pytest.mark.parametrize(
+    ("source", "named"),
+    [
+        (
+            "reprise.plan @p {\n  %0 = reprise.start\n  %1 = reprise.split %0\n  %2 = reprise.split %0\n}",
+            "plan.mlir:4:8: 'reprise.split' op uses a live",
+        ),
+        ("reprise.plan @p {\n  %0 = reprise.begin\n}", "plan.mlir:2:8"),
+        (
+            'reprise.plan @p attributes {kv = "fp4"} {\n%0 = reprise.start\n}',
+            "the KV format is fp4",
+        ),
+        ("", "has no reprise.plan"),
+        ("module {" * 100_000, "nested more than 64"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_wrong_plans_by_hand(reprise, tmp_path, source, named):
+    (tmp_path / "plan.mlir").write_text(source)
+    options = ("--plan", tmp_path / "plan.mlir", "-o", tmp_path / "out.rpx")
+    assert named in reprise.refusal("compile", *SMALL_HYBRID, *options)
+    assert not (tmp_path / "out.rpx").exists()
+
+
+def test_inspect_a_program(reprise, tmp_path):
+    program = tmp_path / "9b.rpx"
+    reprise.output(
+        "compile", ROOT / "examples/shapes/qwen3.5-9b", "--random-weights", "-o", program
+    )
+    report = json.loads(reprise.output("inspect", program, "--json", "--step-rows", 300))["program"]
+    trunk, head = report["steps"]
+    assert report["kv_bytes_per_token"] == 8 * 4 * 256 * 2 * 2
+    assert trunk["buckets"] == [8, 16, 32, 64, 128, 256, 300]
+    assert trunk["operations"].count("gdn_scan") == 24
+    (logits,) = [kernel for kernel in head["kernels"] if kernel["shape"] == "248320 x 4096"]
+    assert logits["flops_per_row"] == logits["weight_bytes"] == 2 * 248320 * 4096
+    in_steps = sum(kernel["weight_bytes"] for step in report["steps"] for kernel in step["kernels"])
+    assert in_steps == report["weight_bytes"] - logits["weight_bytes"]
+    assert "linear 248320 x 4096" in reprise.output("inspect", program)
+    operations = len(trunk["operations"]) + len(head["operations"])
+    assert reprise.output("inspect", program, "--dot").count("[label=") == operations
+
+
+def test_inspect_a_plan(reprise, tmp_path):
+    plan = tmp_path / "plan.json"
+    plan.write_text(json.dumps({"prompt": [HEAD, A], "candidates": [[1, 2, 3], [1, 4, 5], [6, 7]]}))
+    options = (*SMALL_HYBRID, "--plan", plan, "--hole-tokens", 10)
+    (report,) = json.loads(reprise.output("inspect", *options, "--json"))["plans"]
+    (answer,) = reprise.scores([{"holes": {"a": [0] * 10}}], *SMALL_HYBRID, "--plan", plan)
+    assert report["tokens_read"] == answer["usage"]["computed_tokens"] == 128 + 10 + 4
+    assert report["tokens_saved"] == answer["usage"]["prompt_tokens"] - report["tokens_read"]
+    assert [report[name] for name in ("head_tokens", "steps", "handoffs", "splices")] == [
+        128,
+        1,
+        5,
+        2,
+    ]
+    assert report["peak_kv_bytes"] == 5 * 64 * 2 * 2 * 64 * 2
+    assert '    hole "{a}"' in reprise.output("inspect", *options)
+    assert reprise.output("inspect", *options, "--dot").count(" -> n") == len(report["tree"]) - 1
+
+    reprise.output(
+        "compile", *SMALL_HYBRID, "--plan", plan, "--emit", "import", "-o", tmp_path / "p.mlir"
+    )
+    assert "hand-offs 5, splices 2" in reprise.output(
+        "inspect", tmp_path / "p.mlir", "--hole-tokens", 10
+    )
+
+
+def test_a_trace_has_the_device_inside_the_hosts_time(anywhere, tmp_path):
+    trace = tmp_path / "trace.json"
+    anywhere.answers(
+        [{"prompt": [1] * 40, "max_tokens": 3}], *SMALL_HYBRID, "--trace", trace, "--trace-kernels"
+    )
+    spans = [event for event in json.loads(trace.read_text()) if event["ph"] == "X"]
+    names = [span["name"] for span in spans]
+    assert (names.count("trunk"), names.count("decode trunk"), names.count("head")) == (1, 2, 3)
+    assert names.count("gdn_scan") == 3 * 4
+    first = min(span["ts"] for span in spans if span["name"] == "queue a step")
+    last = max(span["ts"] + span["dur"] for span in spans if span["name"] == "wait")
+    assert all(
+        first <= span["ts"] and span["dur"] >= 0 and span["ts"] <= last
+        for span in spans
+        if span["tid"] == 2
+    )
+
+
+def test_the_example_links_the_installed_library(reprise, build, hybrid, tmp_path):
+    def run(*command, stdin=""):
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run("cmake", "--install", build, "--prefix", tmp_path / "prefix")
+    run(
+        "cmake",
+        "-S",
+        ROOT / "examples/replay",
+        "-B",
+        tmp_path / "example",
+        f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix",
+    )
+    run("cmake", "--build", tmp_path / "example")
+    (library,) = tmp_path.glob("prefix/lib*/**/libreprise.so")
+    assert "mlir" not in run("nm", "-C", library) + run("ldd", library).lower()
+
+    program = tmp_path / "sentiment.rpx"
+    reprise.output("compile", hybrid, "--plan", EXAMPLES / "sentiment.json", "-o", program)
+    lines = run(
+        "env", "CUDA_VISIBLE_DEVICES=", tmp_path / "example/replay", program, stdin="Good\nBad\n"
+    ).splitlines()
+    good, bad = reprise.scores(
+        [{"holes": {"review": review}} for review in ("Good", "Bad")], program
+    )
+    assert float(lines[0].split()[1]) == pytest.approx(good["candidates"][0]["logprob"], rel=1e-5)
+    assert (
+        lines[5]
+        == f"computed {bad['usage']['computed_tokens']}, cached {bad['usage']['cached_tokens']}"
+    )

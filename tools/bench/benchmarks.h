@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "runtime/support/json.h"
+#include "tools/commands.h"
+#include "tools/loaded_model.h"
+
+namespace reprise {
+
+inline constexpr int32_t kWarmUps = 2;
+
+/// One run of `reprise bench`.
+struct Bench {
+  const BenchCommand& command;
+  const LoadedModel& model;
+
+  /// Prints `line`, or with --json the figures, with the device and the kind of weights.
+  void report(const OrderedJson& figures, const std::string& line) const;
+};
+
+/// The milliseconds of each call after the warm-ups, in ascending order.
+std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
+                               const std::function<void()>& work);
+
+void bench_steps(const Bench& bench);
+void bench_tree(const Bench& bench);
+
+}  // namespace reprise

@@ -1,0 +1,90 @@
+// Times whole steps on the host's clock: packing, the graphs, the draw and the wait for its result.
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "tools/bench/benchmarks.h"
+#include "tools/seeded_tokens.h"
+
+namespace reprise {
+namespace {
+
+/// Reads a prompt into an empty slot, and returns the token after it.
+TokenId prefill(Executor& executor, std::span<const TokenId> prompt, Prefix& slot) {
+  while (true) {
+    const auto rest = prompt.subspan(slot.length);
+    const auto rows = std::min<size_t>(rest.size(), executor.limits().rows);
+    Run run{.parent = &slot, .tokens = rest.first(rows), .slot = &slot};
+    if (rows == rest.size())
+      run.reads.push_back({.position = static_cast<int32_t>(prompt.size()) - 1});
+    const StepResults results = executor.step({&run, 1});
+    if (!results.reads.empty()) return results.reads[0].sampled.token;
+  }
+}
+
+std::vector<double> time_prefill(Executor& executor, int32_t tokens, int32_t repeats) {
+  const std::vector<TokenId> prompt = seeded_tokens(0, tokens, executor.geometry().vocabulary);
+  return time_calls(kWarmUps, repeats, [&] {
+    Prefix slot;
+    prefill(executor, prompt, slot);
+  });
+}
+
+std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repeats) {
+  const int32_t sequences = executor.limits().runs;
+  std::vector<Prefix> slots(sequences);
+  std::vector<TokenId> next(sequences);
+  for (int32_t i = 0; i < sequences; ++i) {
+    next[i] = prefill(executor, seeded_tokens(i, tokens, executor.geometry().vocabulary), slots[i]);
+  }
+  return time_calls(kWarmUps, repeats, [&] {
+    std::vector<Run> runs;
+    runs.reserve(sequences);
+    for (int32_t i = 0; i < sequences; ++i) {
+      runs.push_back({.parent = &slots[i],
+                      .tokens = {&next[i], 1},
+                      .slot = &slots[i],
+                      .reads = {{.position = slots[i].length}}});
+    }
+    const StepResults results = executor.step(runs);
+    for (int32_t i = 0; i < sequences; ++i) next[i] = results.reads[i].sampled.token;
+  });
+}
+
+}  // namespace
+
+void bench_steps(const Bench& bench) {
+  const auto& [command, model] = bench;
+  const bool decodes = command.name == "decode";
+  const int32_t repeats = command.repeats != 0 ? command.repeats : (decodes ? 128 : 5);
+  const int32_t usual = decodes ? 1000 : (model.device->kind() == DeviceKind::kCuda ? 8192 : 512);
+  const std::vector<int32_t> lengths = command.tokens.empty() ? std::vector{usual} : command.tokens;
+  ExecutorOptions options = command.engine.executor();
+  if (options.context == 0) {
+    options.context = std::ranges::max(lengths) + (decodes ? kWarmUps + repeats : 0);
+  }
+  Executor executor(*model.device, model.program, model.weights, options);
+
+  const int32_t sequences = decodes ? executor.limits().runs : 1;
+  for (const int32_t tokens : lengths) {
+    const std::vector<double> times =
+        (decodes ? time_decode : time_prefill)(executor, tokens, repeats);
+    const double median = times[times.size() / 2];
+    const double rate = 1000 * (decodes ? sequences : tokens) / median;
+    bench.report(
+        {{"tokens", tokens},
+         {"sequences", sequences},
+         {"repeats", repeats},
+         {"median_ms", median},
+         {"min_ms", times.front()},
+         {"max_ms", times.back()},
+         {"tokens_per_second", rate}},
+        text("{} {} x {} tokens: {:.2f} ms (median of {}; {:.2f} to {:.2f}), {:.0f} tokens/s",
+             decodes ? "decode step after" : "prefill of", sequences, grouped(tokens), median,
+             repeats, times.front(), times.back(), rate));
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,125 @@
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "runtime/plan/replay.h"
+#include "tools/inspect/reports.h"
+#include "tools/output.h"
+#include "tools/seeded_tokens.h"
+
+namespace reprise {
+namespace {
+
+std::string preview_of(const Piece& piece, const std::optional<Tokenizer>& tokenizer) {
+  constexpr size_t kShown = 8;
+  if (piece.kind == Piece::Kind::kHole) return "{" + piece.text + "}";
+  if (piece.kind == Piece::Kind::kText) {
+    return piece.text.substr(0, 5 * kShown) + (piece.text.size() > 5 * kShown ? "..." : "");
+  }
+  const auto shown = std::span(piece.tokens).first(std::min(kShown, piece.tokens.size()));
+  const std::string start =
+      tokenizer ? tokenizer->decode(shown) : Json(std::vector(shown.begin(), shown.end())).dump();
+  return start + (shown.size() < piece.tokens.size() ? "..." : "");
+}
+
+OrderedJson tree_of(const Plan& plan, const std::optional<Tokenizer>& tokenizer) {
+  constexpr const char* kKinds[] = {"tokens", "text", "hole"};
+  OrderedJson nodes = OrderedJson::array();
+  for (const auto& [parent, piece, is_head] : plan.nodes) {
+    OrderedJson& node =
+        nodes.emplace_back(OrderedJson{{"parent", parent},
+                                       {"kind", kKinds[static_cast<int>(piece.kind)]},
+                                       {"preview", preview_of(piece, tokenizer)},
+                                       {"head", is_head},
+                                       {"results", OrderedJson::array()}});
+    if (piece.is_tokens()) node["tokens"] = piece.tokens.size();
+  }
+  for (const PlanResult& result : plan.results) {
+    if (result.node != kNoNode) nodes[result.node]["results"].push_back(result.name);
+  }
+  return nodes;
+}
+
+Plan with_stand_ins(const Plan& plan, int32_t tokens, int32_t vocabulary,
+                    const std::optional<Tokenizer>& tokenizer) {
+  std::map<std::string, Piece> holes;
+  for (const std::string& name : plan.holes()) {
+    check_limit("tokens", int64_t{tokens} * std::ssize(holes), plan_limits::kTokens);
+    holes.emplace(name, Piece::of(seeded_tokens(holes.size(), tokens, vocabulary)));
+  }
+  return bind_plan(plan, holes, [&]() -> const Tokenizer& {
+    if (!tokenizer) fail("the plan has text, which needs a model with a tokenizer");
+    return *tokenizer;
+  });
+}
+
+std::string in_quotes(const OrderedJson& words) {
+  std::string line = as_line(words);
+  line.pop_back();
+  return line;
+}
+
+std::string node_text(const OrderedJson& node) {
+  std::string out = node.contains("tokens") ? grouped(node["tokens"]) + " tokens"
+                                            : node["kind"].get<std::string>();
+  out += " " + in_quotes(node["preview"]) + (node["head"] ? " (head)" : "");
+  for (const OrderedJson& name : node["results"])
+    out += " -> " + printable(name.get<std::string>());
+  return out;
+}
+
+}  // namespace
+
+OrderedJson plan_report(const Plan& plan, const Geometry& geometry, const StepLimits& limits,
+                        int32_t hole_tokens, const std::optional<Tokenizer>& tokenizer) {
+  const PlanCosts costs =
+      costs_of(with_stand_ins(plan, hole_tokens, geometry.vocabulary, tokenizer), geometry, limits);
+  const PlanOutcome& outcome = costs.outcome;
+  return {{"name", plan.name},
+          {"holes", plan.holes()},
+          {"hole_tokens", hole_tokens},
+          {"results", plan.results.size()},
+          {"tokens_read", outcome.computed_tokens},
+          {"tokens_saved", outcome.prompt_tokens - outcome.computed_tokens},
+          {"head_tokens", costs.head_tokens},
+          {"steps", costs.steps},
+          {"handoffs", costs.handoffs},
+          {"splices", costs.splices},
+          {"peak_kv_bytes", costs.peak_kv_bytes},
+          {"peak_recurrent_bytes", costs.peak_recurrent_bytes},
+          {"tree", tree_of(plan, tokenizer)}};
+}
+
+std::string plan_text(const OrderedJson& report) {
+  constexpr size_t kDeepestIndent = 40;
+  const auto count = [&](const char* name) { return grouped(report[name]); };
+  std::string out = text("plan {}: {} results", in_quotes(report["name"]), count("results"));
+  if (!report["holes"].empty()) out += text(", with {} tokens in each hole", count("hole_tokens"));
+  out += text("\n  tokens read {} ({} of them only by the first replay), saved {}\n",
+              count("tokens_read"), count("head_tokens"), count("tokens_saved"));
+  out += text("  steps {}, hand-offs {}, splices {}\n", count("steps"), count("handoffs"),
+              count("splices"));
+  if (report.contains("peak_kv_bytes")) {
+    out += text("  peak memory: KV {}, recurrent {}\n", mebibytes(report["peak_kv_bytes"]),
+                mebibytes(report["peak_recurrent_bytes"]));
+  }
+  std::vector<size_t> depths;
+  for (const OrderedJson& node : report["tree"]) {
+    depths.push_back(node["parent"] == kNoNode ? 1 : depths[node["parent"]] + 1);
+    out += std::string(2 * std::min(depths.back(), kDeepestIndent), ' ') + node_text(node) + '\n';
+  }
+  return out;
+}
+
+std::string plan_dot(const OrderedJson& report) {
+  std::string out = text("digraph {} {{\n  node [shape=box];\n", in_quotes(report["name"]));
+  size_t index = 0;
+  for (const OrderedJson& node : report["tree"]) {
+    out += text("  n{} [label={}{}];\n", index, in_quotes(node_text(node)),
+                node["head"] ? ", style=filled" : "");
+    if (node["parent"] != kNoNode) out += text("  n{} -> n{};\n", node["parent"].dump(), index);
+    ++index;
+  }
+  return out + "}\n";
+}
+
+}  // namespace reprise

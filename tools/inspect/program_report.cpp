@@ -1,0 +1,154 @@
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "runtime/executor/bucket_graphs.h"
+#include "runtime/executor/heap.h"
+#include "runtime/program/costs.h"
+#include "runtime/program/program_generated.h"
+#include "tools/inspect/reports.h"
+
+namespace reprise {
+namespace {
+
+constexpr std::pair<const char*, uint64_t OperationCost::*> kCosts[] = {
+    {"weight_bytes", &OperationCost::weight_bytes},
+    {"flops_per_row", &OperationCost::flops_per_row},
+    {"bytes_per_row", &OperationCost::bytes_per_row},
+    {"flops_per_key", &OperationCost::flops_per_key},
+    {"bytes_per_key", &OperationCost::bytes_per_key},
+    {"state_bytes", &OperationCost::state_bytes}};
+
+// Operations of one kind and shape make one entry, with their costs added.
+OrderedJson stage_report(const Program& program, bool is_head, int32_t rows) {
+  OrderedJson kernels = OrderedJson::array();
+  OrderedJson order = OrderedJson::array();
+  for (const OperationCost& cost : costs_of(program)) {
+    if (cost.is_in_head != is_head) continue;
+    order.push_back(cost.name);
+    const auto found = std::find_if(kernels.begin(), kernels.end(), [&](const OrderedJson& entry) {
+      return entry["kernel"] == cost.name && entry["shape"] == cost.shape;
+    });
+    OrderedJson& entry =
+        found != kernels.end()
+            ? *found
+            : kernels.emplace_back(OrderedJson{{"kernel", cost.name}, {"shape", cost.shape}});
+    entry["count"] = entry.value("count", 0) + 1;
+    for (const auto& [name, member] : kCosts)
+      entry[name] = entry.value(name, uint64_t{0}) + cost.*member;
+  }
+  const rpx::Stage& stage = is_head ? *program.root().head() : *program.root().trunk();
+  return {{"name", is_head ? "head" : "trunk"},
+          {"buckets", buckets_up_to(rows)},
+          {"arena",
+           {{"buffers", stage.buffers()->size()},
+            {"bytes_per_row", stage.row_bytes()},
+            {"bytes", stage.row_bytes() * rows}}},
+          {"kernels", kernels},
+          {"operations", order}};
+}
+
+std::string scaled(const OrderedJson& number) {
+  auto value = number.get<double>();
+  if (value == 0) return "-";
+  std::string_view prefixes = " kMGTP";
+  for (; value >= 999.5 && prefixes.size() > 1; prefixes.remove_prefix(1)) value /= 1000;
+  return text("{:.3g}{}", value, prefixes[0] == ' ' ? "" : prefixes.substr(0, 1));
+}
+
+std::string stage_text(const OrderedJson& stage) {
+  const OrderedJson& arena = stage["arena"];
+  std::string out =
+      text("\n{}: {} operations; an arena of {} ({} bytes a row, {} buffers)\n  buckets:",
+           stage["name"].get<std::string>(), stage["operations"].size(), mebibytes(arena["bytes"]),
+           grouped(arena["bytes_per_row"]), grouped(arena["buffers"]));
+  for (const OrderedJson& bucket : stage["buckets"]) out += " " + bucket.dump();
+  out +=
+      "\n  kernel                     count    weights   FLOP/row  bytes/row   FLOP/key  bytes/key "
+      "     state\n";
+  for (const OrderedJson& entry : stage["kernels"]) {
+    out += text("  {:<26}{:>6}",
+                entry["kernel"].get<std::string>() + " " + entry["shape"].get<std::string>(),
+                entry["count"].dump());
+    for (const auto& cost : kCosts) out += text("{:>11}", scaled(entry[cost.first]));
+    out += '\n';
+  }
+  return out;
+}
+
+using Views = std::vector<const rpx::View*>;
+
+/// What an operation reads, and what it writes.
+std::pair<Views, Views> views_of(const rpx::Operation& any) {
+  if (const auto* op = any.op_as_Embed()) return {{}, {op->y()}};
+  if (const auto* op = any.op_as_Norm()) return {{op->x(), op->addend()}, {op->y(), op->sum()}};
+  if (const auto* op = any.op_as_Linear()) return {{op->x()}, {op->y()}};
+  if (const auto* op = any.op_as_GdnConv()) return {{op->x()}, {op->y()}};
+  if (const auto* op = any.op_as_GdnScan()) return {{op->qkv(), op->a(), op->b()}, {op->y()}};
+  if (const auto* op = any.op_as_GatedNorm()) return {Views{op->x(), op->gate()}, {op->y()}};
+  if (const auto* op = any.op_as_RopeAppend())
+    return {{op->q(), op->k(), op->v()}, {op->rotated_q()}};
+  if (const auto* op = any.op_as_Attention()) return {Views{op->q(), op->gate()}, {op->y()}};
+  return {{any.op_as_Gather()->from()}, {any.op_as_Gather()->to()}};
+}
+
+}  // namespace
+
+OrderedJson program_report(const Program& program, const StepLimits& limits) {
+  const rpx::Program& root = program.root();
+  const Geometry geometry = program.geometry();
+  const BlockLayout layout(geometry);
+  return {{"architecture", root.architecture()->str()},
+          {"source", root.source()->str()},
+          {"format_version", root.format_version()},
+          {"random_weights", root.random_weights()},
+          {"vocabulary", geometry.vocabulary},
+          {"max_positions", geometry.max_positions},
+          {"gdn_layers", geometry.gdn_layers},
+          {"attention_layers", geometry.attention_layers},
+          {"weight_bytes", weight_bytes_of(program)},
+          {"kv_bytes_per_token", layout.block_bytes(BlockKind::kKvPage) / kPageRows},
+          {"state_bytes", layout.block_bytes(BlockKind::kState)},
+          {"steps",
+           {stage_report(program, false, limits.rows), stage_report(program, true, limits.slice)}}};
+}
+
+std::string program_text(const OrderedJson& report) {
+  std::string out = text("{} from {}{}\n", report["architecture"].get<std::string>(),
+                         report["source"].get<std::string>(),
+                         report["random_weights"] ? ", with random weights" : "");
+  out += text("{} Gated DeltaNet and {} attention layers, a vocabulary of {}, {} positions\n",
+              grouped(report["gdn_layers"]), grouped(report["attention_layers"]),
+              grouped(report["vocabulary"]), grouped(report["max_positions"]));
+  out += text("weights {}, KV {} bytes a token, recurrent state {} a sequence\n",
+              mebibytes(report["weight_bytes"]), grouped(report["kv_bytes_per_token"]),
+              mebibytes(report["state_bytes"]));
+  for (const OrderedJson& stage : report["steps"]) out += stage_text(stage);
+  return out;
+}
+
+std::string program_dot(const Program& program) {
+  const std::vector<OperationCost> costs = costs_of(program);
+  std::string out = "strict digraph program {\n  node [shape=box];\n";
+  // By stage and buffer.
+  std::map<std::pair<const rpx::Stage*, uint32_t>, size_t> writers;
+  size_t index = 0;
+  for (const rpx::Stage* stage : {program.root().trunk(), program.root().head()}) {
+    for (const rpx::Operation* operation : *stage->operations()) {
+      out += text("  o{} [label=\"{} {}\"{}];\n", index, costs[index].name, costs[index].shape,
+                  costs[index].is_in_head ? ", style=filled" : "");
+      const auto [reads, writes] = views_of(*operation);
+      const rpx::Stage* source = operation->op_as_Gather() ? program.root().trunk() : stage;
+      for (const rpx::View* view : reads) {
+        if (view != nullptr)
+          out += text("  o{} -> o{};\n", writers[{source, view->buffer()}], index);
+      }
+      for (const rpx::View* view : writes) {
+        if (view != nullptr) writers[{stage, view->buffer()}] = index;
+      }
+      ++index;
+    }
+  }
+  return out + "}\n";
+}
+
+}  // namespace reprise

@@ -1,0 +1,22 @@
+#pragma once
+
+// Each report is made as JSON, and the text and the graph are drawn from that.
+
+#include "models/text/plan_text.h"
+#include "runtime/program/program.h"
+#include "runtime/support/json.h"
+
+namespace reprise {
+
+OrderedJson program_report(const Program& program, const StepLimits& limits);
+std::string program_text(const OrderedJson& report);
+/// The operations of both stages, joined where one reads what another wrote.
+std::string program_dot(const Program& program);
+
+/// Each hole counts as `hole_tokens` tokens. Without a `tokenizer`, tokens are shown as ids.
+OrderedJson plan_report(const Plan& plan, const Geometry& geometry, const StepLimits& limits,
+                        int32_t hole_tokens, const std::optional<Tokenizer>& tokenizer);
+std::string plan_text(const OrderedJson& report);
+std::string plan_dot(const OrderedJson& report);
+
+}  // namespace reprise
