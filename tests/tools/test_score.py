@@ -92,7 +92,7 @@ def test_scores_are_those_of_a_cold_run(anywhere):
 
 def test_a_large_tree_goes_in_waves_within_a_memory_limit(reprise, tmp_path):
     draw = random.Random(1)
-    candidates = [draw.choices(range(1000), k=33) for _ in range(300)]
+    candidates = [draw.choices(range(1000), k=3) for _ in range(600)]
     tree = {"prompt": draw.choices(range(1000), k=100), "candidates": candidates}
     trace = tmp_path / "trace.json"
 
