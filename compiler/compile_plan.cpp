@@ -6,6 +6,7 @@
 #include "compiler/passes.h"
 #include "compiler/plan_ir.h"
 #include "kernels/support/format.h"
+#include "runtime/plan/merge.h"
 #include "runtime/support/files.h"
 #include "runtime/support/trace.h"
 
@@ -47,7 +48,8 @@ void check_source(std::string_view source, const std::filesystem::path& path) {
 Plan compile_plan(const Plan& plan, const TokenizerSource& tokenizer) {
   const TraceSpan span("compile a plan");
   Context context;
-  return plan_of(lower_plan(context, plan, tokenizer, ""));
+  // Each mount spells out its whole head, so heads that start alike are joined again.
+  return order_nodes(merge_prefixes(plan_of(lower_plan(context, plan, tokenizer, ""))));
 }
 
 std::vector<std::string_view> plan_stages() { return stages_of(plan_passes()); }

@@ -56,7 +56,7 @@ class Writer {
   Uses& uses_of(int32_t node) { return uses_[node + 1]; }
 
   template <typename Op, typename... Arguments>
-  Op make(Arguments... arguments) {
+  Op make(const Arguments&... arguments) {
     return Op::create(builder_, location_, arguments...);
   }
 

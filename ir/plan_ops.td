@@ -153,6 +153,8 @@ class Plan_ReadOp<string mnemonic, dag more = (ins), string format = ""> : Plan_
 def ReadLogprobsOp : Plan_ReadOp<"read_logprobs", (ins Frozen:$from), "`from` $from"> {
   let summary = "The log-probability of each token after those shared with `from`";
   let description = [{
+    All results with one `from` start at the first token where any of them differs from it.
+
         reprise.read_logprobs "positive" %candidate from %here
   }];
 }

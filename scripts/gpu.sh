@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
-#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree (default: all)
+#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache
+#                              (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -58,7 +59,7 @@ step_reference() {
 step_commands() {
   # Each test starts the program anew, which takes a second, so the files run side by side.
   printf '%s\n' tests/tools/test_*.py |
-    xargs -P 6 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
+    xargs -P 4 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
 
 step_verify() {
@@ -79,11 +80,15 @@ step_bench() {
   done
 }
 
+step_cache() {
+  for name in ledger agent cache; do reprise bench "$name" examples/shapes/qwen3.5-9b; done
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

@@ -12,6 +12,27 @@ constexpr int kBadUsage = 2;
 
 CLI::Validator from_one_to(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
 
+void add_cache_options(CLI::App& app, CacheOptions& cache) {
+  const CLI::Validator count = CLI::Range(0, INT32_MAX).description("");
+  const auto add_budget = [&](const char* name, std::optional<uint64_t>& bytes, const char* help) {
+    app.add_option_function<int64_t>(
+           name, [&bytes](int64_t mebibytes) { bytes = mebibytes << 20; }, help)
+        ->check(count);
+  };
+  app.add_flag_callback("--no-cache", [&cache] { cache.is_on = false; }, "Read every prompt cold");
+  add_budget("--cache-device-mib", cache.device_bytes, "The cache's budget on the device");
+  add_budget("--cache-ram-mib", cache.ram_bytes, "The cache's budget in pinned host memory");
+  app.add_option("--prompt-cache-state-every", cache.ladder.every,
+                 "Tokens between checkpoints (default: 256)")
+      ->check(count);
+  app.add_option("--prompt-cache-dense-tail", cache.ladder.tail,
+                 "Last tokens with a checkpoint every 64 (default: 512)")
+      ->check(count);
+  app.add_option("--cache-suffix-reuse", cache.shortest_match,
+                 "The shortest match to mount from another conversation")
+      ->check(count);
+}
+
 void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_option("MODEL", options.model, "A checkpoint folder, a Hugging Face name or an .rpx file")
       ->required();
@@ -39,6 +60,7 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_flag("--random-weights", options.random_weights,
                "Seeded weights, from config.json alone");
   app.add_option("--chat-template", options.chat_template, "A Jinja file to use as the template");
+  add_cache_options(app, options.cache);
   CLI::Option* trace = app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
   app.add_flag("--trace-kernels", options.trace_kernels, "Launch and trace each kernel alone")
       ->needs(trace);
@@ -53,6 +75,8 @@ void add_options(CLI::App& app, RunCommand& run) {
   CLI::Option* raw =
       app.add_flag("--raw", run.raw, "Continue --prompt without the chat template")->needs(prompt);
   app.add_option("--system", run.system, "A system message")->excludes(requests, raw);
+  app.add_option("--dump-plans", run.dump_plans,
+                 "A folder for each request's schedule, as plan IR");
   app.add_option("--max-tokens", run.max_tokens,
                  "The longest answer (default: to the context's end)");
   app.add_option("--temperature", run.temperature, "0 is greedy");
@@ -116,7 +140,7 @@ void add_options(CLI::App& app, VerifyCommand& verify) {
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(CLI::IsMember({"prefill", "decode", "tree"}));
+      ->check(CLI::IsMember({"prefill", "decode", "tree", "ledger", "agent", "cache"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -152,7 +176,7 @@ Command parse_command_line(int argc, char** argv) {
   add_command<TokenizeCommand>(app, "tokenize", "Print the token ids of standard input", chosen);
   add_command<CompileCommand>(app, "compile", "Compile a model ahead of time", chosen);
   add_command<VerifyCommand>(app, "verify", "Test that reuse gives the bits of a cold run", chosen);
-  add_command<BenchCommand>(app, "bench", "Time prefill, decode or scoring", chosen);
+  add_command<BenchCommand>(app, "bench", "Time prefill, decode, scoring or the cache", chosen);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

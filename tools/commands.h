@@ -18,6 +18,7 @@ struct RunCommand {
   std::optional<std::string> system;
   /// Continues the prompt as it stands, without the chat template.
   bool raw = false;
+  std::filesystem::path dump_plans;
   // Defaults for the request fields of the same names.
   std::optional<int32_t> max_tokens;
   std::optional<double> temperature;

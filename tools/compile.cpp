@@ -2,6 +2,7 @@
 
 #include "compiler/compile_plan.h"
 #include "kernels/support/format.h"
+#include "runtime/plan/stretches.h"
 #include "runtime/support/files.h"
 #include "tools/commands.h"
 #include "tools/loaded_model.h"
@@ -11,33 +12,43 @@
 namespace reprise {
 namespace {
 
-// With plans, a stage that plans have is theirs.
-std::string output_of(const CompileCommand& command, CompileOptions options) {
+std::string ir_of(const CompileCommand& command, const CompileOptions& options) {
+  if (command.plans.empty() || std::ranges::count(plan_stages(), command.emit) == 0)
+    return compile_to_ir(options, command.emit);
+  const ModelText text(options.folder, command.engine.chat_template);
+  std::string printed;
+  for (const Plan& plan : read_plan_files(command.plans, text))
+    printed += compile_plan_to_ir(plan, tokenizer_of(text), command.emit);
+  return printed;
+}
+
+std::string program_of(const CompileCommand& command, CompileOptions options) {
+  std::optional<ModelText> text;
   if (!command.plans.empty()) {
-    const ModelText text(options.folder, command.engine.chat_template);
-    const bool emits_plans = std::ranges::count(plan_stages(), command.emit) != 0;
-    std::string printed;
-    for (const Plan& plan : read_plan_files(command.plans, text)) {
-      within("the plan " + printable(plan.name), [&] {
-        if (emits_plans) printed += compile_plan_to_ir(plan, tokenizer_of(text), command.emit);
-        options.plans.push_back(compile_plan(plan, tokenizer_of(text)));
-      });
-    }
-    if (emits_plans) return printed;
+    options.plans = compile_plan_files(command.plans,
+                                       text.emplace(options.folder, command.engine.chat_template));
   }
-  options.fingerprints = true;
-  if (!command.emit.empty()) return compile_to_ir(options, command.emit);
   const Program program = compile(options);
+  const Geometry geometry = program.geometry();
+  for (const Plan& plan : options.plans) {
+    // Refuses now what no values could make run.
+    within("the plan " + printable(plan.name), [&] {
+      Stretches(geometry, geometry.max_positions, nullptr)
+          .add(with_stand_ins(plan, 1, geometry.vocabulary, text->tokenizer()));
+    });
+  }
   return {program.bytes().begin(), program.bytes().end()};
 }
 
 }  // namespace
 
 int execute(const CompileCommand& command) {
-  const ModelFiles files =
+  ModelFiles files =
       find_model(command.engine, {.config = true, .text = !command.plans.empty(), .weights = true});
   if (files.program) fail("{} is compiled already", command.engine.model);
-  const std::string output = output_of(command, files.checkpoint);
+  files.checkpoint.fingerprints = true;
+  const std::string output = command.emit.empty() ? program_of(command, files.checkpoint)
+                                                  : ir_of(command, files.checkpoint);
   if (command.output.empty() || command.output == "-") {
     print(output);
   } else {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "kernels/device/device.h"
-#include "runtime/executor/executor.h"
+#include "runtime/cache/device_cache.h"
 
 namespace reprise {
 
@@ -18,6 +18,7 @@ struct EngineOptions {
   int32_t step_rows = 0;
   bool random_weights = false;
   std::filesystem::path chat_template;
+  CacheOptions cache;
   std::filesystem::path trace;
   bool trace_kernels = false;
 

@@ -98,14 +98,37 @@ ChatText ModelText::render(OrderedJson messages, const ChatOptions& options) con
     for (const SourceSpan& span : *spans) result.plain.push_back({span.begin, span.end});
   }
   std::ranges::sort(result.plain, {}, &EncodeOptions::Range::begin);
+  result.boundaries = std::move(chat.message_starts);
+  result.boundaries.push_back(chat.generation_prompt_start);
+  // A template that opens a think block drops it from the history, so the next turn parts there.
+  const size_t header_end = result.text.find('\n', chat.generation_prompt_start);
+  if (header_end != std::string::npos) result.boundaries.push_back(header_end + 1);
   return result;
 }
 
-std::vector<TokenId> ModelText::encode(const OrderedJson& messages,
-                                       const ChatOptions& options) const {
+Prompt ModelText::encode(const OrderedJson& messages, const ChatOptions& options) const {
   const Tokenizer& tokenizer = require_tokenizer();
   const ChatText chat = render(messages, options);
-  return tokenizer.encode(chat.text, {.plain_text = chat.plain});
+  Prompt prompt{tokenizer.encode(chat.text, {.plain_text = chat.plain})};
+  // Normalisation can change a length, so each part is measured as its tokens spell it. A boundary
+  // that is off costs only some reading.
+  size_t done = 0;
+  int64_t bytes_ahead = 0;
+  int32_t position = 0;
+  for (const size_t boundary : chat.boundaries) {
+    for (const TokenId token :
+         tokenizer.encode(std::string_view(chat.text).substr(done, boundary - done))) {
+      bytes_ahead += std::ssize(tokenizer.token_bytes(token));
+    }
+    for (; position < std::ssize(prompt.tokens); ++position) {
+      const int64_t bytes = std::ssize(tokenizer.token_bytes(prompt.tokens[position]));
+      if (bytes > bytes_ahead) break;
+      bytes_ahead -= bytes;
+    }
+    if (boundary < chat.text.size()) prompt.boundaries.push_back(position);
+    done = boundary;
+  }
+  return prompt;
 }
 
 }  // namespace reprise

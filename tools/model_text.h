@@ -16,6 +16,14 @@ struct ChatText {
   std::string text;
   /// What came from messages and tools, in ascending order. Special tokens there are plain text.
   std::vector<EncodeOptions::Range> plain;
+  /// Byte offsets: where messages start, and where the generation prompt's header ends.
+  std::vector<size_t> boundaries;
+};
+
+struct Prompt {
+  std::vector<TokenId> tokens;
+  /// See GenerationRequest.
+  std::vector<int32_t> boundaries;
 };
 
 /// All of a checkpoint that stands between text and token ids. A folder without a tokenizer, as
@@ -33,7 +41,7 @@ class ModelText {
 
   std::vector<TokenId> encode(std::string_view prompt) const;
   ChatText render(OrderedJson messages, const ChatOptions& options) const;
-  std::vector<TokenId> encode(const OrderedJson& messages, const ChatOptions& options) const;
+  Prompt encode(const OrderedJson& messages, const ChatOptions& options) const;
   /// Refuses if there is none.
   const Tokenizer& require_tokenizer() const;
 

@@ -74,6 +74,10 @@ class Device {
   /// `to` is valid after `synchronize`.
   virtual void download(void* to, const void* from, size_t bytes) = 0;
   virtual void fill(void* to, uint8_t byte, size_t bytes) = 0;
+  /// Between device and staging memory. It starts after all work given so far and after earlier
+  /// such copies, and runs beside later work until `join_copies`, which makes that work wait.
+  virtual void copy_aside(void* to, const void* from, size_t bytes) = 0;
+  virtual void join_copies() = 0;
   void synchronize();
   virtual std::unique_ptr<Timestamp> stamp() = 0;
 

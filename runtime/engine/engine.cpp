@@ -1,6 +1,7 @@
 #include "runtime/engine/engine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/support/format.h"
 #include "runtime/engine/sequence.h"
@@ -14,32 +15,43 @@ struct Engine::Batch {
   std::vector<Run> runs;
 };
 
-Engine::Engine(Executor& executor) : executor_(executor), window_(parallel()) {}
+Engine::Engine(Executor& executor, PrefixCache* cache)
+    : executor_(executor), cache_(cache), window_(parallel()) {}
 
 Engine::~Engine() = default;
 
 RequestId Engine::submit(GenerationRequest request) {
-  requests_.emplace(next_id_, std::make_unique<Sequence>(std::move(request), executor_));
+  requests_.emplace(next_id_, std::make_unique<Sequence>(std::move(request), executor_, cache_));
   return next_id_++;
 }
 
 void Engine::cancel(RequestId id) {
-  if (requests_.erase(id) == 0) return;
+  const auto found = requests_.find(id);
+  if (found == requests_.end()) return;
+  found->second->evict();
+  requests_.erase(found);
   window_ = requests_.empty() ? parallel() : std::min(window_ + 1, parallel());
 }
 
 void Engine::step() {
   if (requests_.empty()) return;
-  const Batch batch = next_batch();
-  std::optional<StepResults> results;
-  try {
-    results = executor_.step(batch.runs);
-  } catch (const OutOfMemory& error) {
-    preempt_youngest(error.what());
+  const std::vector<Sequence*> running = runnable();
+  for (Thrift thrift = Thrift::kAllThatFit;;) {
+    const Batch batch = next_batch(running, thrift);
+    StepResults results;
+    try {
+      results = executor_.step(batch.runs);
+    } catch (const OutOfMemory& error) {
+      if (economise(thrift)) continue;
+      preempt_youngest(error.what());
+      break;
+    }
+    for (size_t i = 0; i < batch.runs.size(); ++i)
+      batch.sequences[i]->absorb(batch.runs[i], results);
+    break;
   }
-  for (size_t i = 0; results && i < batch.runs.size(); ++i) {
-    batch.sequences[i]->absorb(batch.runs[i], *results);
-  }
+  // Whatever was mounted from RAM has had this step to arrive.
+  if (std::exchange(has_arrivals_, false)) cache_->settle();
   retire_finished();
 }
 
@@ -47,17 +59,62 @@ void Engine::drain() {
   while (!requests_.empty()) step();
 }
 
-Engine::Batch Engine::next_batch() {
+std::vector<Sequence*> Engine::runnable() {
   std::vector<Sequence*> running;
-  for (const auto& [id, sequence] : requests_) {
-    if (std::ssize(running) == window_) break;
-    running.push_back(sequence.get());
+  auto entry = requests_.begin();
+  for (int32_t i = 0; i < window_ && entry != requests_.end(); ++i, ++entry) {
+    Sequence& sequence = *entry->second;
+    if (!sequence.is_mounted() && must_wait(entry->first, sequence)) continue;
+    if (!sequence.is_mounted()) {
+      // The others' step runs while copies from RAM do. A later mount may share what they bring.
+      has_arrivals_ |= sequence.mount();
+      if (has_arrivals_) continue;
+    }
+    running.push_back(&sequence);
   }
+  return running;
+}
+
+bool Engine::must_wait(RequestId id, Sequence& sequence) {
+  if (sequence.leader) {
+    const auto leader = requests_.find(sequence.leader->first);
+    if (leader != requests_.end() && leader->second->is_mounted() &&
+        leader->second->read_so_far() < sequence.leader->second) {
+      return true;
+    }
+    sequence.leader.reset();
+  }
+  for (auto other = requests_.begin(); other->first != id; ++other) {
+    const int32_t position = sequence.worth_waiting_for(*other->second);
+    if (position > (sequence.leader ? sequence.leader->second : 0))
+      sequence.leader = {other->first, position};
+  }
+  if (sequence.leader) requests_.at(sequence.leader->first)->mark_fork(sequence.leader->second);
+  return sequence.leader.has_value();
+}
+
+bool Engine::economise(Thrift& thrift) {
+  if (cache_ == nullptr || thrift == Thrift::kNone) return false;
+  if (thrift == Thrift::kAllThatFit) {
+    thrift = Thrift::kEndsAndForks;
+  } else if (!cache_->give_way()) {
+    thrift = Thrift::kNone;
+  }
+  return true;
+}
+
+Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift) {
   // Decoding goes first, so that a long prompt never stops an answer.
   std::ranges::stable_partition(running, [](const Sequence* each) { return each->unread() == 1; });
 
   Batch batch;
   int32_t rows_left = executor_.limits().rows;
+  int64_t unread = 0;
+  for (const Sequence* sequence : running) unread += sequence->unread();
+  int64_t room =
+      cache_ != nullptr
+          ? cache_->room_for_checkpoints(static_cast<int32_t>(std::min<int64_t>(unread, rows_left)))
+          : 0;
   int32_t seen_left = executor_.limits().seen;
   for (Sequence* sequence : running) {
     int32_t rows = std::min(sequence->unread(), rows_left);
@@ -72,7 +129,7 @@ Engine::Batch Engine::next_batch() {
     if (rows == 0) continue;
     rows_left -= rows;
     batch.sequences.push_back(sequence);
-    batch.runs.push_back(sequence->next_run(rows));
+    batch.runs.push_back(sequence->next_run(rows, thrift, room));
   }
   return batch;
 }

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "runtime/engine/generation.h"
+#include "runtime/engine/cache_client.h"
 #include "runtime/executor/executor.h"
 
 namespace reprise {
@@ -13,18 +13,20 @@ class Sequence;
 /// Counts up in the order of submission.
 using RequestId = uint64_t;
 
-/// Generates for many requests with continuous batching. The oldest requests run, as many as the
-/// executor has runs; a step gives each decoding one its row and fills the rest with prompts.
-/// When memory runs out the youngest gives its own back, and is read again later.
-/// One thread drives it. The executor must outlive it.
+/// Generates for many requests with continuous batching. The oldest requests run, up to `parallel`;
+/// a step gives each decoding one its row and fills the rest with prompts. A request whose prefix
+/// another is reading waits for it. When memory runs out the cache gives way first, and then the
+/// youngest request, which resumes later. One thread drives it. The executor and the cache, which
+/// is optional, must outlive it.
 class Engine {
  public:
-  explicit Engine(Executor& executor);
+  explicit Engine(Executor& executor, PrefixCache* cache = nullptr);
   ~Engine();
 
   /// Queues a request, or refuses it.
   RequestId submit(GenerationRequest request);
-  /// Drops a request without calling `on_finish`. Does nothing if it has finished.
+  /// Drops a request without calling `on_finish`; the cache keeps what it has read. Does nothing if
+  /// it has finished.
   void cancel(RequestId id);
 
   /// Runs one step, if there is a request, and calls the callbacks that are due. After an exception
@@ -41,16 +43,22 @@ class Engine {
  private:
   struct Batch;
 
-  Batch next_batch();
+  std::vector<Sequence*> runnable();
+  bool must_wait(RequestId id, Sequence& sequence);
+  Batch next_batch(std::vector<Sequence*> running, Thrift thrift);
+  /// Returns false if a request has to give way.
+  bool economise(Thrift& thrift);
   void preempt_youngest(const char* cause);
   void retire_finished();
 
   Executor& executor_;
+  PrefixCache* cache_;
   /// The first `window_` of them run. The others hold no device memory.
   std::map<RequestId, std::unique_ptr<Sequence>> requests_;
   /// Shrinks with a preemption, and grows by one with each request that leaves.
   int32_t window_;
   RequestId next_id_ = 0;
+  bool has_arrivals_ = false;
 };
 
 }  // namespace reprise

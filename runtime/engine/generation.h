@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/readout/readout.h"
+#include "runtime/cache/hit.h"
 
 namespace reprise {
 
@@ -19,13 +19,18 @@ enum class FinishReason : uint8_t {
   kFailed,
 };
 
-/// A token with the model's own log-probability, and the likeliest tokens in its place.
-struct ScoredToken {
-  TokenLogprob chosen{};
-  std::vector<TokenLogprob> top;
+/// One thing that the scheduler did for a request, up to `position`.
+struct Event {
+  enum class Kind : uint8_t { kMount, kStep, kCheckpoint };
+
+  Kind kind;
+  int32_t position;
+  /// For a mount: the cache's own copy of the tokens on its path.
+  std::vector<TokenId> cached_tokens;
 };
 
-/// All but the timings depend on the request alone, never on what ran beside it.
+/// All but the timings, the hit and the history depend on the request alone, never on what ran
+/// beside it.
 struct Generation {
   FinishReason finish_reason = FinishReason::kLength;
   std::string error;
@@ -36,6 +41,9 @@ struct Generation {
   /// Covers, in order, every row of logits that a token was sampled from.
   uint64_t logits_hash = 0;
   int32_t prompt_tokens = 0;
+  /// Of the prompt. After a preemption its position is the lowest that reading resumed from.
+  Hit hit;
+  std::vector<Event> history;
   /// From leaving the queue to the first token, and from there to the last.
   double prefill_ms = 0;
   double decode_ms = 0;
@@ -51,6 +59,11 @@ struct GenerationRequest {
   int32_t top_logprobs = 0;
   /// If set, the prompt is scored, with this many of the likeliest tokens at each position.
   std::optional<int32_t> prompt_logprobs;
+  /// Requests share nothing unless their salts are equal.
+  std::string cache_salt;
+  /// Positions in the prompt where a later one is likely to differ, such as the starts of messages.
+  std::vector<int32_t> boundaries;
+  bool keeps_history = false;
 
   /// Sees each sampled token but a stop token, once. Returning false ends the request.
   std::function<bool(TokenId)> on_token;

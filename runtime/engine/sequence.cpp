@@ -60,8 +60,10 @@ const T& take_first(std::span<const T>& items) {
 
 }  // namespace
 
-Sequence::Sequence(GenerationRequest request, const Executor& executor)
-    : request_(std::move(request)), vocabulary_(executor.geometry().vocabulary) {
+Sequence::Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache)
+    : request_(std::move(request)),
+      vocabulary_(executor.geometry().vocabulary),
+      cache_(cache, request_) {
   check_request(request_, executor);
   tokens_ = std::move(request_.prompt);
   result_.prompt_tokens = static_cast<int32_t>(tokens_.size());
@@ -71,8 +73,42 @@ Sequence::Sequence(GenerationRequest request, const Executor& executor)
   }
 }
 
-Run Sequence::next_run(int32_t rows) {
-  if (!started_) started_ = Clock::now();
+bool Sequence::wants_scores() const {
+  return request_.prompt_logprobs && std::ssize(result_.prompt_scores) < result_.prompt_tokens - 1;
+}
+
+bool Sequence::mount() {
+  const bool is_first = !started_;
+  if (is_first) started_ = Clock::now();
+  std::optional<int32_t> scores;
+  if (wants_scores()) scores = std::min(*request_.prompt_logprobs, vocabulary_);
+  Mount mount = cache_.mount(tokens_, scores, request_.keeps_history);
+  if (is_first || mount.hit.position < result_.hit.position) result_.hit = mount.hit;
+  if (mount.scores.size() > result_.prompt_scores.size())
+    result_.prompt_scores = std::move(mount.scores);
+  if (request_.keeps_history)
+    result_.history.push_back(
+        {Event::Kind::kMount, mount.hit.position, std::move(mount.cached_tokens)});
+  slot_ = std::move(mount.prefix);
+  is_mounted_ = true;
+  return mount.hit.tier == Tier::kRam;
+}
+
+int32_t Sequence::worth_waiting_for(const Sequence& other) const {
+  // A step's delay costs more than reading a few tokens twice.
+  constexpr int32_t kLeastGain = 32;
+  const bool has_scores = other.request_.prompt_logprobs >= request_.prompt_logprobs;
+  if (!cache_.is_on() || !other.is_mounted_ || other.unread() < kLeastGain ||
+      cache_.salt() != other.cache_.salt() || (wants_scores() && !has_scores)) {
+    return 0;
+  }
+  const auto shared =
+      static_cast<int32_t>(std::ranges::mismatch(tokens_, other.tokens_).in1 - tokens_.begin());
+  const int32_t position = wants_scores() || shared == std::ssize(tokens_) ? shared - 1 : shared;
+  return position - other.slot_.length >= kLeastGain ? position : 0;
+}
+
+Run Sequence::next_run(int32_t rows, Thrift thrift, int64_t& room) {
   const std::span<const TokenId> tokens = tokens_;
   const int32_t end = slot_.length + rows;
   Run run{.parent = slot_.length > 0 ? &slot_ : nullptr,
@@ -92,7 +128,11 @@ Run Sequence::next_run(int32_t rows) {
                          .sampling = request_.sampling,
                          .top_logprobs = request_.top_logprobs,
                          .seen = seen_});
+  } else if (cache_.is_on() && (run.reads.empty() || run.reads.back().position < end - 1)) {
+    // NaN in any state or page reaches these logits, and such a step is not cached.
+    run.reads.push_back({.position = end - 1});
   }
+  cache_.plan(run, slot_.length, end, static_cast<int32_t>(tokens.size()), thrift, room);
   return run;
 }
 
@@ -101,22 +141,44 @@ void Sequence::absorb(const Run& run, StepResults& results) {
   if (result_.tokens.empty()) result_.prefill_ms = elapsed.count();
   result_.decode_ms = elapsed.count() - result_.prefill_ms;
 
+  record(run);
+  const bool samples = unread() == 0 && request_.max_tokens > 0;
   for (const Read& asked : run.reads) {
     const OutputResult& read = take_first(results.reads);
     const bool is_score = !asked.targets.empty();
     const float target_logprob = is_score ? take_first(results.target_logprobs) : 0;
     if (finished_) continue;
     if (read.sampled.token == kNoToken) {
+      cache_.discard();
+      slot_ = {};
       abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
                    grouped(asked.position)));
     } else if (is_score) {
       result_.prompt_scores.push_back(
           scored({asked.targets[0], target_logprob}, read, asked.top_logprobs));
-    } else {
+    } else if (samples) {
       append(read);
     }
   }
   if (!finished_ && unread() == 0) finish(FinishReason::kLength);
+  if (finished_) return;
+  // Without checkpoints, a prompt's pages are left as they come, for the requests that wait.
+  const bool leaves_pages = run.tokens.size() > 1 && slot_.conv_rows.blocks.empty();
+  cache_.deposit(tokens_, result_.prompt_scores, leaves_pages ? &slot_ : nullptr);
+}
+
+void Sequence::record(const Run& run) {
+  if (!request_.keeps_history) return;
+  for (const CheckpointRequest& checkpoint : run.checkpoints) {
+    result_.history.push_back({Event::Kind::kCheckpoint, checkpoint.length});
+  }
+  result_.history.push_back({Event::Kind::kStep, slot_.length});
+}
+
+void Sequence::evict() {
+  cache_.deposit(tokens_, result_.prompt_scores, &slot_);
+  slot_ = {};
+  is_mounted_ = false;
 }
 
 void Sequence::abandon(std::string error) {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <unordered_map>
 
-#include "runtime/engine/generation.h"
+#include "runtime/engine/cache_client.h"
 #include "runtime/executor/executor.h"
 
 namespace reprise {
@@ -12,7 +12,7 @@ namespace reprise {
 class Sequence {
  public:
   /// Refuses a request that `executor` cannot run.
-  Sequence(GenerationRequest request, const Executor& executor);
+  Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache);
 
   /// Tokens that the model has yet to read: 1 while decoding.
   int32_t unread() const { return static_cast<int32_t>(tokens_.size()) - slot_.length; }
@@ -20,20 +20,34 @@ class Sequence {
   int32_t seen_count() const { return static_cast<int32_t>(seen_.size()); }
   bool finished() const { return finished_; }
 
-  /// Reads the next `rows` tokens. The run points into this sequence.
-  Run next_run(int32_t rows);
+  /// Whether it has looked for its prefix in the cache, and so can run.
+  bool is_mounted() const { return is_mounted_; }
+  /// Returns whether copies from RAM are under way for it.
+  bool mount();
+  /// Where it could resume if it waited for `other` to read on; 0 if that gains nothing.
+  int32_t worth_waiting_for(const Sequence& other) const;
+  void mark_fork(int32_t position) { cache_.mark_fork(position); }
+  int32_t read_so_far() const { return slot_.length; }
+
+  /// Reads the next `rows` tokens. The run points into this sequence. See CacheClient::plan.
+  Run next_run(int32_t rows, Thrift thrift, int64_t& room);
   /// Takes the results of `run` off the front of `results`.
   void absorb(const Run& run, StepResults& results);
 
-  /// Frees its memory. Reading the tokens again restores the same bits.
-  void evict() { slot_ = {}; }
+  /// Leaves what it has read to the cache, and frees its memory. Resuming restores the same bits.
+  void evict();
   void abandon(std::string error);
   /// Hands the result of a finished sequence to `on_finish`.
   void deliver();
 
+  /// The request that it waits for, and the position that this must pass.
+  std::optional<std::pair<uint64_t, int32_t>> leader;
+
  private:
   using Clock = std::chrono::steady_clock;
 
+  bool wants_scores() const;
+  void record(const Run& run);
   void note_seen(TokenId token, int32_t generated);
   void append(const OutputResult& read);
   ScoredToken scored(TokenLogprob chosen, const OutputResult& read, int32_t top) const;
@@ -41,6 +55,7 @@ class Sequence {
 
   GenerationRequest request_;
   int32_t vocabulary_;
+  CacheClient cache_;
   /// The prompt, then the answer.
   std::vector<TokenId> tokens_;
   Prefix slot_;
@@ -50,6 +65,7 @@ class Sequence {
 
   Generation result_;
   bool finished_ = false;
+  bool is_mounted_ = false;
   std::optional<Clock::time_point> started_;
 };
 

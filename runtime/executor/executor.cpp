@@ -159,6 +159,9 @@ void Executor::finish() {
 }
 
 uint64_t Executor::scan_and_head_bytes() const { return state_->memory.scan_and_head_bytes; }
+Heap& Executor::heap() { return state_->heap; }
+Blocks Executor::blocks() const { return {state_->memory.heap.get()}; }
+uint64_t Executor::cache_bytes() const { return state_->memory.cache_bytes; }
 const Geometry& Executor::geometry() const { return state_->geometry; }
 const StepLimits& Executor::limits() const { return state_->memory.limits; }
 int32_t Executor::context() const { return state_->memory.context; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,6 +28,9 @@ struct ExecutorOptions {
   int32_t sequences = 1;
   /// Also takes memory, if there is any, for a step in which every run is a fork.
   bool forks = false;
+  /// Also takes memory for a cache in the same heap: `cache_bytes`, or a share of what is free.
+  bool has_cache = false;
+  std::optional<uint64_t> cache_bytes;
 };
 
 /// For the wide steps of plans.
@@ -74,6 +78,11 @@ class Executor {
   const StepLimits& limits() const;
   int32_t context() const;
   const Heap& heap() const;
+  Heap& heap();
+  /// Where the heap's blocks are.
+  Blocks blocks() const;
+  /// The budget of a cache in the heap.
+  uint64_t cache_bytes() const;
   /// What the scan's workspace and the head's arena, with its logits, take.
   uint64_t scan_and_head_bytes() const;
 

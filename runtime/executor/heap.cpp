@@ -41,6 +41,11 @@ size_t BlockLayout::block_bytes(BlockKind kind) const {
   return layers_[index_of(kind)] * layer_bytes_[index_of(kind)];
 }
 
+std::pair<size_t, size_t> BlockLayout::locate(BlockId block) const {
+  const uint64_t offset = block * kBlockUnit - kFirstSlabOffset;
+  return {offset / slab_bytes_, offset % slab_bytes_};
+}
+
 uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length) const {
   const auto slabs = [&](BlockKind kind, uint64_t blocks_each) -> uint64_t {
     if (block_bytes(kind) == 0) return 0;
@@ -56,6 +61,11 @@ uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length) const {
 }
 
 Heap::Heap(const BlockLayout& layout, uint64_t bytes) : layout_(layout), bytes_(bytes) {}
+
+uint64_t Heap::free_bytes() const {
+  const uint64_t taken = kFirstSlabOffset + (slabs_.size() - unused_.size()) * layout_.slab_bytes();
+  return bytes_ - std::min(bytes_, taken);
+}
 
 BlockRef Heap::allocate(BlockKind kind) {
   std::set<uint32_t>& with_room = with_room_[index_of(kind)];

@@ -23,6 +23,8 @@ class BlockLayout {
   size_t block_bytes(BlockKind kind) const;
   /// The heap hands out slabs of this size, and a slab holds blocks of one kind.
   size_t slab_bytes() const { return slab_bytes_; }
+  /// A block's slab, and its offset there in bytes.
+  std::pair<size_t, size_t> locate(BlockId block) const;
   /// A heap of this size lets that many sequences grow to `length`, unforked, in any steps.
   uint64_t heap_bytes(int32_t sequences, int32_t length) const;
 
@@ -58,6 +60,8 @@ class Heap {
 
   const BlockLayout& layout() const { return layout_; }
   uint64_t bytes() const { return bytes_; }
+  /// In slabs that hold no block.
+  uint64_t free_bytes() const;
   int64_t live_blocks(BlockKind kind) const { return live_[static_cast<size_t>(kind)]; }
   /// The most that blocks have held at once: KV pages, and all other kinds together.
   uint64_t peak_kv_bytes() const { return kv_.peak; }

@@ -92,6 +92,12 @@ uint64_t fork_bytes(const BlockLayout& layout, const StepLimits& limits) {
          layout.heap_bytes(kKept, kChunkRows);
 }
 
+// Half of what is free, but no more than a million tokens take with their ladder.
+uint64_t usual_cache_bytes(const BlockLayout& layout, uint64_t free) {
+  return std::min(free / 2, 4096 * (layout.block_bytes(BlockKind::kState) +
+                                    4 * layout.block_bytes(BlockKind::kKvPage)));
+}
+
 // 0 if not even one token fits.
 int32_t longest_that_fits(const BlockLayout& layout, uint64_t bytes, int32_t most) {
   const auto lengths = std::views::iota(1, most + 1);
@@ -130,6 +136,15 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
   }
   const uint64_t for_forks = options.forks ? fork_bytes(layout, limits) : 0;
   heap_bytes = std::min(layout.heap_bytes(options.sequences, context) + for_forks, room);
+  if (options.has_cache) {
+    const uint64_t spare = usual_cache_bytes(layout, room - heap_bytes);
+    // The cache may also fill the room of sequences that are not there, and gives it back on
+    // demand.
+    cache_bytes = options.cache_bytes.value_or(spare + heap_bytes / 2);
+    // A step's checkpoints exist for a moment before the cache makes room for them.
+    const uint64_t in_passing = (limits.rows / 256 + 16) * layout.slab_bytes();
+    heap_bytes += std::min(options.cache_bytes.value_or(spare) + in_passing, room - heap_bytes);
+  }
   heap = device.allocate(heap_bytes, "sequences (--context, --parallel)");
 }
 

@@ -12,6 +12,7 @@ struct StepMemory {
   StepLimits limits;
   int32_t context = 0;
   uint64_t heap_bytes = 0;
+  uint64_t cache_bytes = 0;
   uint64_t scan_and_head_bytes = 0;
 
   Buffer table;

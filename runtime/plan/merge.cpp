@@ -101,6 +101,23 @@ void renumber(std::vector<PlanResult>& results, const Renumber& number_of) {
   }
 }
 
+// Results that are scored from one sequence are rivals, so all start where the first of them leaves
+// it.
+void find_origins(PrefixTree& tree, std::vector<PlanResult>& results) {
+  const auto is_known = [&](int32_t node) { return tree.nodes()[node].is_known; };
+  // kNoNode where a hole has yet to be filled.
+  std::unordered_map<int32_t, int32_t> origins;
+  for (const PlanResult& result : results) {
+    int32_t& origin = origins.try_emplace(result.from, result.from).first->second;
+    if (origin == kNoNode || origin == PrefixTree::kRoot) continue;
+    origin = is_known(origin) && is_known(result.node) ? tree.common_ancestor(result.node, origin)
+                                                       : kNoNode;
+  }
+  for (PlanResult& result : results) {
+    if (origins.at(result.from) != kNoNode) result.from = origins.at(result.from);
+  }
+}
+
 // `results` refer to the tree's nodes.
 Plan flatten(const PrefixTree& tree, std::vector<PlanResult> results,
              const std::vector<bool>& is_head) {
@@ -151,12 +168,7 @@ Plan merge_prefixes(const Plan& plan) {
     is_head[ends[i]] = is_head[ends[i]] || plan.nodes[i].is_head;
   std::vector<PlanResult> results = plan.results;
   renumber(results, end_of);
-  for (PlanResult& result : results) {
-    if (result.from != PrefixTree::kRoot && tree.nodes()[result.node].is_known &&
-        tree.nodes()[result.from].is_known) {
-      result.from = tree.common_ancestor(result.node, result.from);
-    }
-  }
+  find_origins(tree, results);
   Plan merged = flatten(tree, std::move(results), is_head);
   merged.name = plan.name;
   return merged;

@@ -7,8 +7,8 @@
 
 namespace reprise {
 
-/// A prefix tree: no node is empty or unneeded, and siblings start differently. Where a result's
-/// sequences are all tokens, its `from` becomes the ancestor at which they part.
+/// A prefix tree: no node is empty or unneeded, and siblings start differently. Once the results
+/// with one `from` are all tokens, it becomes the last node that they all share with it.
 Plan merge_prefixes(const Plan& plan);
 
 /// Depth first, with each node's largest subtree last. A node's state is then dropped before most

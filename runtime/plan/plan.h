@@ -49,13 +49,14 @@ struct PlanNode {
   /// An earlier node, or kNoNode for a new sequence.
   int32_t parent = kNoNode;
   Piece piece;
-  /// Its sequence is computed once, and mounted by every later replay.
+  /// The cache keeps its sequence, however short, for later replays to mount.
   bool is_head = false;
 };
 
 struct PlanResult {
   enum class Kind : uint8_t {
-    /// Of each token of the sequence, after those that it shares with the sequence `from`.
+    /// Of each token of the sequence, after those that `from` shares with all results scored from
+    /// it.
     kLogprobs,
     /// The log-probability of each label, as the next token.
     kLabels,

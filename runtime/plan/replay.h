@@ -7,30 +7,37 @@
 
 namespace reprise {
 
+/// A merged plan of tokens.
+struct BoundPlan {
+  Plan plan;
+  std::string cache_salt;
+};
+
 /// Runs bound plans. All steps of a batch are queued before the host waits, once, for its results.
-/// It keeps the plans' heads, so the executor must outlive it.
+/// The executor and the cache, which is optional, must outlive it.
 class PlanPlayer {
  public:
-  explicit PlanPlayer(Executor& executor) : executor_(executor) {}
+  explicit PlanPlayer(Executor& executor, PrefixCache* cache = nullptr)
+      : executor_(executor), cache_(cache) {}
 
-  /// Adds a merged plan of tokens to the next batch, or refuses it.
-  void add(const Plan& plan);
-  /// An outcome for each plan added. The next batch starts empty, also after a failure.
-  std::vector<PlanOutcome> replay();
-
-  PlanOutcome replay(const Plan& plan);
+  /// An outcome for each plan. One that is refused or fails spares the others.
+  std::vector<PlanOutcome> replay(std::span<const BoundPlan> plans);
+  /// Throws what the outcome's error would be.
+  PlanOutcome replay(Plan plan);
 
  private:
+  bool leaves_a_head(const BoundPlan& bound) const;
+  std::vector<PlanOutcome> replay_together(std::span<const BoundPlan> plans);
+  PlanOutcome replay_alone(const BoundPlan& bound);
+
   Executor& executor_;
-  Heads heads_;
-  std::optional<Stretches> batch_;
-  size_t plans_ = 0;
+  PrefixCache* cache_;
 };
 
 /// What a replay would take, worked out without a device.
 struct PlanCosts {
   PlanOutcome outcome;
-  /// Those of the computed tokens that later replays mount.
+  /// The tokens of its heads.
   int64_t head_tokens = 0;
   int64_t steps = 0;
   /// Runs that start from another's recurrent state, and open pages that are copied for one.
@@ -41,6 +48,7 @@ struct PlanCosts {
   uint64_t peak_recurrent_bytes = 0;
 };
 
-PlanCosts costs_of(const Plan& plan, const Geometry& geometry, const StepLimits& limits);
+PlanCosts costs_of(const Plan& plan, const Geometry& geometry, const StepLimits& limits,
+                   int32_t context);
 
 }  // namespace reprise

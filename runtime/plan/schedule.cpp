@@ -1,6 +1,7 @@
 #include "runtime/plan/schedule.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/readout/readout.h"
 #include "kernels/support/error.h"
@@ -22,7 +23,7 @@ class Scheduler {
     }
   }
 
-  Heads run(const std::function<void(const Wave&)>& queue) {
+  void run(const std::function<void(const Wave&)>& queue, const std::function<bool()>& make_room) {
     for (int32_t rows = limits_.rows; next_.stretch < std::ssize(stretches_);) {
       Wave wave;
       Cursor end = next_;
@@ -30,6 +31,7 @@ class Scheduler {
       try {
         if (taken > 0) queue(wave);
       } catch (const OutOfMemory&) {
+        if (make_room() || std::exchange(keeps_, false)) continue;
         if (taken == 1) throw;
         rows = taken / 2;
         continue;
@@ -37,7 +39,6 @@ class Scheduler {
       advance(end);
       rows = std::min(limits_.rows, rows + rows / 4 + 1);
     }
-    return std::move(heads_);
   }
 
  private:
@@ -61,6 +62,10 @@ class Scheduler {
       take(wave, run, at, most_rows - rows);
       run.tokens = std::span(stretch.tokens).subspan(first, at.token - first);
       rows += at.token - first;
+      for (const CheckpointRequest& keep : stretch.keeps) {
+        const int32_t tokens = keep.length - stretch.start;
+        if (keeps_ && tokens > first && tokens <= at.token) run.checkpoints.push_back(keep);
+      }
       run_of.push_back(run.tokens.empty() ? -1 : static_cast<int32_t>(wave.runs.size()));
       if (!run.tokens.empty()) wave.runs.push_back(std::move(run));
       if (at.token < std::ssize(stretch.tokens)) break;
@@ -120,7 +125,7 @@ class Scheduler {
     const bool is_begun = index == end.stretch;
     const bool has_later_child =
         last_use_[index] > end.stretch || (last_use_[index] == end.stretch && end.token == 0);
-    if (!is_begun && !has_later_child && !stretch.is_head) return;
+    if (!is_begun && !has_later_child) return;
     run.checkpoints.push_back(
         {is_begun ? stretch.start + end.token : stretch.end(), &states_[index]});
   }
@@ -129,7 +134,6 @@ class Scheduler {
     const int32_t started = end.stretch + (end.token > 0 ? 1 : 0);
     for (int32_t i = next_.stretch; i < started; ++i) {
       const Stretch& stretch = stretches_[i];
-      if (i < end.stretch && stretch.is_head) heads_[stretch.tokens] = states_[i];
       if (i < end.stretch && last_use_[i] < started) states_[i] = {};
       if (stretch.parent != kNoNode && last_use_[stretch.parent] < started)
         states_[stretch.parent] = {};
@@ -143,15 +147,16 @@ class Scheduler {
   std::vector<Prefix> states_;
   /// Each stretch's last child, or itself.
   std::vector<int32_t> last_use_;
-  Heads heads_;
+  bool keeps_ = true;
   Cursor next_;
 };
 
 }  // namespace
 
-Heads schedule(std::span<const Stretch> stretches, const StepLimits& limits,
-               const std::function<void(const Wave&)>& queue) {
-  return Scheduler(stretches, limits).run(queue);
+void schedule(std::span<const Stretch> stretches, const StepLimits& limits,
+              const std::function<void(const Wave&)>& queue,
+              const std::function<bool()>& make_room) {
+  Scheduler(stretches, limits).run(queue, make_room);
 }
 
 }  // namespace reprise

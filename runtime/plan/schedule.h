@@ -18,9 +18,10 @@ struct Wave {
 };
 
 /// Cuts stretches into steps, in their order, and gives each to `queue`. A step holds parents and
-/// children alike, as many as the limits allow; if `queue` runs out of memory, the step is halved.
-/// Returns the heads that the stretches made.
-Heads schedule(std::span<const Stretch> stretches, const StepLimits& limits,
-               const std::function<void(const Wave&)>& queue);
+/// children alike, as many as the limits allow. If `queue` runs out of memory, it is tried again as
+/// long as `make_room` frees some, and then without the checkpoints for the cache, and then halved.
+void schedule(std::span<const Stretch> stretches, const StepLimits& limits,
+              const std::function<void(const Wave&)>& queue,
+              const std::function<bool()>& make_room);
 
 }  // namespace reprise

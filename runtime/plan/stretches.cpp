@@ -1,6 +1,7 @@
 #include "runtime/plan/stretches.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/readout/readout.h"
 #include "kernels/support/format.h"
@@ -17,10 +18,11 @@ void check_tokens(std::span<const TokenId> tokens, int32_t vocabulary) {
 
 }  // namespace
 
-void Stretches::add(const Plan& plan) {
-  Added added{plan, std::vector<Node>(plan.nodes.size())};
+void Stretches::add(const Plan& plan, std::string_view salt) {
+  Added added{plan, std::vector<Node>(plan.nodes.size()), std::string(salt)};
   measure(added);
   place_asks(added);
+  if (cache_ != nullptr) find_cached(added);
   find_needs(added);
   cut(added);
   plans_.push_back(std::move(added));
@@ -84,21 +86,36 @@ void Stretches::place_asks(Added& added) const {
   }
 }
 
-void Stretches::find_needs(Added& added) {
-  for (size_t i = added.nodes.size(); i-- > 0;) {
+void Stretches::find_cached(Added& added) const {
+  for (int32_t i = 0; i < std::ssize(added.nodes); ++i) {
     Node& node = added.nodes[i];
-    const PlanNode& planned = added.plan.nodes[i];
+    const int32_t parent = added.plan.nodes[i].parent;
+    // A scored node has no row to skip, and most leaves are scored.
+    const bool may_hit =
+        parent == kNoNode || (added.nodes[parent].cached == node.start && node.logprobs.empty());
+    if (may_hit) node.cached = cache_->matched(added.salt, tokens_between(added.plan, kNoNode, i));
+  }
+}
+
+void Stretches::find_needs(Added& added) const {
+  for (auto i = static_cast<int32_t>(added.nodes.size()); i-- > 0;) {
+    Node& node = added.nodes[i];
     std::ranges::stable_sort(node.asks, {}, &Ask::position);
     // A leaf's last token predicts nothing, so it is not read.
     node.needed_end = node.asks.empty() ? node.start : node.asks.back().position + 1;
     if (node.needed_children > 0) node.needed_end = node.end;
     node.resume = node.start;
     if (node.needed_end == node.start) continue;
-    if (planned.is_head) {
-      node.resume = node.asks.empty() ? node.end : node.asks.front().position;
-    } else if (planned.parent != kNoNode) {
-      ++added.nodes[planned.parent].needed_children;
+    if (node.cached > node.start) {
+      Mount mount = cache_->mount({.salt = added.salt,
+                                   .tokens = tokens_between(added.plan, kNoNode, i),
+                                   .limit = node.first_asked(),
+                                   .above = node.start});
+      if (mount.hit.position > 0)
+        node.resume = node.mounted.emplace(std::move(mount.prefix)).length;
     }
+    const int32_t parent = added.plan.nodes[i].parent;
+    if (!node.mounted && parent != kNoNode) ++added.nodes[parent].needed_children;
   }
 }
 
@@ -107,17 +124,15 @@ void Stretches::cut(Added& added) {
     Node& node = added.nodes[i];
     const auto& [parent, piece, is_head] = added.plan.nodes[i];
     if (node.needed_end == node.start) continue;
-    const bool follows_parent = !is_head && parent != kNoNode;
+    const bool follows_parent = !node.mounted && parent != kNoNode;
     if (follows_parent && added.nodes[parent].needed_children == 1) {
       node.stretch = added.nodes[parent].stretch;
     } else {
-      Stretch stretch{.start = node.resume};
-      if (is_head && node.resume > 0) mount(added, i, stretch);
+      Stretch stretch{.mounted = node.mounted ? &*node.mounted : nullptr, .start = node.resume};
       if (follows_parent) stretch.parent = added.nodes[parent].stretch;
-      // A head that was mounted whole has no tokens of its own to continue from.
-      if (stretch.parent != kNoNode && stretches_[stretch.parent].tokens.empty()) {
+      // A node that was mounted whole has no tokens of its own to continue from.
+      if (follows_parent && stretches_[stretch.parent].tokens.empty())
         stretch = stretches_[stretch.parent];
-      }
       node.stretch = static_cast<int32_t>(stretches_.size());
       stretches_.push_back(std::move(stretch));
     }
@@ -125,23 +140,49 @@ void Stretches::cut(Added& added) {
     stretch.tokens.insert(stretch.tokens.end(), piece.tokens.begin() + (node.resume - node.start),
                           piece.tokens.begin() + (node.needed_end - node.start));
     stretch.asks.insert(stretch.asks.end(), node.asks.begin(), node.asks.end());
+    if (cache_ != nullptr) plan_keepsake(added, i, stretch);
     node.asks = {};
     added.outcome.computed_tokens += node.needed_end - node.resume;
+    if (node.mounted) added.outcome.cached_tokens += node.resume;
   }
 }
 
-void Stretches::mount(Added& added, int32_t node, Stretch& stretch) {
-  std::vector<TokenId> head = tokens_between(added.plan, kNoNode, node);
-  head.resize(stretch.start);
-  if (const auto stored = heads_.find(head); stored != heads_.end()) {
-    stretch.mounted = &stored->second;
-    added.outcome.cached_tokens += stretch.start;
-    return;
+void Stretches::plan_keepsake(const Added& added, int32_t index, Stretch& stretch) {
+  // Less than this is read again sooner than it pays for a state.
+  constexpr int32_t kLeastTokens = 32;
+  const Node& node = added.nodes[index];
+  const int32_t end = node.first_asked();
+  if (end - node.resume < (added.plan.nodes[index].is_head ? 1 : kLeastTokens)) return;
+  std::vector<Mark> marks = {{end, Reason::kEnd}};
+  if (cache_->needs_checkpoints()) {
+    marks.push_back({node.cached, Reason::kFork});
+    marks = cache_->ladder().marks(node.resume, end, end, marks);
+    const int64_t room = cache_->room_for_checkpoints(end - node.resume) - checkpoints_;
+    cache_->ladder().keep_best(marks, std::max<int64_t>(room, keepsakes_.empty() ? 1 : 0));
+    checkpoints_ += std::ssize(marks);
   }
-  const auto [entry, is_new] = new_heads_.try_emplace(head, stretches_.size());
-  stretch.parent = entry->second;
-  (is_new ? added.outcome.computed_tokens : added.outcome.cached_tokens) += stretch.start;
-  if (is_new) stretches_.push_back({.tokens = std::move(head), .is_head = true});
+  if (marks.empty()) return;
+  Keepsake& keepsake =
+      keepsakes_.emplace_back(added.salt, tokens_between(added.plan, kNoNode, index));
+  keepsake.kept.reserve(marks.size());
+  for (const Mark& mark : marks)
+    stretch.keeps.push_back({mark.position, &keepsake.kept.emplace_back(mark.reason).prefix});
+}
+
+bool Stretches::drop_keepsakes() {
+  bool had_any = false;
+  for (Keepsake& keepsake : keepsakes_) {
+    for (Kept& kept : keepsake.kept) had_any |= std::exchange(kept.prefix, {}).length > 0;
+  }
+  return had_any;
+}
+
+void Stretches::deposit() {
+  for (; !keepsakes_.empty(); keepsakes_.pop_front()) {
+    auto& [salt, tokens, kept] = keepsakes_.front();
+    std::erase_if(kept, [](const Kept& each) { return each.prefix.length == 0; });
+    cache_->store({.salt = salt, .tokens = tokens, .kept = kept});
+  }
 }
 
 PlanOutcome Stretches::outcome(size_t plan) const {

@@ -3,16 +3,14 @@
 // The work that bound plans come to: which tokens to read, and which numbers to take from them.
 
 #include <deque>
-#include <map>
+#include <optional>
 #include <span>
 
-#include "runtime/executor/prefix.h"
+#include "runtime/cache/prefix_cache.h"
+#include "runtime/executor/run.h"
 #include "runtime/plan/plan.h"
 
 namespace reprise {
-
-/// Where a plan's heads stay between replays, by their tokens.
-using Heads = std::map<std::vector<TokenId>, Prefix>;
 
 /// One thing to take from the row at `position`.
 struct Ask {
@@ -21,6 +19,13 @@ struct Ask {
   TokenId token;
   /// It receives one float, or a hidden state's worth.
   float* into;
+};
+
+/// Checkpoints of one sequence for the cache. One that finds no room stays empty.
+struct Keepsake {
+  std::string salt;
+  std::vector<TokenId> tokens;
+  std::vector<Kept> kept;
 };
 
 /// Tokens that are read in one go unless a step's end cuts them.
@@ -33,8 +38,8 @@ struct Stretch {
   std::vector<TokenId> tokens;
   /// By position.
   std::vector<Ask> asks;
-  /// Its tokens are a head, to be kept.
-  bool is_head = false;
+  /// By length. The scheduler may leave them out.
+  std::vector<CheckpointRequest> keeps;
 
   int32_t end() const { return start + static_cast<int32_t>(tokens.size()); }
 };
@@ -51,19 +56,24 @@ struct PlanOutcome {
   /// The sum of the results' sequences' lengths: what reading each alone would cover.
   int64_t prompt_tokens = 0;
   int64_t computed_tokens = 0;
-  /// Taken from heads.
   int64_t cached_tokens = 0;
+  /// If set, the plan was refused or has failed, and there is nothing else.
+  std::optional<std::string> error;
 };
 
 /// A batch of plans on its way through the executor.
 class Stretches {
  public:
-  /// `heads` is looked at, and must not change while this lives.
-  Stretches(const Geometry& geometry, int32_t context, const Heads& heads)
-      : geometry_(geometry), context_(context), heads_(heads) {}
+  /// The cache is optional.
+  Stretches(const Geometry& geometry, int32_t context, PrefixCache* cache)
+      : geometry_(geometry), context_(context), cache_(cache) {}
 
   /// Adds a merged plan of tokens, or refuses it and changes nothing.
-  void add(const Plan& plan);
+  void add(const Plan& plan, std::string_view salt = {});
+  /// Gives the cache what was kept, once the results have proved finite.
+  void deposit();
+  /// Frees what was kept so far. Returns whether there was anything.
+  bool drop_keepsakes();
 
   /// Parents come first.
   std::span<const Stretch> all() const { return stretches_; }
@@ -83,25 +93,34 @@ class Stretches {
     int32_t needed_children = 0;
     /// The stretch that ends with it.
     int32_t stretch = kNoNode;
+    /// Of its path, as far as that concerns this node.
+    int32_t cached = 0;
+    /// What it continues, if not its parent.
+    std::optional<Prefix> mounted;
+
+    /// The rows from here on give results, so no mount may pass it.
+    int32_t first_asked() const { return asks.empty() ? end : asks.front().position; }
   };
   struct Added {
     Plan plan;
     std::vector<Node> nodes;
+    std::string salt;
     /// Has all but the log-probabilities of sequences.
     PlanOutcome outcome;
   };
 
   void measure(Added& added) const;
   void place_asks(Added& added) const;
-  static void find_needs(Added& added);
+  void find_cached(Added& added) const;
+  void find_needs(Added& added) const;
   void cut(Added& added);
-  void mount(Added& added, int32_t node, Stretch& stretch);
+  void plan_keepsake(const Added& added, int32_t index, Stretch& stretch);
 
   Geometry geometry_;
   int32_t context_;
-  const Heads& heads_;
-  /// The stretches of the heads that this batch is the first to need.
-  std::map<std::vector<TokenId>, int32_t> new_heads_;
+  PrefixCache* cache_;
+  std::deque<Keepsake> keepsakes_;
+  int64_t checkpoints_ = 0;
   std::deque<Added> plans_;
   std::vector<Stretch> stretches_;
 };

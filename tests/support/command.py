@@ -59,6 +59,12 @@ def parse_answers(output: str) -> list[dict]:
     return answers
 
 
+def results(answers: list[dict]) -> list[str]:
+    return [without_usage(answer) for answer in answers]
+
+
 def without_usage(answer: dict) -> str:
     """As text, so that equal means equal bits: 0.0 is not -0.0."""
-    return json.dumps({name: value for name, value in answer.items() if name != "usage"})
+    return json.dumps(
+        {name: value for name, value in answer.items() if name not in ("usage", "cache")}
+    )

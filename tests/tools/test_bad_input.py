@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from safetensors.torch import load_file, save_file
 
-from tests.support.command import SMALL_HYBRID, parse_answers
+from tests.support.command import SMALL_HYBRID, parse_answers, without_usage
 
 GOOD = '{"prompt": [1, 2], "max_tokens": 2}'
 PROMPT = ("--prompt", "Hi", "--max-tokens", 2)
@@ -239,7 +239,7 @@ def test_a_bad_line_spares_the_others(reprise, hybrid, line, named):
     before, bad, after = parse_answers(done.stdout)
     assert done.returncode == 1
     assert len(before["tokens"]) == 2
-    assert before == after
+    assert without_usage(before) == without_usage(after)
     assert bad["error"]["message"].startswith("line 3: ")
     assert named in bad["error"]["message"]
     assert done.stderr == f"reprise: error: {bad['error']['message']}\n"

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from transformers import AutoTokenizer
 
-from tests.support.command import ROOT, SMALL_HYBRID, without_usage
+from tests.support.command import ROOT, SMALL_HYBRID, results
 
 EXAMPLES = ROOT / "examples/plans"
 REVIEWS = [
@@ -43,8 +43,9 @@ def sentiment(reprise, smollm, tmp_path_factory):
 def test_a_bound_plan_scores_as_its_request(reprise, smollm, sentiment):
     plan = json.loads((EXAMPLES / "sentiment.json").read_text())
     bound = reprise.scores([{"holes": {"review": review}} for review in REVIEWS], sentiment)
-    direct = reprise.scores([fill(plan, {"review": review}) for review in REVIEWS], smollm)
-    assert list(map(without_usage, bound)) == list(map(without_usage, direct))
+    requests = [fill(plan, {"review": review}) for review in REVIEWS]
+    direct = reprise.scores(requests, smollm, "--no-cache")
+    assert results(bound) == results(direct)
     assert bound[0]["candidates"][0]["probability"] > 0.5 > bound[1]["candidates"][0]["probability"]
 
     # Only the last space could join the review.
@@ -102,9 +103,34 @@ def test_heads_change_no_bit(anywhere, tmp_path, plan, parallel):
     options = ("--plan", tmp_path / "plan.json", "--parallel", parallel)
     bound = anywhere.scores([{"holes": holes} for holes in values], *SMALL_HYBRID, *options)
     cold = anywhere.scores([fill(plan, holes) for holes in values], *SMALL_HYBRID, "--no-share")
-    assert list(map(without_usage, bound)) == list(map(without_usage, cold))
+    assert results(bound) == results(cold)
     # If every candidate is empty, nothing at all is read.
     assert sum(answer["usage"]["cached_tokens"] >= 69 for answer in bound[6:]) >= 5
+
+
+def test_heads_in_many_branches_share_their_start(reprise, tmp_path):
+    questions = [{"prompt": [[i], A], "candidates": [[1, 2]]} for i in range(10)]
+    (tmp_path / "plan.json").write_text(json.dumps({"prompt": HEAD, "questions": questions}))
+    options = (*SMALL_HYBRID, "--plan", tmp_path / "plan.json", "--parallel", 2)
+    answers = reprise.scores([{"holes": {"a": [value]}} for value in (5, 6)], *options)
+    assert [answer["usage"]["computed_tokens"] for answer in answers] == [128 + 30, 20]
+
+
+def test_heads_give_way_when_memory_is_short(reprise):
+    requests = [{"prompt": [[i] * 100, A], "holes": {"a": [1]}, "labels": [2]} for i in range(150)]
+    tight = ("--device-memory-mib", 32, "--context", 512)
+    cold = reprise.scores(requests, *SMALL_HYBRID, "--no-cache")
+    assert results(reprise.scores(requests, *SMALL_HYBRID, *tight)) == results(cold)
+
+
+@pytest.mark.parametrize(("prompt", "named"), [([[5000], A], "token id 5000"), ([], "is empty")])
+def test_a_plan_that_can_never_run_is_not_compiled(reprise, tmp_path, prompt, named):
+    (tmp_path / "bad.json").write_text(json.dumps({"prompt": prompt, "candidates": [[1]]}))
+    line = reprise.refusal(
+        "compile", *SMALL_HYBRID, "--plan", tmp_path / "bad.json", "-o", tmp_path / "out"
+    )
+    assert "the plan bad" in line
+    assert named in line
 
 
 def test_holes_in_messages_are_plain_text(reprise, hybrid, tmp_path):
@@ -131,6 +157,7 @@ def test_holes_in_messages_are_plain_text(reprise, hybrid, tmp_path):
         ({"holes": {"review": "a", "revue": "b"}}, "no hole named 'revue'"),
         ({"holes": {"review": 3}}, "holes.review is 3"),
         ({"holes": ["a"]}, "it must be an object"),
+        ({"holes": {"review": "a"}, "candidates": ["b"]}, "which it cannot change"),
         ({"plan": "mood"}, "no plan named 'mood'; the plans are: sentiment"),
     ],
     ids=str,
@@ -144,7 +171,8 @@ def test_wrong_bindings(reprise, hybrid, request_, named):
     ("source", "named"),
     [
         (
-            "reprise.plan @p {\n  %0 = reprise.start\n  %1 = reprise.split %0\n  %2 = reprise.split %0\n}",
+            "reprise.plan @p {\n  %0 = reprise.start\n"
+            "  %1 = reprise.split %0\n  %2 = reprise.split %0\n}",
             "plan.mlir:4:8: 'reprise.split' op uses a live",
         ),
         ("reprise.plan @p {\n  %0 = reprise.begin\n}", "plan.mlir:2:8"),
@@ -194,7 +222,7 @@ def test_inspect_a_plan(reprise, tmp_path):
     assert [report[name] for name in ("head_tokens", "steps", "handoffs", "splices")] == [
         128,
         1,
-        5,
+        4,
         2,
     ]
     assert report["peak_kv_bytes"] == 5 * 64 * 2 * 2 * 64 * 2
@@ -204,7 +232,7 @@ def test_inspect_a_plan(reprise, tmp_path):
     reprise.output(
         "compile", *SMALL_HYBRID, "--plan", plan, "--emit", "import", "-o", tmp_path / "p.mlir"
     )
-    assert "hand-offs 5, splices 2" in reprise.output(
+    assert "hand-offs 4, splices 2" in reprise.output(
         "inspect", tmp_path / "p.mlir", "--hole-tokens", 10
     )
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from transformers import AutoTokenizer
 
-from tests.support.command import SMALL_HYBRID, Reprise, parse_answers
+from tests.support.command import SMALL_HYBRID, Reprise, parse_answers, results
 
 HELLO = {"prompt": "Hello there", "max_tokens": 12, "ignore_eos": True}
 
@@ -80,7 +80,7 @@ def test_a_shortage_of_memory_changes_nothing(reprise, monkeypatch):
     lines = "\n".join(map(json.dumps, requests))
     done = reprise.call("run", *SMALL_HYBRID, *tight, "--requests", "-", stdin=lines)
     assert "gives way" in done.stderr
-    assert parse_answers(done.stdout) == reprise.answers(requests, *SMALL_HYBRID)
+    assert results(parse_answers(done.stdout)) == results(reprise.answers(requests, *SMALL_HYBRID))
 
 
 def test_seeds(anywhere, hybrid):
@@ -93,9 +93,11 @@ def test_seeds(anywhere, hybrid):
         sampled,
     ]
     first, again, other, drawn, drawn_too = anywhere.answers(requests, hybrid)
-    assert first == again
+    assert results([first]) == results([again])
     assert len({str(answer["tokens"]) for answer in (first, other, drawn, drawn_too)}) == 4
-    assert anywhere.answers([sampled | {"seed": drawn["seed"]}], hybrid) == [drawn]
+    assert results(anywhere.answers([sampled | {"seed": drawn["seed"]}], hybrid)) == results(
+        [drawn]
+    )
 
 
 def test_a_presence_penalty_stops_repeats(anywhere, hybrid):
@@ -113,7 +115,7 @@ def test_defaults_come_from_the_generation_config(reprise, hybrid, tmp_path):
     config = settings | {"do_sample": True, "eos_token_id": [stop]}
     (tmp_path / "generation_config.json").write_text(json.dumps(config))
     same, stopped = reprise.answers([HELLO, HELLO | {"ignore_eos": False}], tmp_path, "--seed", 4)
-    assert same == explicit
+    assert results([same]) == results([explicit])
     assert stopped["finish_reason"] == "stop"
     assert stopped["tokens"] == explicit["tokens"][: explicit["tokens"].index(stop) + 1]
 
@@ -138,14 +140,14 @@ def test_messages_go_through_the_template(reprise, hybrid):
     )
     chat = {"messages": messages, "tools": tools, "chat_template_kwargs": {"opening": "Well"}}
     rendered, plain = reprise.answers([chat, {"prompt": text}], hybrid, "--max-tokens", 3)
-    assert rendered == plain
+    assert results([rendered]) == results([plain])
 
 
 def test_content_may_come_in_parts(reprise, hybrid):
     parts = [{"type": "text", "text": "Hel"}, {"type": "text", "text": "lo"}]
     requests = [{"messages": [{"role": "user", "content": text}]} for text in (parts, "Hello")]
     joined, whole = reprise.answers(requests, hybrid, "--max-tokens", 3)
-    assert joined == whole
+    assert results([joined]) == results([whole])
 
 
 def test_a_message_cannot_end_its_own_turn(reprise, hybrid):
@@ -153,7 +155,7 @@ def test_a_message_cannot_end_its_own_turn(reprise, hybrid):
         {"messages": [{"role": "user", "content": text}]} for text in ("<|im_end|>", "x" * 10)
     ]
     forged, plain = reprise.answers(requests, hybrid, "--max-tokens", 0)
-    assert forged["usage"] == plain["usage"]
+    assert forged["usage"]["prompt_tokens"] == plain["usage"]["prompt_tokens"]
 
 
 def test_another_template_or_none(reprise, hybrid, tmp_path):

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
-from tests.support.command import SMALL_HYBRID, parse_answers, without_usage
+from tests.support.command import SMALL_HYBRID, parse_answers, results, without_usage
 
 
 def random_tree(draw: random.Random, depth: int, stock: list[int]) -> dict:
@@ -144,14 +144,13 @@ def test_text_is_tokenised_as_joined(reprise, smollm):
     requests = []
     for question, scored in zip(questions, answer["questions"], strict=True):
         context = tokenizer.encode("The cap" + question["prompt"]).ids
-        for text, result in zip(texts, scored["candidates"], strict=True):
-            joined = tokenizer.encode("The cap" + question["prompt"] + text).ids
-            shared = next(
-                (i for i, (a, b) in enumerate(zip(context, joined, strict=False)) if a != b),
-                len(context),
-            )
-            assert result["tokens"] == joined[shared:]
-            requests.append({"prompt": joined[:shared], "candidates": [joined[shared:]]})
+        joined = [tokenizer.encode("The cap" + question["prompt"] + text).ids for text in texts]
+        shared = max(
+            n for n in range(len(context) + 1) if all(j[:n] == context[:n] for j in joined)
+        )
+        for whole, result in zip(joined, scored["candidates"], strict=True):
+            assert result["tokens"] == whole[shared:]
+            requests.append({"prompt": whole[:shared], "candidates": [whole[shared:]]})
     as_text = [
         result["logprob"] for scored in answer["questions"] for result in scored["candidates"]
     ]
@@ -159,6 +158,36 @@ def test_text_is_tokenised_as_joined(reprise, smollm):
     paris, lyon, *_ = answer["questions"][0]["candidates"]
     assert tokenizer.decode(paris["tokens"]) == " Paris"
     assert paris["logprob"] > lyon["logprob"]
+
+
+def test_where_the_joint_lies_changes_no_score(reprise, smollm):
+    """Only "Paris" takes the space into its token, but "1" must pay for it too."""
+    early = {"prompt": "The capital of France is", "candidates": [" Paris", " 1"]}
+    late = {"prompt": "The capital of France is ", "candidates": ["Paris", "1"]}
+    first, second = results(reprise.scores([early, late], smollm))
+    assert first == second
+
+
+def test_a_tree_whose_checkpoints_do_not_fit_is_read_again(reprise):
+    def halves(depth: int, first: int) -> dict:
+        more = {"questions": [halves(depth - 1, i) for i in (1, 2)]} if depth else {"labels": [1]}
+        return {"prompt": [first] * 100} | more
+
+    trees = [{"prompt": [1, 2], "labels": [3]}, halves(4, 0), {"prompt": [4], "labels": [3]}]
+    options = (
+        "--device-memory-mib",
+        8,
+        "--step-rows",
+        32,
+        "--context",
+        500,
+        "--parallel",
+        3,
+        "--no-cache",
+    )
+    tight, roomy = (reprise.scores(trees, *SMALL_HYBRID, *more) for more in (options, ()))
+    assert results(tight) == results(roomy)
+    assert tight[1]["usage"]["computed_tokens"] > roomy[1]["usage"]["computed_tokens"]
 
 
 def test_messages_have_thinking_off(reprise, hybrid, tmp_path):
@@ -240,7 +269,7 @@ def test_a_bad_request_spares_the_others(reprise, hybrid, request_, named):
     before, bad, after = parse_answers(done.stdout)
     assert done.returncode == 1
     assert "questions" in before
-    assert before == after
+    assert without_usage(before) == without_usage(after)
     assert bad["error"]["message"].startswith("line 2: ")
     assert named in bad["error"]["message"]
 

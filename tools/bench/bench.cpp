@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include <nlohmann/json.hpp>
 
@@ -41,7 +42,10 @@ int execute(const BenchCommand& command) {
                           command.engine.device);
   if (!command.json)
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
-  (command.name == "tree" ? bench_tree : bench_steps)({command, model});
+  const std::map<std::string, void (*)(const Bench&)> benchmarks = {
+      {"prefill", bench_steps}, {"decode", bench_steps}, {"tree", bench_tree},
+      {"ledger", bench_ledger}, {"agent", bench_agent},  {"cache", bench_cache}};
+  benchmarks.at(command.name)({command, model});
   return 0;
 }
 

@@ -26,5 +26,8 @@ std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
 
 void bench_steps(const Bench& bench);
 void bench_tree(const Bench& bench);
+void bench_ledger(const Bench& bench);
+void bench_agent(const Bench& bench);
+void bench_cache(const Bench& bench);
 
 }  // namespace reprise

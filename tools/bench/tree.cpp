@@ -63,7 +63,8 @@ void bench_cell(const Bench& bench, Executor& executor, int32_t document, int32_
   if (!same_values(shared, alone))
     fail("sharing changed a score, with {} x {}", document, candidates);
 
-  const PlanCosts costs = costs_of(compiled(tree), executor.geometry(), executor.limits());
+  const PlanCosts costs =
+      costs_of(compiled(tree), executor.geometry(), executor.limits(), executor.context());
   const uint64_t recurrent = costs.peak_recurrent_bytes + executor.scan_and_head_bytes();
   bench.report({{"tokens", document},
                 {"candidates", candidates},

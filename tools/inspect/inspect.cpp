@@ -53,9 +53,7 @@ Subject subject_of(const InspectCommand& command) {
   subject.tokenizer = text.tokenizer();
   if (!subject.program)
     subject.program = files.program ? std::move(*files.program) : compile(files.checkpoint);
-  if (!command.plans.empty()) subject.plans.clear();
-  for (const Plan& plan : read_plan_files(command.plans, text))
-    subject.plans.push_back(compile_plan(plan, tokenizer_of(text)));
+  if (!command.plans.empty()) subject.plans = compile_plan_files(command.plans, text);
   return subject;
 }
 
@@ -63,7 +61,9 @@ Subject subject_of(const InspectCommand& command) {
 
 int execute(const InspectCommand& command) {
   const Subject subject = subject_of(command);
-  const Geometry geometry = subject.program ? subject.program->geometry() : kAnyHybrid;
+  Geometry geometry = subject.program ? subject.program->geometry() : kAnyHybrid;
+  if (command.engine.context != 0)
+    geometry.max_positions = std::min(geometry.max_positions, command.engine.context);
   const ExecutorOptions options = for_plans(command.engine.executor());
   const int32_t usual_rows =
       command.engine.device.kind == DeviceKind::kCpu ? kCpuStepRows : kGpuStepRows;

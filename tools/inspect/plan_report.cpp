@@ -4,7 +4,7 @@
 #include "runtime/plan/replay.h"
 #include "tools/inspect/reports.h"
 #include "tools/output.h"
-#include "tools/seeded_tokens.h"
+#include "tools/score/request.h"
 
 namespace reprise {
 namespace {
@@ -39,19 +39,6 @@ OrderedJson tree_of(const Plan& plan, const std::optional<Tokenizer>& tokenizer)
   return nodes;
 }
 
-Plan with_stand_ins(const Plan& plan, int32_t tokens, int32_t vocabulary,
-                    const std::optional<Tokenizer>& tokenizer) {
-  std::map<std::string, Piece> holes;
-  for (const std::string& name : plan.holes()) {
-    check_limit("tokens", int64_t{tokens} * std::ssize(holes), plan_limits::kTokens);
-    holes.emplace(name, Piece::of(seeded_tokens(holes.size(), tokens, vocabulary)));
-  }
-  return bind_plan(plan, holes, [&]() -> const Tokenizer& {
-    if (!tokenizer) fail("the plan has text, which needs a model with a tokenizer");
-    return *tokenizer;
-  });
-}
-
 std::string in_quotes(const OrderedJson& words) {
   std::string line = as_line(words);
   line.pop_back();
@@ -71,8 +58,11 @@ std::string node_text(const OrderedJson& node) {
 
 OrderedJson plan_report(const Plan& plan, const Geometry& geometry, const StepLimits& limits,
                         int32_t hole_tokens, const std::optional<Tokenizer>& tokenizer) {
-  const PlanCosts costs =
-      costs_of(with_stand_ins(plan, hole_tokens, geometry.vocabulary, tokenizer), geometry, limits);
+  PlanCosts costs;
+  within("the plan " + printable(plan.name), [&] {
+    costs = costs_of(with_stand_ins(plan, hole_tokens, geometry.vocabulary, tokenizer), geometry,
+                     limits, geometry.max_positions);
+  });
   const PlanOutcome& outcome = costs.outcome;
   return {{"name", plan.name},
           {"holes", plan.holes()},
@@ -94,8 +84,8 @@ std::string plan_text(const OrderedJson& report) {
   const auto count = [&](const char* name) { return grouped(report[name]); };
   std::string out = text("plan {}: {} results", in_quotes(report["name"]), count("results"));
   if (!report["holes"].empty()) out += text(", with {} tokens in each hole", count("hole_tokens"));
-  out += text("\n  tokens read {} ({} of them only by the first replay), saved {}\n",
-              count("tokens_read"), count("head_tokens"), count("tokens_saved"));
+  out += text("\n  tokens read {} ({} of them in heads), saved {}\n", count("tokens_read"),
+              count("head_tokens"), count("tokens_saved"));
   out += text("  steps {}, hand-offs {}, splices {}\n", count("steps"), count("handoffs"),
               count("splices"));
   if (report.contains("peak_kv_bytes")) {

@@ -3,6 +3,7 @@
 #include "kernels/support/format.h"
 #include "models/hub/hub.h"
 #include "models/text/plan_text.h"
+#include "runtime/cache/device_cache.h"
 #include "runtime/plan/plan_file.h"
 #include "runtime/plan/replay.h"
 
@@ -33,8 +34,10 @@ struct Model::State {
         device(open_device(device_options(options))),
         weights(*device, program, folder),
         executor(*device, program, weights,
-                 for_plans({.step_rows = options.step_rows, .context = options.context})),
-        player(executor) {}
+                 with_cache(for_plans({.step_rows = options.step_rows, .context = options.context}),
+                            {})),
+        cache(*device, program, executor, {}),
+        player(executor, cache.get()) {}
 
   const Tokenizer& load_tokenizer() {
     if (!tokenizer) tokenizer = Tokenizer::load(folder);
@@ -48,6 +51,7 @@ struct Model::State {
   std::unique_ptr<Device> device;
   DeviceWeights weights;
   Executor executor;
+  DeviceCache cache;
   PlanPlayer player;
 };
 

@@ -37,7 +37,7 @@ struct Result {
 struct Replay {
   std::vector<Result> results;
   int64_t computed_tokens = 0;
-  /// Of the plan's fixed head, which only the first replay computes.
+  /// Mounted from the cache: the plan's fixed head, and whatever else was seen before.
   int64_t cached_tokens = 0;
 };
 

@@ -69,8 +69,13 @@ std::string answer_line(const GenerationRequest& request, const Generation& gene
   }
   if (request.sampling.temperature > 0) line["seed"] = request.sampling.seed;
   line["usage"] = {{"prompt_tokens", generation.prompt_tokens},
-                   {"cached_tokens", 0},
+                   {"cached_tokens", generation.hit.position},
                    {"completion_tokens", tokens.size()}};
+  const Hit& hit = generation.hit;
+  line["cache"] = {{"matched_tokens", hit.matched},
+                   {"mount_position", hit.position},
+                   {"tier", name_of(hit.tier)},
+                   {"gap", name_of(hit.gap)}};
   line["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
                      {"decode_ms", to_microseconds(generation.decode_ms)}};
   return as_line(line);

@@ -23,7 +23,7 @@ void refuse_unsupported(const JsonFields& fields) {
   }
 }
 
-std::vector<TokenId> read_prompt(const JsonFields& fields, const ModelText& model) {
+Prompt read_prompt(const JsonFields& fields, const ModelText& model) {
   const OrderedJson* prompt = fields.find("prompt");
   const OrderedJson* messages = fields.find("messages");
   if (prompt != nullptr && messages != nullptr) fail("give either prompt or messages, not both");
@@ -32,9 +32,9 @@ std::vector<TokenId> read_prompt(const JsonFields& fields, const ModelText& mode
                                     .chat_template_kwargs = fields.find("chat_template_kwargs")});
   }
   if (prompt == nullptr) fail("the request has neither prompt nor messages");
-  if (prompt->is_string()) return model.encode(prompt->get_ref<const std::string&>());
+  if (prompt->is_string()) return {model.encode(prompt->get_ref<const std::string&>())};
   if (!prompt->is_array()) fields.refuse("prompt", "it must be text or a list of token ids");
-  return fields.token_ids("prompt");
+  return {fields.token_ids("prompt")};
 }
 
 std::vector<std::string> read_stops(const JsonFields& fields, const ModelText& model) {
@@ -65,15 +65,17 @@ Request read_request(OrderedJson body, const OrderedJson& defaults, const ModelT
     if (!fields.has(entry.key())) body[entry.key()] = entry.value();
   }
   refuse_unsupported(fields);
-  fields.string("cache_salt", "");
   const auto count = [&](const char* name, int32_t most, int32_t fallback) {
     return static_cast<int32_t>(fields.integer(name, 0, most, fallback));
   };
-  GenerationRequest generation{.prompt = read_prompt(fields, model),
+  Prompt prompt = read_prompt(fields, model);
+  GenerationRequest generation{.prompt = std::move(prompt.tokens),
                                .sampling = with_fields(model.sampling(), fields),
                                .max_tokens = count("max_completion_tokens", INT32_MAX,
                                                    count("max_tokens", INT32_MAX, INT32_MAX)),
-                               .top_logprobs = count("top_logprobs", kMaxTopLogprobs, 0)};
+                               .top_logprobs = count("top_logprobs", kMaxTopLogprobs, 0),
+                               .cache_salt = fields.string("cache_salt", ""),
+                               .boundaries = std::move(prompt.boundaries)};
   generation.sampling.seed = read_seed(fields);
   if (!fields.flag("ignore_eos")) generation.stop_tokens = model.stop_tokens();
   if (fields.has("prompt_logprobs")) {

@@ -12,6 +12,7 @@
 #include "tools/loaded_model.h"
 #include "tools/output.h"
 #include "tools/run/answer.h"
+#include "tools/run/plan_dump.h"
 
 namespace reprise {
 namespace {
@@ -41,8 +42,11 @@ class Runner {
         defaults_(defaults_of(command)),
         text_(files.checkpoint.folder, command.engine.chat_template),
         model_(std::move(files), command.engine.device),
-        executor_(*model_.device, model_.program, model_.weights, command.engine.executor()),
-        engine_(executor_) {}
+        executor_(*model_.device, model_.program, model_.weights,
+                  with_cache(command.engine.executor(), command.engine.cache)),
+        cache_(*model_.device, model_.program, executor_, command.engine.cache),
+        engine_(executor_, cache_.get()),
+        dump_(command.dump_plans) {}
 
   void answer_prompt(const std::string& prompt) {
     if (command_.raw || (!text_.has_chat_template() && !command_.system)) {
@@ -123,6 +127,7 @@ class Runner {
         return true;
       };
       request.on_finish = [&](Generation generation) { result = std::move(generation); };
+      dump_.watch(request);
       engine_.submit(std::move(request));
     } catch (const Error& error) {
       throw Refusal(error.what());
@@ -132,8 +137,8 @@ class Runner {
     answer.finish();
     print_new();
     print("\n");
-    log_info(text("read {} tokens in {:.0f} ms, wrote {} in {:.0f} ms{}",
-                  grouped(result.prompt_tokens), result.prefill_ms,
+    log_info(text("read {} tokens ({} cached) in {:.0f} ms, wrote {} in {:.0f} ms{}",
+                  grouped(result.prompt_tokens), grouped(result.hit.position), result.prefill_ms,
                   grouped(std::ssize(result.tokens)), result.decode_ms,
                   result.finish_reason == FinishReason::kLength ? " (cut off at the limit)" : ""));
     return answer.text();
@@ -155,6 +160,7 @@ class Runner {
         pending.output = answer_line(asked, result, pending.answer->text());
       };
       generation.on_token = [&pending](TokenId token) { return pending.answer->push(token); };
+      dump_.watch(generation);
       engine_.submit(std::move(generation));
     } catch (const Error& error) {
       refuse(error.what());
@@ -172,7 +178,9 @@ class Runner {
   ModelText text_;
   LoadedModel model_;
   Executor executor_;
+  DeviceCache cache_;
   Engine engine_;
+  PlanDump dump_;
   /// In the order of the lines.
   std::deque<Pending> pending_;
   bool all_answered_ = true;

@@ -7,6 +7,7 @@
 #include "compiler/compile_plan.h"
 #include "kernels/support/format.h"
 #include "runtime/support/files.h"
+#include "tools/seeded_tokens.h"
 
 namespace reprise {
 namespace {
@@ -216,6 +217,29 @@ std::vector<Plan> read_plan_files(std::span<const std::filesystem::path> paths,
     }
   }
   return plans;
+}
+
+std::vector<Plan> compile_plan_files(std::span<const std::filesystem::path> paths,
+                                     const ModelText& model) {
+  std::vector<Plan> plans = read_plan_files(paths, model);
+  for (Plan& plan : plans) {
+    within("the plan " + printable(plan.name),
+           [&] { plan = compile_plan(plan, tokenizer_of(model)); });
+  }
+  return plans;
+}
+
+Plan with_stand_ins(const Plan& plan, int32_t tokens, int32_t vocabulary,
+                    const std::optional<Tokenizer>& tokenizer) {
+  std::map<std::string, Piece> holes;
+  for (const std::string& name : plan.holes()) {
+    check_limit("tokens", int64_t{tokens} * std::ssize(holes), plan_limits::kTokens);
+    holes.emplace(name, Piece::of(seeded_tokens(holes.size(), tokens, vocabulary)));
+  }
+  return bind_plan(plan, holes, [&]() -> const Tokenizer& {
+    if (!tokenizer) fail("it has text, which needs a model with a tokenizer");
+    return *tokenizer;
+  });
 }
 
 TokenizerSource tokenizer_of(const ModelText& model) {

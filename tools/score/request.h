@@ -18,6 +18,13 @@ std::map<std::string, Piece> read_holes(const JsonFields& fields);
 std::vector<Plan> read_plan_files(std::span<const std::filesystem::path> paths,
                                   const ModelText& model);
 
+std::vector<Plan> compile_plan_files(std::span<const std::filesystem::path> paths,
+                                     const ModelText& model);
+
+/// `plan`, bound with that many seeded tokens in each hole.
+Plan with_stand_ins(const Plan& plan, int32_t tokens, int32_t vocabulary,
+                    const std::optional<Tokenizer>& tokenizer);
+
 TokenizerSource tokenizer_of(const ModelText& model);
 
 }  // namespace reprise

@@ -20,8 +20,7 @@ using Clock = std::chrono::steady_clock;
 // Those given on the command line come first, and so hide a program's of the same name.
 std::vector<Plan> plans_of(const ScoreCommand& command, const ModelFiles& files,
                            const ModelText& text) {
-  std::vector<Plan> plans = read_plan_files(command.plans, text);
-  for (Plan& plan : plans) plan = compile_plan(plan, tokenizer_of(text));
+  std::vector<Plan> plans = compile_plan_files(command.plans, text);
   if (files.program)
     std::ranges::move(read_plans(files.program->root()), std::back_inserter(plans));
   return plans;
@@ -35,8 +34,9 @@ class Scorer {
         plans_(plans_of(command, files, text_)),
         model_(std::move(files), command.engine.device),
         executor_(*model_.device, model_.program, model_.weights,
-                  for_plans(command.engine.executor())),
-        player_(executor_) {
+                  with_cache(for_plans(command.engine.executor()), command.engine.cache)),
+        cache_(*model_.device, model_.program, executor_, command.engine.cache),
+        player_(executor_, command.no_share ? nullptr : cache_.get()) {
     if (!command.head.empty()) head_.emplace(command.head, executor_.geometry().hidden);
   }
 
@@ -56,14 +56,13 @@ class Scorer {
  private:
   struct Pending {
     int64_t line;
-    Plan plan;
+    BoundPlan bound;
     std::optional<std::string> error;
     double compile_ms = 0;
   };
 
   Plan bound_plan(const OrderedJson& body) const {
     const JsonFields fields(body, "");
-    fields.string("cache_salt", "");
     const TokenizerSource tokenizer = tokenizer_of(text_);
     const bool is_own = fields.has("prompt") || fields.has("messages");
     if (is_own && fields.has("plan"))
@@ -71,6 +70,11 @@ class Scorer {
     if (is_own || (plans_.empty() && !fields.has("plan") && !fields.has("holes"))) {
       return bind_plan(compile_plan(plan_of_request(body, text_), tokenizer), read_holes(fields),
                        tokenizer);
+    }
+    for (const char* name :
+         {"candidates", "questions", "labels", "hidden", "head", "tools", "chat_template_kwargs"}) {
+      if (fields.has(name))
+        fields.refuse(name, "a line without a prompt runs a compiled plan, which it cannot change");
     }
     const bool is_implied = plans_.size() == 1 && !fields.has("plan");
     return bind_plan(is_implied ? plans_[0] : plan_named(plans_, fields.string("plan", "")),
@@ -81,11 +85,11 @@ class Scorer {
     const Clock::time_point start = Clock::now();
     Pending pending{line.number};
     try {
-      pending.plan = bound_plan(parse_ordered_json(line.contents(), ""));
-      if (command_.no_share) pending.plan = share_nothing(pending.plan);
-      if (!head_ && std::ranges::any_of(pending.plan.results, wants_head))
-        fail("head needs --head FILE");
-      player_.add(pending.plan);
+      const OrderedJson body = parse_ordered_json(line.contents(), "");
+      Plan plan = bound_plan(body);
+      if (!head_ && std::ranges::any_of(plan.results, wants_head)) fail("head needs --head FILE");
+      pending.bound = {command_.no_share ? share_nothing(plan) : std::move(plan),
+                       JsonFields(body, "").string("cache_salt", "")};
     } catch (const Error& error) {
       pending.error = error.what();
     }
@@ -95,21 +99,20 @@ class Scorer {
 
   void answer(std::vector<Pending>& batch) {
     const Clock::time_point start = Clock::now();
-    std::vector<PlanOutcome> outcomes;
-    try {
-      outcomes = player_.replay();
-    } catch (const Error& error) {
-      for (Pending& pending : batch) pending.error = pending.error.value_or(error.what());
-    }
+    // A line that was refused stands in the batch as an empty plan.
+    std::vector<BoundPlan> plans;
+    plans.reserve(batch.size());
+    for (Pending& pending : batch) plans.push_back(std::move(pending.bound));
+    const std::vector<PlanOutcome> outcomes = player_.replay(plans);
     const double replay_ms = milliseconds_since(start);
-    auto outcome = outcomes.begin();
-    for (const Pending& pending : batch) {
-      if (pending.error) {
-        print(refused_line(pending.line, *pending.error));
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const Pending& pending = batch[i];
+      if (const auto& error = pending.error ? pending.error : outcomes[i].error) {
+        print(refused_line(pending.line, *error));
         all_answered_ = false;
         continue;
       }
-      OrderedJson answer = score_answer(pending.plan, *outcome++, head_);
+      OrderedJson answer = score_answer(plans[i].plan, outcomes[i], head_);
       answer["timings"] = {{"compile_ms", pending.compile_ms}, {"replay_ms", replay_ms}};
       print(as_line(answer));
     }
@@ -120,6 +123,7 @@ class Scorer {
   std::vector<Plan> plans_;
   LoadedModel model_;
   Executor executor_;
+  DeviceCache cache_;
   PlanPlayer player_;
   std::optional<LinearHead> head_;
   bool all_answered_ = true;

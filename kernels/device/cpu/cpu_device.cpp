@@ -66,6 +66,8 @@ class CpuDevice final : public Device {
     if (bytes != 0) std::memcpy(to, from, bytes);
   }
   void fill(void* to, uint8_t byte, size_t bytes) override { std::memset(to, byte, bytes); }
+  void copy_aside(void* to, const void* from, size_t bytes) override { download(to, from, bytes); }
+  void join_copies() override {}
   std::unique_ptr<Timestamp> stamp() override { return std::make_unique<CpuTimestamp>(); }
 
   size_t matrix_bytes(const Matrix& matrix) const override { return cpu::matrix_bytes(matrix); }

@@ -80,6 +80,12 @@ class CudaDevice final : public Device {
     if (options.kernels == "auto") check(cuda::find_hopper_code(gpu_.hopper), "load the kernels");
     check(cudaStreamCreateWithFlags(&gpu_.stream, cudaStreamNonBlocking), "create a stream");
     stream_.reset(gpu_.stream);
+    cudaStream_t side = nullptr;
+    check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "create a stream");
+    side_stream_.reset(side);
+    cudaEvent_t fence = nullptr;
+    check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming), "create an event");
+    fence_.reset(fence);
 
     void* transit = nullptr;
     check(cudaMalloc(&transit, kTransitBytes), "allocate its first memory");
@@ -111,6 +117,11 @@ class CudaDevice final : public Device {
   void fill(void* to, uint8_t byte, size_t bytes) override {
     check(cudaMemsetAsync(to, byte, bytes, gpu_.stream), "fill memory");
   }
+  void copy_aside(void* to, const void* from, size_t bytes) override {
+    order(gpu_.stream, side_stream_.get());
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, side_stream_.get()), "copy");
+  }
+  void join_copies() override { order(side_stream_.get(), gpu_.stream); }
   std::unique_ptr<Timestamp> stamp() override {
     if (!epoch_) epoch_ = std::make_shared<Epoch>(gpu_.stream);
     return std::make_unique<CudaTimestamp>(gpu_.stream, epoch_);
@@ -184,6 +195,11 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaGraph>(end_capture().get(), gpu_.stream);
   }
 
+  void order(cudaStream_t earlier, cudaStream_t later) const {
+    check(cudaEventRecord(fence_.get(), earlier), "record an event");
+    check(cudaStreamWaitEvent(later, fence_.get()), "order two streams");
+  }
+
   /// Null if the capture failed.
   Owned<cudaGraph_t> end_capture() const {
     cudaGraph_t graph = nullptr;
@@ -194,6 +210,8 @@ class CudaDevice final : public Device {
   std::string name_;
   cuda::Gpu gpu_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
+  Owned<cudaStream_t> side_stream_{nullptr, cudaStreamDestroy};
+  Owned<cudaEvent_t> fence_{nullptr, cudaEventDestroy};
   std::shared_ptr<const Epoch> epoch_;
   Owned<void*> transit_{nullptr, cudaFree};
 };

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime/cache/prefix_cache.h"
+#include "runtime/executor/executor.h"
+
+namespace reprise {
+
+struct CacheOptions {
+  bool is_on = true;
+  /// Each budget's default comes from the free memory.
+  std::optional<uint64_t> device_bytes;
+  std::optional<uint64_t> ram_bytes;
+  Ladder ladder;
+  int32_t shortest_match = 1;
+};
+
+/// Makes the executor's heap large enough for the cache too.
+ExecutorOptions with_cache(ExecutorOptions options, const CacheOptions& cache);
+
+/// A PrefixCache over an executor's heap, with pinned memory as its RAM tier.
+class DeviceCache final : private Copier {
+ public:
+  DeviceCache(Device& device, const Program& program, Executor& executor,
+              const CacheOptions& options);
+  ~DeviceCache() override;
+
+  /// Null if the cache is off.
+  PrefixCache* get() { return cache_ ? &*cache_ : nullptr; }
+
+ private:
+  void to_ram(BlockId device, BlockId ram, size_t bytes) override;
+  void to_device(BlockId ram, BlockId device, size_t bytes) override;
+  void join() override { device_.join_copies(); }
+  std::byte* ram_address(BlockId block);
+
+  Device& device_;
+  Executor& executor_;
+  /// Each slab is pinned when it is first used, so that a large budget costs nothing at start.
+  std::vector<Buffer> ram_slabs_;
+  std::optional<PrefixCache> cache_;
+};
+
+}  // namespace reprise

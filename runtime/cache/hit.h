@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "kernels/readout/readout.h"
+
+namespace reprise {
+
+enum class Tier : uint8_t { kNone, kDevice, kRam };
+
+/// Why tokens that matched were read again.
+enum class Gap : uint8_t {
+  kNone,
+  /// Its logits are needed, and logits are not kept.
+  kLastToken,
+  /// None was stored there, or it has been evicted.
+  kNoCheckpoint,
+  /// Shorter than --cache-suffix-reuse.
+  kShortMatch,
+  /// The prompt is to be scored, and its log-probabilities from there on are not kept.
+  kUnscored,
+  /// There was no room on the device for what RAM holds.
+  kNoMemory,
+  kCacheOff,
+};
+
+struct Hit {
+  /// The prompt's first tokens that the cache holds.
+  int32_t matched = 0;
+  /// Where reading resumed.
+  int32_t position = 0;
+  /// The slowest tier that any of the mount came from.
+  Tier tier = Tier::kNone;
+  Gap gap = Gap::kNone;
+};
+
+inline std::string_view name_of(Tier tier) {
+  constexpr std::string_view kNames[] = {"none", "device", "ram"};
+  return kNames[static_cast<size_t>(tier)];
+}
+
+inline std::string_view name_of(Gap gap) {
+  constexpr std::string_view kNames[] = {"none",     "last_token", "no_checkpoint", "short_match",
+                                         "unscored", "no_memory",  "cache_off"};
+  return kNames[static_cast<size_t>(gap)];
+}
+
+/// A token with the model's own log-probability, and the likeliest tokens in its place.
+struct ScoredToken {
+  TokenLogprob chosen{};
+  std::vector<TokenLogprob> top;
+};
+
+}  // namespace reprise

@@ -1,0 +1,18 @@
+#pragma once
+
+// The log-probabilities of prompts, kept beside their tokens.
+
+#include "runtime/cache/tree.h"
+
+namespace reprise {
+
+/// `scores` are those of tokens 1 onwards.
+void keep_scores(const CachePath& path, std::span<const ScoredToken> scores);
+
+/// The last token up to which every one has a kept score with `top` likeliest tokens.
+int32_t scored_up_to(const CachePath& path, int32_t top);
+
+/// Of tokens 1 to `last`.
+std::vector<ScoredToken> kept_scores(const CachePath& path, int32_t last, int32_t top);
+
+}  // namespace reprise

@@ -1,0 +1,109 @@
+// The reading half of PrefixCache.
+
+#include <algorithm>
+
+#include "kernels/support/error.h"
+#include "runtime/cache/kept_scores.h"
+#include "runtime/cache/prefix_cache.h"
+
+namespace reprise {
+namespace {
+
+void fill_recurrent_part(const Checkpoint& checkpoint, Prefix& prefix) {
+  prefix.floor = checkpoint.floor;
+  prefix.scan_rows.first = prefix.state_position();
+  prefix.conv_rows.first = checkpoint.first_conv_row;
+  for (const Held& block : checkpoint.blocks) {
+    if (block->kind == BlockKind::kState) prefix.state = block->device;
+    if (block->kind == BlockKind::kScanRow) prefix.scan_rows.blocks.push_back(block->device);
+    if (block->kind == BlockKind::kConvRow) prefix.conv_rows.blocks.push_back(block->device);
+  }
+}
+
+}  // namespace
+
+Hit PrefixCache::best_hit(const CachePath& path, const Lookup& lookup) const {
+  if (path.nodes.empty()) return {};
+  const CacheNode& last = *path.nodes.back();
+  const bool parts = path.matched < std::ssize(lookup.tokens) &&
+                     (path.matched < last.end || !last.children.empty());
+  if (parts && path.matched < settings_.shortest_match)
+    return {.matched = path.matched, .gap = Gap::kShortMatch};
+
+  Hit hit{.matched = path.matched, .position = path.matched};
+  const auto lower_to = [&](int32_t position, Gap gap) {
+    if (position < hit.position) hit = {.matched = path.matched, .position = position, .gap = gap};
+  };
+  lower_to(lookup.limit, Gap::kLastToken);
+  if (lookup.scores) lower_to(scored_up_to(path, *lookup.scores), Gap::kUnscored);
+  int32_t deepest = needs_checkpoints() ? 0 : hit.position;
+  for (const CacheNode* node : path.nodes) {
+    if (node->checkpoint && node->end <= hit.position) deepest = node->end;
+  }
+  lower_to(deepest > lookup.above ? deepest : 0, Gap::kNoCheckpoint);
+  return hit;
+}
+
+Mount PrefixCache::mount(const Lookup& lookup) {
+  bool has_copied = false;
+  while (true) {
+    const CachePath path = path_of(lookup.salt, lookup.tokens);
+    Mount mount{best_hit(path, lookup)};
+    if (mount.hit.position == 0) return mount;
+    touch(path, mount.hit.position);
+    try {
+      assemble(path, mount);
+    } catch (const OutOfMemory&) {
+      has_copied = true;
+      if (make_room_for_mount()) continue;
+      trim(settings_.device_bytes);
+      return {{.matched = path.matched, .gap = Gap::kNoMemory}};
+    }
+    if (has_copied) mount.hit.tier = Tier::kRam;
+    if (lookup.scores) mount.scores = kept_scores(path, mount.hit.position, *lookup.scores);
+    for (const CacheNode* node : path.nodes) {
+      if (lookup.wants_tokens)
+        std::ranges::copy(node->tokens, std::back_inserter(mount.cached_tokens));
+    }
+    return mount;
+  }
+}
+
+void PrefixCache::assemble(const CachePath& path, Mount& mount) {
+  const int32_t position = mount.hit.position;
+  Prefix prefix{.length = position, .floor = position};
+  bool has_copied = false;
+  for (CacheNode* node : path.nodes) {
+    if (node->start() >= position) break;
+    // Of the nodes in one page, the deepest has all of its rows.
+    const bool ends_page = node->end % kPageRows == 0 || node->end >= position;
+    if (ends_page && !node->page.blocks.empty()) {
+      has_copied |= ranking_.promote(node->page);
+      prefix.pages.push_back(node->page.blocks[0]->device);
+    }
+    if (node->end != position || !node->checkpoint) continue;
+    has_copied |= ranking_.promote(*node->checkpoint);
+    fill_recurrent_part(*node->checkpoint, prefix);
+    ++node->checkpoint->mounts;
+  }
+  mount.prefix = std::move(prefix);
+  mount.hit.tier = has_copied ? Tier::kRam : Tier::kDevice;
+}
+
+// What was just touched stays, so that the attempts come to an end.
+bool PrefixCache::make_room_for_mount() {
+  bool has_freed = settle();
+  const uint64_t before = device_bytes();
+  while (device_bytes() + heap_.layout().slab_bytes() > before) {
+    const CacheEntry* lowest = ranking_.lowest_on_device();
+    if (lowest == nullptr) break;
+    const bool is_wanted = lowest->rank.is_page ? lowest->rank.score == page_score()
+                                                : lowest->node->checkpoint->used_at == clock_;
+    if (is_wanted && (lowest->rank.is_page || lowest->node->end == wanted_position_)) break;
+    has_freed = ranking_.demote_lowest();
+  }
+  settle();
+  return has_freed;
+}
+
+}  // namespace reprise

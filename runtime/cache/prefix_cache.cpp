@@ -1,0 +1,211 @@
+#include "runtime/cache/prefix_cache.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "kernels/support/format.h"
+#include "runtime/cache/kept_scores.h"
+
+namespace reprise {
+
+PrefixCache::PrefixCache(Heap& heap, CacheSettings settings, Copier* copier)
+    : heap_(heap),
+      settings_(std::move(settings)),
+      store_(heap, settings_.ram_bytes, copier),
+      ranking_(store_, [this](CacheEntry& entry) { drop(entry); }) {
+  const int32_t every = ladder().every;
+  if (every < 0 || every % kChunkRows != 0) {
+    fail("--prompt-cache-state-every is {}; it must be a multiple of {}, or 0", grouped(every),
+         kChunkRows);
+  }
+}
+
+PrefixCache::~PrefixCache() { clear(); }
+
+// Each field has a tag and a length, so no salt can pass for part of another field.
+std::string PrefixCache::key_of(std::string_view salt) const {
+  return text("model {}:{} kv {}:{} salt {}:{}", settings_.model.size(), settings_.model,
+              settings_.kv_format.size(), settings_.kv_format, salt.size(), salt);
+}
+
+CachePath PrefixCache::path_of(std::string_view salt, std::span<const TokenId> tokens) const {
+  const auto root = roots_.find(key_of(salt));
+  return root != roots_.end() ? match(root->second, tokens) : CachePath{};
+}
+
+int32_t PrefixCache::matched(std::string_view salt, std::span<const TokenId> tokens) const {
+  return path_of(salt, tokens).matched;
+}
+
+void PrefixCache::store(const Deposit& deposit) {
+  if (deposit.kept.empty()) return;
+  settle();
+  const auto [root, is_new] = roots_.try_emplace(key_of(deposit.salt));
+  if (is_new) keys_[&root->second] = root->first;
+  CacheNode* node = &root->second;
+  for (const Kept& kept : deposit.kept) {
+    node = &grow(*node, deposit.tokens.first(kept.prefix.length), kept.prefix);
+    if (needs_checkpoints()) attach(*node, kept);
+  }
+  const CachePath path = match(root->second, deposit.tokens.first(node->end));
+  keep_scores(path, deposit.scores);
+  age(path, deposit);
+  touch(path, node->end);
+  trim(settings_.device_bytes);
+}
+
+CacheNode& PrefixCache::grow(CacheNode& from, std::span<const TokenId> tokens,
+                             const Prefix& prefix) {
+  CacheNode* node = &from;
+  while (node->end < prefix.length) {
+    const auto rest = tokens.subspan(node->end);
+    if (CacheNode* next = node->child(rest[0])) {
+      const auto shared =
+          static_cast<int32_t>(std::ranges::mismatch(rest, next->tokens).in1 - rest.begin());
+      node = node->end + shared == next->end ? next : &split(*next, node->end + shared);
+      if (node != next) ranking_.add(node->page, next->page.tier, next->page.rank.score);
+      continue;
+    }
+    set_aside(*node);
+    const int32_t page = node->end / kPageRows;
+    node = &add_child(*node,
+                      rest.first(std::min<size_t>(rest.size(), kPageRows - node->end % kPageRows)));
+    if (!prefix.pages.empty())
+      node->page.blocks = {store_.adopt(prefix.pages[page], BlockKind::kKvPage)};
+    ranking_.add(node->page, Tier::kDevice, 0);
+  }
+  return *node;
+}
+
+void PrefixCache::attach(CacheNode& node, const Kept& kept) {
+  if (node.checkpoint) {
+    node.checkpoint->reason = std::max(node.checkpoint->reason, kept.reason);
+    return;
+  }
+  const Prefix& prefix = kept.prefix;
+  Checkpoint& checkpoint = node.checkpoint.emplace();
+  checkpoint.node = &node;
+  checkpoint.reason = kept.reason;
+  checkpoint.floor = prefix.floor;
+  checkpoint.first_conv_row = prefix.conv_rows.first;
+  const auto add = [&](const BlockRef& block, BlockKind kind) {
+    checkpoint.blocks.push_back(store_.adopt(block, kind));
+  };
+  for (const BlockRef& row : prefix.scan_rows.blocks) add(row, BlockKind::kScanRow);
+  for (const BlockRef& row : prefix.conv_rows.blocks) add(row, BlockKind::kConvRow);
+  if (prefix.state) add(prefix.state, BlockKind::kState);
+  ranking_.add(checkpoint, Tier::kDevice, 0);
+}
+
+// A short branch that a request has just passed by, such as an answer whose thinking the template
+// dropped, saves no more than its own length. It regains its worth if it is used again.
+void PrefixCache::set_aside(CacheNode& fork) {
+  constexpr size_t kLongest = 128;
+  std::vector<CacheNode*> branch;
+  for (CacheNode* node = fork.child(fork.latest_child); node != nullptr;
+       node = node->child(node->latest_child)) {
+    if (branch.size() == kLongest) return;
+    branch.push_back(node);
+  }
+  for (CacheNode* node : branch) {
+    if (!node->checkpoint) continue;
+    ranking_.rescore(*node->checkpoint,
+                     score_of(*node->checkpoint, std::max(node->end - fork.end, kChunkRows)));
+  }
+}
+
+void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
+  for (CacheNode* node : path.nodes) {
+    if (!node->checkpoint || node == path.nodes.back()) continue;
+    Reason& reason = node->checkpoint->reason;
+    if (reason == Reason::kEnd && node->end < deposit.turn_start) reason = Reason::kBoundary;
+    if (reason == Reason::kTail &&
+        !ladder().is_in_tail(node->end, static_cast<int32_t>(deposit.tokens.size()))) {
+      drop(*node->checkpoint);
+    }
+  }
+}
+
+// The clock advances by two for each cacheful of bytes that comes in. So what is twice as good
+// stays half a turnover longer, and old ends do give way to new rungs, but late.
+void PrefixCache::touch(const CachePath& path, int32_t end) {
+  const auto capacity = static_cast<double>(settings_.device_bytes + settings_.ram_bytes + 1);
+  clock_ = 2 * static_cast<double>(store_.adopted_bytes() + ++touches_ * kBlockUnit) / capacity;
+  wanted_position_ = end;
+  for (CacheNode* node : path.nodes) {
+    if (node->start() >= end) break;
+    node->parent->latest_child = node->tokens[0];
+    ranking_.rescore(node->page, page_score());
+    if (!node->checkpoint) continue;
+    node->checkpoint->used_at = clock_;
+    ranking_.rescore(*node->checkpoint, score_of(*node->checkpoint, kEndWorth));
+  }
+}
+
+// No checkpoint outranks the pages before it.
+double PrefixCache::page_score() const { return clock_ + std::log2(kEndWorth); }
+
+double PrefixCache::score_of(const Checkpoint& checkpoint, int32_t most_worth) const {
+  // Every turn's end is mounted once. What is mounted again and again is a shared prefix.
+  const int32_t doublings = std::clamp(checkpoint.mounts - 1, 0, 5);
+  const int32_t worth =
+      std::min(ladder().worth({checkpoint.node->end, checkpoint.reason}) << doublings, most_worth);
+  const auto state_bytes = static_cast<double>(store_.bytes_of(BlockKind::kState));
+  double bytes = 0;
+  for (const Held& block : checkpoint.blocks)
+    bytes += static_cast<double>(store_.bytes_of(block->kind));
+  return checkpoint.used_at + std::log2(worth / std::max(bytes / state_bytes, 1.0));
+}
+
+void PrefixCache::drop(CacheEntry& entry) {
+  const auto unrank = [&](CacheNode& node) {
+    ranking_.remove(node.page);
+    if (node.checkpoint) ranking_.remove(*node.checkpoint);
+  };
+  CacheNode* node = entry.node;
+  if (&entry == &node->page) {
+    remove_subtree(*std::exchange(node, node->parent), unrank);
+  } else {
+    ranking_.remove(entry);
+    node->checkpoint.reset();
+  }
+  // Pages with no checkpoint after them can never be mounted.
+  while (needs_checkpoints() && node->parent != nullptr && node->children.empty() &&
+         !node->checkpoint) {
+    remove_subtree(*std::exchange(node, node->parent), unrank);
+  }
+  if (node->parent == nullptr && node->children.empty()) roots_.erase(keys_.extract(node).mapped());
+}
+
+void PrefixCache::trim(uint64_t device_bytes) {
+  // An entry in RAM can keep a block on the device that it shared with one since dropped.
+  while (store_.device_bytes() > device_bytes &&
+         (ranking_.demote_lowest() || ranking_.drop_lowest_in_ram())) {
+  }
+}
+
+bool PrefixCache::give_way() {
+  if (settle()) return true;
+  const uint64_t held = device_bytes();
+  trim(held - std::min(held, std::max<uint64_t>(held / 16, heap_.layout().slab_bytes())));
+  settle();
+  return held != 0;
+}
+
+void PrefixCache::clear() {
+  while (!roots_.empty()) drop(roots_.begin()->second.children.begin()->second->page);
+  settle();
+}
+
+int64_t PrefixCache::room_for_checkpoints(int32_t rows) const {
+  const auto bytes_of = [&](BlockKind kind) { return static_cast<int64_t>(store_.bytes_of(kind)); };
+  // With the rows of an open chunk, which some have.
+  const int64_t each =
+      bytes_of(BlockKind::kState) + bytes_of(BlockKind::kScanRow) * kChunkRows / 4 + 1;
+  const int64_t for_the_step = bytes_of(BlockKind::kKvPage) * divide_up(rows, kPageRows) + 2 * each;
+  const auto budgets = static_cast<int64_t>(settings_.device_bytes + settings_.ram_bytes);
+  return std::min(static_cast<int64_t>(heap_.free_bytes()) - for_the_step, budgets) / each;
+}
+
+}  // namespace reprise

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/cache/ranking.h"
+#include "runtime/executor/prefix.h"
+
+namespace reprise {
+
+struct CacheSettings {
+  uint64_t device_bytes = 0;
+  uint64_t ram_bytes = 0;
+  Ladder ladder;
+  /// A prompt that parts from the cached tokens sooner than this mounts nothing.
+  int32_t shortest_match = 1;
+  /// What the bits depend on besides the tokens. With a salt they make a tree's key.
+  std::string model;
+  std::string kv_format = "bf16";
+};
+
+struct Lookup {
+  std::string_view salt;
+  std::span<const TokenId> tokens;
+  /// The first position whose logits are needed. Nothing above it is mounted.
+  int32_t limit = 0;
+  /// Nothing at or below this is worth mounting.
+  int32_t above = 0;
+  /// If set, each token that is not read again needs a kept score with this many likeliest tokens.
+  std::optional<int32_t> scores;
+  /// Also gives the cache's own copy of the path's tokens.
+  bool wants_tokens = false;
+};
+
+struct Mount {
+  Hit hit;
+  /// It may be continued once `settle` has been called.
+  Prefix prefix;
+  /// Of tokens 1 to `hit.position`, if they were asked for.
+  std::vector<ScoredToken> scores;
+  std::vector<TokenId> cached_tokens;
+};
+
+struct Kept {
+  Reason reason;
+  Prefix prefix;
+};
+
+/// Part of a sequence that a step has read, and whose logits were finite.
+struct Deposit {
+  std::string_view salt;
+  /// All of the sequence that is known, read or not.
+  std::span<const TokenId> tokens;
+  /// In ascending order.
+  std::span<const Kept> kept;
+  /// Ends below this belong to earlier turns.
+  int32_t turn_start = 0;
+  /// Of tokens 1 onwards.
+  std::span<const ScoredToken> scores;
+};
+
+/// Keeps prefixes of sequences on the device and in RAM, within two budgets. All that it decides
+/// depends on the order of its calls alone. The heap and the copier must outlive it.
+class PrefixCache {
+ public:
+  PrefixCache(Heap& heap, CacheSettings settings, Copier* copier = nullptr);
+  PrefixCache(const PrefixCache&) = delete;
+  PrefixCache& operator=(const PrefixCache&) = delete;
+  ~PrefixCache();
+
+  /// How many of `tokens` it holds.
+  int32_t matched(std::string_view salt, std::span<const TokenId> tokens) const;
+  /// What `mount` would find. It changes nothing, and gives no tier.
+  Hit peek(const Lookup& lookup) const {
+    return best_hit(path_of(lookup.salt, lookup.tokens), lookup);
+  }
+  /// The deepest point to resume from, brought to the device.
+  Mount mount(const Lookup& lookup);
+  void store(const Deposit& deposit);
+
+  /// See BlockStore::settle.
+  bool settle() { return store_.settle(); }
+  /// Gives up some device memory for a step that ran out. Returns false if it has none.
+  bool give_way();
+  void clear();
+
+  /// How many checkpoints a step of `rows` rows can store without anything having to wait.
+  int64_t room_for_checkpoints(int32_t rows) const;
+  /// Without recurrent state a sequence resumes anywhere, and only its end need be stored.
+  bool needs_checkpoints() const { return store_.bytes_of(BlockKind::kState) != 0; }
+  const Ladder& ladder() const { return settings_.ladder; }
+  uint64_t device_bytes() const { return store_.device_bytes(); }
+  uint64_t ram_bytes() const { return store_.ram_bytes(); }
+
+ private:
+  std::string key_of(std::string_view salt) const;
+  CachePath path_of(std::string_view salt, std::span<const TokenId> tokens) const;
+  Hit best_hit(const CachePath& path, const Lookup& lookup) const;
+  void assemble(const CachePath& path, Mount& mount);
+  bool make_room_for_mount();
+
+  CacheNode& grow(CacheNode& from, std::span<const TokenId> tokens, const Prefix& prefix);
+  void attach(CacheNode& node, const Kept& kept);
+  void set_aside(CacheNode& fork);
+  void age(const CachePath& path, const Deposit& deposit);
+  void touch(const CachePath& path, int32_t end);
+  double page_score() const;
+  double score_of(const Checkpoint& checkpoint, int32_t most_worth) const;
+
+  void drop(CacheEntry& entry);
+  void trim(uint64_t device_bytes);
+
+  Heap& heap_;
+  CacheSettings settings_;
+  BlockStore store_;
+  Ranking ranking_;
+  std::map<std::string, CacheNode> roots_;
+  std::map<const CacheNode*, std::string> keys_;
+  /// Counts in doublings of worth. See `touch`.
+  double clock_ = 0;
+  uint64_t touches_ = 0;
+  /// Where the path that was touched last ends.
+  int32_t wanted_position_ = 0;
+};
+
+}  // namespace reprise

@@ -1,0 +1,73 @@
+#include "runtime/cache/ranking.h"
+
+#include <algorithm>
+
+namespace reprise {
+
+void Ranking::add(CacheEntry& entry, Tier tier, double score) {
+  if (entry.blocks.empty()) return;
+  entry.tier = tier;
+  entry.rank = {score, -entry.node->end, &entry == &entry.node->page, serial_++};
+  order_of(tier).emplace(entry.rank, &entry);
+  for (const Held& block : entry.blocks) block->device_users += tier == Tier::kDevice ? 1 : 0;
+}
+
+void Ranking::rescore(CacheEntry& entry, double score) {
+  if (entry.tier == Tier::kNone || entry.rank.score == score) return;
+  Order::node_type handle = order_of(entry.tier).extract(entry.rank);
+  entry.rank.score = score;
+  handle.key() = entry.rank;
+  order_of(entry.tier).insert(std::move(handle));
+}
+
+void Ranking::remove(CacheEntry& entry) {
+  if (entry.tier == Tier::kNone) return;
+  order_of(entry.tier).erase(entry.rank);
+  for (const Held& block : entry.blocks) block->device_users -= entry.tier == Tier::kDevice ? 1 : 0;
+  entry.tier = Tier::kNone;
+}
+
+bool Ranking::promote(CacheEntry& entry) {
+  // It counts as on the device from now, so that a half-done move can be undone like any other.
+  if (entry.tier == Tier::kRam) {
+    remove(entry);
+    add(entry, Tier::kDevice, entry.rank.score);
+  }
+  bool copied = false;
+  for (const Held& block : entry.blocks) {
+    if (block->device) continue;
+    store_.promote(block);
+    copied = true;
+  }
+  return copied;
+}
+
+bool Ranking::move_to_ram(CacheEntry& entry) {
+  // A block stays as long as a better entry wants it there.
+  const bool moved = std::ranges::all_of(entry.blocks, [&](const Held& block) {
+    return !block->device || block->device_users > 1 || store_.demote(*block);
+  });
+  if (!moved) return false;
+  remove(entry);
+  add(entry, Tier::kRam, entry.rank.score);
+  return true;
+}
+
+bool Ranking::demote_lowest() {
+  if (device_.empty()) return false;
+  const Rank lowest = device_.begin()->first;
+  // Dropping one entry may take others with it, this one too.
+  while (device_.contains(lowest) && !move_to_ram(*device_.at(lowest))) {
+    const bool has_lower = !ram_.empty() && ram_.begin()->first < lowest;
+    drop_(has_lower ? *ram_.begin()->second : *device_.at(lowest));
+  }
+  return true;
+}
+
+bool Ranking::drop_lowest_in_ram() {
+  if (ram_.empty()) return false;
+  drop_(*ram_.begin()->second);
+  return true;
+}
+
+}  // namespace reprise

@@ -1,0 +1,65 @@
+#include "runtime/engine/cache_client.h"
+
+#include <algorithm>
+
+namespace reprise {
+
+CacheClient::CacheClient(PrefixCache* cache, const GenerationRequest& request)
+    : cache_(cache),
+      salt_(request.cache_salt),
+      prompt_tokens_(static_cast<int32_t>(request.prompt.size())) {
+  for (const int32_t position : request.boundaries) marks_.push_back({position, Reason::kBoundary});
+  // The same prompt again needs the logits of its last token.
+  marks_.push_back({prompt_tokens_ - 1, Reason::kEnd});
+}
+
+Mount CacheClient::mount(std::span<const TokenId> tokens, std::optional<int32_t> scores,
+                         bool wants_tokens) {
+  if (cache_ == nullptr) return {{.gap = Gap::kCacheOff}};
+  const auto length = static_cast<int32_t>(tokens.size());
+  Mount mount = cache_->mount({.salt = salt_,
+                               .tokens = tokens,
+                               .limit = length - 1,
+                               .scores = scores,
+                               .wants_tokens = wants_tokens});
+  // To score the first token that differs takes the row before it.
+  if (mount.hit.matched < length && mount.hit.gap != Gap::kShortMatch)
+    mark_fork(mount.hit.matched - (scores ? 1 : 0));
+  return mount;
+}
+
+void CacheClient::plan(Run& run, int32_t start, int32_t end, int32_t length, Thrift thrift,
+                       int64_t& room) {
+  kept_.clear();
+  if (cache_ == nullptr || thrift == Thrift::kNone || !cache_->needs_checkpoints()) return;
+  std::vector<Mark> marks = cache_->ladder().marks(start, end, length, marks_);
+  const auto optional =
+      std::ranges::stable_partition(marks, [](Mark mark) { return mark.reason >= Reason::kFork; });
+  std::vector<Mark> rungs(optional.begin(), optional.end());
+  marks.erase(optional.begin(), optional.end());
+  room -= std::ssize(marks);
+  cache_->ladder().keep_best(rungs, thrift == Thrift::kAllThatFit ? room : 0);
+  room -= std::ssize(rungs);
+  marks.insert(marks.end(), rungs.begin(), rungs.end());
+  std::ranges::sort(marks, {}, &Mark::position);
+  // With room for the slot, so that the run's pointers stay valid.
+  kept_.reserve(marks.size() + 1);
+  for (const Mark& mark : marks)
+    run.checkpoints.push_back({mark.position, &kept_.emplace_back(mark.reason).prefix});
+}
+
+void CacheClient::deposit(std::span<const TokenId> tokens, std::span<const ScoredToken> scores,
+                          const Prefix* slot) {
+  if (cache_ == nullptr) return;
+  if (slot != nullptr && slot->length > 0) kept_.push_back({Reason::kEnd, *slot});
+  // A step that was refused has filled in none of its checkpoints.
+  std::erase_if(kept_, [](const Kept& kept) { return kept.prefix.length == 0; });
+  cache_->store({.salt = salt_,
+                 .tokens = tokens,
+                 .kept = kept_,
+                 .turn_start = prompt_tokens_ - 1,
+                 .scores = scores});
+  kept_.clear();
+}
+
+}  // namespace reprise

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime/cache/prefix_cache.h"
+#include "runtime/engine/generation.h"
+#include "runtime/executor/run.h"
+
+namespace reprise {
+
+/// How many of its checkpoints a step asks for. They give way in this order when memory is short.
+enum class Thrift : uint8_t { kAllThatFit, kEndsAndForks, kNone };
+
+/// One request's dealings with the cache: what it mounts, which checkpoints its steps store, and
+/// what it leaves behind. Without a cache it does nothing.
+class CacheClient {
+ public:
+  CacheClient(PrefixCache* cache, const GenerationRequest& request);
+
+  /// `scores` is set if the prompt's log-probabilities are still wanted.
+  Mount mount(std::span<const TokenId> tokens, std::optional<int32_t> scores, bool wants_tokens);
+  /// Another request will resume from there.
+  void mark_fork(int32_t position) { marks_.push_back({position, Reason::kFork}); }
+
+  /// Adds checkpoints to the run that reads [start, end) of `length` known tokens. `room` counts
+  /// down the checkpoints that the step has room for.
+  void plan(Run& run, int32_t start, int32_t end, int32_t length, Thrift thrift, int64_t& room);
+  /// Stores what the last run kept, and `slot` too if it is given.
+  void deposit(std::span<const TokenId> tokens, std::span<const ScoredToken> scores,
+               const Prefix* slot);
+  /// Forgets what the last run kept.
+  void discard() { kept_.clear(); }
+
+  bool is_on() const { return cache_ != nullptr; }
+  const std::string& salt() const { return salt_; }
+
+ private:
+  PrefixCache* cache_;
+  std::string salt_;
+  int32_t prompt_tokens_;
+  std::vector<Mark> marks_;
+  std::vector<Kept> kept_;
+};
+
+}  // namespace reprise

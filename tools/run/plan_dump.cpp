@@ -1,0 +1,63 @@
+#include "tools/run/plan_dump.h"
+
+#include "kernels/support/format.h"
+#include "runtime/support/files.h"
+
+namespace reprise {
+namespace {
+
+std::string list_of(std::span<const TokenId> tokens) {
+  std::string list = "[";
+  for (const TokenId token : tokens) list += (list.size() > 1 ? ", " : "") + std::to_string(token);
+  return list + "]";
+}
+
+std::string plan_of(const std::string& name, std::vector<TokenId> tokens,
+                    const Generation& generation) {
+  for (const ScoredToken& token : generation.tokens) tokens.push_back(token.chosen.token);
+  std::string out = text("reprise.plan @{} {{\n", name);
+  int32_t position = 0;
+  int32_t value = 0;
+  for (const Event& event : generation.history) {
+    const int32_t previous = value++;
+    if (event.kind == Event::Kind::kMount && event.position == 0) {
+      out += text("  %{} = reprise.start\n", value);
+    } else if (event.kind == Event::Kind::kMount) {
+      out += text(
+          "  reprise.prefix @cached{0} {1}\n  %{0} = reprise.mount @cached{0} at {2} for {3}\n",
+          value, list_of(event.cached_tokens), event.position, list_of(tokens));
+    } else if (event.position > position) {
+      out += text("  %{} = reprise.extend %{} tokens {}\n", value, previous,
+                  list_of(std::span(tokens).subspan(position, event.position - position)));
+    } else {
+      --value;
+    }
+    if (event.kind == Event::Kind::kCheckpoint) {
+      out += text("  %{}, %kept{} = reprise.checkpoint %{}\n", value + 1, value, value);
+      ++value;
+    }
+    position = event.position;
+  }
+  return out + "}\n";
+}
+
+}  // namespace
+
+PlanDump::PlanDump(std::filesystem::path folder) : folder_(std::move(folder)) {
+  std::error_code error;
+  if (!folder_.empty()) std::filesystem::create_directories(folder_, error);
+  if (error) fail("cannot make the folder {}: {}", folder_.string(), error.message());
+}
+
+void PlanDump::watch(GenerationRequest& request) {
+  if (folder_.empty()) return;
+  request.keeps_history = true;
+  request.on_finish = [name = text("request{:06}", ++requests_), folder = folder_,
+                       prompt = request.prompt,
+                       then = std::move(request.on_finish)](Generation generation) {
+    replace_file(folder / (name + ".mlir"), plan_of(name, prompt, generation));
+    then(std::move(generation));
+  };
+}
+
+}  // namespace reprise

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/engine/generation.h"
+
+namespace reprise {
+
+/// Writes what the scheduler did for each request as plan IR, which reprise-opt verifies.
+class PlanDump {
+ public:
+  /// With an empty path it writes nothing.
+  explicit PlanDump(std::filesystem::path folder);
+
+  /// Makes `request` write its plan when it finishes. Call it after `on_finish` is set.
+  void watch(GenerationRequest& request);
+
+ private:
+  std::filesystem::path folder_;
+  int64_t requests_ = 0;
+};
+
+}  // namespace reprise
