@@ -11,7 +11,9 @@ std::vector<Mark> Ladder::marks(int32_t start, int32_t end, int32_t length,
   std::map<int32_t, Reason> reasons;
   for (int32_t at = round_up(start + 1, kChunkRows); at <= end; at += kChunkRows) {
     if (is_in_tail(at, length)) reasons[at] = Reason::kTail;
-    if (every > 0 && at % every == 0) reasons[at] = Reason::kRung;
+    // The rungs double up to the first full one, so that a short shared prefix hits too.
+    const bool is_low_rung = at < every && std::has_single_bit(static_cast<uint32_t>(at));
+    if (is_low_rung || (every > 0 && at % every == 0)) reasons[at] = Reason::kRung;
   }
   for (const auto [position, reason] : given) {
     if (position > start && position <= end)

@@ -20,14 +20,21 @@ void fill_recurrent_part(const Checkpoint& checkpoint, Prefix& prefix) {
   }
 }
 
+// A conversation is the same if all of an earlier prompt is sent again, or all of this one was.
+bool is_other_conversation(const CachePath& path, std::span<const TokenId> tokens) {
+  const CacheNode& last = *path.nodes.back();
+  const bool parts =
+      path.matched < std::ssize(tokens) && (path.matched < last.end || !last.children.empty());
+  return parts && std::ranges::none_of(path.nodes, [&](const CacheNode* node) {
+           return node->prompt_end && node->prompt_end <= path.matched;
+         });
+}
+
 }  // namespace
 
 Hit PrefixCache::best_hit(const CachePath& path, const Lookup& lookup) const {
   if (path.nodes.empty()) return {};
-  const CacheNode& last = *path.nodes.back();
-  const bool parts = path.matched < std::ssize(lookup.tokens) &&
-                     (path.matched < last.end || !last.children.empty());
-  if (parts && path.matched < settings_.shortest_match)
+  if (path.matched < settings_.shortest_match && is_other_conversation(path, lookup.tokens))
     return {.matched = path.matched, .gap = Gap::kShortMatch};
 
   Hit hit{.matched = path.matched, .position = path.matched};

@@ -116,14 +116,17 @@ void PrefixCache::set_aside(CacheNode& fork) {
 }
 
 void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
+  const int32_t prompt_end = deposit.turn_start + 1;
   for (CacheNode* node : path.nodes) {
+    if (deposit.turn_start > 0 && node->start() < prompt_end && prompt_end <= node->end)
+      node->prompt_end = std::min(node->prompt_end.value_or(prompt_end), prompt_end);
     if (!node->checkpoint || node == path.nodes.back()) continue;
     Reason& reason = node->checkpoint->reason;
     if (reason == Reason::kEnd && node->end < deposit.turn_start) reason = Reason::kBoundary;
-    if (reason == Reason::kTail &&
-        !ladder().is_in_tail(node->end, static_cast<int32_t>(deposit.tokens.size()))) {
-      drop(*node->checkpoint);
-    }
+    // A prompt keeps its own tail however long the answer, since the next one may be an edit of it.
+    const int32_t length =
+        node->end <= deposit.turn_start ? prompt_end : static_cast<int32_t>(deposit.tokens.size());
+    if (reason == Reason::kTail && !ladder().is_in_tail(node->end, length)) drop(*node->checkpoint);
   }
 }
 

@@ -11,7 +11,7 @@ struct CacheSettings {
   uint64_t device_bytes = 0;
   uint64_t ram_bytes = 0;
   Ladder ladder;
-  /// A prompt that parts from the cached tokens sooner than this mounts nothing.
+  /// A prompt that parts from another conversation sooner than this mounts nothing.
   int32_t shortest_match = 1;
   /// What the bits depend on besides the tokens. With a salt they make a tree's key.
   std::string model;

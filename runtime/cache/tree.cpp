@@ -1,6 +1,7 @@
 #include "runtime/cache/tree.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace reprise {
 
@@ -43,6 +44,7 @@ CacheNode& split(CacheNode& node, int32_t position) {
   upper.scores.assign(node.scores.begin(), scored);
   node.scores.erase(node.scores.begin(), scored);
   node.tokens.erase(node.tokens.begin(), node.tokens.begin() + count);
+  if (node.prompt_end <= position) upper.prompt_end = std::exchange(node.prompt_end, {});
   node.parent = &upper;
   upper.latest_child = node.tokens[0];
   upper.children[node.tokens[0]] = std::move(lower);

@@ -54,6 +54,8 @@ struct CacheNode {
   std::map<TokenId, std::unique_ptr<CacheNode>> children;
   /// The first token of the child that was on a request's path last.
   TokenId latest_child = kNoToken;
+  /// The length of the shortest prompt that ended within it.
+  std::optional<int32_t> prompt_end;
 
   /// Valid up to `end`. It has no block if the model has no attention.
   CacheEntry page;

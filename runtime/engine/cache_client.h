@@ -28,6 +28,10 @@ class CacheClient {
                const Prefix* slot);
   /// Forgets what the last run kept.
   void discard() { kept_.clear(); }
+  void turn_off() {
+    discard();
+    cache_ = nullptr;
+  }
 
   bool is_on() const { return cache_ != nullptr; }
   const std::string& salt() const { return salt_; }

@@ -138,7 +138,9 @@ void Engine::preempt_youngest(const char* cause) {
   const auto running = static_cast<int32_t>(std::min<int64_t>(window_, pending()));
   Sequence& youngest = *std::next(requests_.begin(), running - 1)->second;
   if (running == 1) {
-    youngest.abandon(cause);
+    // Mounted blocks lie scattered over more slabs than a cold read fills, and that always fits.
+    if (!youngest.leave_cache()) return youngest.abandon(cause);
+    cache_->clear();
     return;
   }
   log_debug(text("a request gives way, and will be read again: {}", cause));

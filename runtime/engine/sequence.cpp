@@ -98,7 +98,7 @@ int32_t Sequence::worth_waiting_for(const Sequence& other) const {
   // A step's delay costs more than reading a few tokens twice.
   constexpr int32_t kLeastGain = 32;
   const bool has_scores = other.request_.prompt_logprobs >= request_.prompt_logprobs;
-  if (!cache_.is_on() || !other.is_mounted_ || other.unread() < kLeastGain ||
+  if (!other.cache_.is_on() || !other.is_mounted_ || other.unread() < kLeastGain ||
       cache_.salt() != other.cache_.salt() || (wants_scores() && !has_scores)) {
     return 0;
   }
@@ -179,6 +179,16 @@ void Sequence::evict() {
   cache_.deposit(tokens_, result_.prompt_scores, &slot_);
   slot_ = {};
   is_mounted_ = false;
+}
+
+bool Sequence::leave_cache() {
+  if (!cache_.is_on()) return false;
+  cache_.turn_off();
+  slot_ = {};
+  if (result_.hit.position > 0)
+    result_.hit = {.matched = result_.hit.matched, .gap = Gap::kNoMemory};
+  if (request_.keeps_history) result_.history.push_back({Event::Kind::kMount, 0});
+  return true;
 }
 
 void Sequence::abandon(std::string error) {

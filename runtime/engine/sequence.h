@@ -36,6 +36,8 @@ class Sequence {
 
   /// Leaves what it has read to the cache, and frees its memory. Resuming restores the same bits.
   void evict();
+  /// Starts again from nothing, without the cache. Returns false if it had none.
+  bool leave_cache();
   void abandon(std::string error);
   /// Hands the result of a finished sequence to `on_finish`.
   void deliver();

@@ -38,59 +38,50 @@ struct Delivery {
 }  // namespace
 
 std::vector<PlanOutcome> PlanPlayer::replay(std::span<const BoundPlan> plans) {
-  std::vector<PlanOutcome> outcomes;
-  while (!plans.empty()) {
-    // The plans after one that computes a head wait for it, and mount it.
-    const auto first =
-        std::ranges::find_if(plans, [&](const BoundPlan& bound) { return leaves_a_head(bound); });
-    const auto batch = plans.first(std::min<size_t>(first - plans.begin() + 1, plans.size()));
-    plans = plans.subspan(batch.size());
+  std::vector<PlanOutcome> outcomes(plans.size());
+  for (Rounds rounds(plans, cache_); !rounds.done();) {
+    const std::vector<Turn> round = rounds.next();
     try {
-      if (batch.size() > 1) {
-        std::ranges::move(replay_together(batch), std::back_inserter(outcomes));
+      if (round.size() > 1) {
+        std::vector<PlanOutcome> together = replay_together(round);
+        for (size_t i = 0; i < round.size(); ++i)
+          outcomes[round[i].bound - plans.data()] = std::move(together[i]);
         continue;
       }
     } catch (const Error& error) {
       log_debug(text("a batch is replayed plan by plan: {}", error.what()));
     }
-    for (const BoundPlan& bound : batch) outcomes.push_back(replay_alone(bound));
+    for (const Turn& turn : round) outcomes[turn.bound - plans.data()] = replay_alone(turn);
   }
   return outcomes;
 }
 
 PlanOutcome PlanPlayer::replay(Plan plan) {
-  PlanOutcome outcome = replay_alone({std::move(plan)});
+  const BoundPlan bound{std::move(plan)};
+  PlanOutcome outcome = replay_alone({&bound});
   if (outcome.error) throw Error(*outcome.error);
   return outcome;
 }
 
-bool PlanPlayer::leaves_a_head(const BoundPlan& bound) const {
-  for (int32_t node = 0; cache_ != nullptr && node < std::ssize(bound.plan.nodes); ++node) {
-    if (!bound.plan.nodes[node].is_head) continue;
-    const std::vector<TokenId> head = tokens_between(bound.plan, kNoNode, node);
-    if (cache_->matched(bound.cache_salt, head) + 1 < std::ssize(head)) return true;
-  }
-  return false;
-}
-
-PlanOutcome PlanPlayer::replay_alone(const BoundPlan& bound) {
+PlanOutcome PlanPlayer::replay_alone(const Turn& turn) {
   try {
     try {
-      return std::move(replay_together({&bound, 1})[0]);
+      return std::move(replay_together({&turn, 1})[0]);
     } catch (const OutOfMemory&) {
       // The tree's checkpoints do not fit, but one sequence always does.
       if (cache_ != nullptr) cache_->clear();
-      return std::move(PlanPlayer(executor_).replay_together({{{share_nothing(bound.plan)}}})[0]);
+      const BoundPlan apart{share_nothing(turn.bound->plan)};
+      return std::move(PlanPlayer(executor_).replay_together({{{&apart}}})[0]);
     }
   } catch (const Error& error) {
     return {.error = error.what()};
   }
 }
 
-std::vector<PlanOutcome> PlanPlayer::replay_together(std::span<const BoundPlan> plans) {
+std::vector<PlanOutcome> PlanPlayer::replay_together(std::span<const Turn> round) {
   const TraceSpan span("replay");
   Stretches batch(executor_.geometry(), executor_.context(), cache_);
-  for (const auto& [plan, salt] : plans) batch.add(plan, salt);
+  for (const auto& [bound, forks] : round) batch.add(bound->plan, bound->cache_salt, forks);
   if (cache_ != nullptr) cache_->settle();
 
   std::vector<Delivery> deliveries;
@@ -109,7 +100,7 @@ std::vector<PlanOutcome> PlanPlayer::replay_together(std::span<const BoundPlan> 
   executor_.finish();
   for (const Delivery& delivery : deliveries) delivery.deliver(executor_.geometry().hidden);
   batch.deposit();
-  std::vector<PlanOutcome> outcomes(plans.size());
+  std::vector<PlanOutcome> outcomes(round.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i] = batch.outcome(i);
   return outcomes;
 }

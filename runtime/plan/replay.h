@@ -3,17 +3,12 @@
 #include <optional>
 
 #include "runtime/executor/executor.h"
+#include "runtime/plan/rounds.h"
 #include "runtime/plan/stretches.h"
 
 namespace reprise {
 
-/// A merged plan of tokens.
-struct BoundPlan {
-  Plan plan;
-  std::string cache_salt;
-};
-
-/// Runs bound plans. All steps of a batch are queued before the host waits, once, for its results.
+/// Runs bound plans. All steps of a round are queued before the host waits, once, for its results.
 /// The executor and the cache, which is optional, must outlive it.
 class PlanPlayer {
  public:
@@ -26,9 +21,8 @@ class PlanPlayer {
   PlanOutcome replay(Plan plan);
 
  private:
-  bool leaves_a_head(const BoundPlan& bound) const;
-  std::vector<PlanOutcome> replay_together(std::span<const BoundPlan> plans);
-  PlanOutcome replay_alone(const BoundPlan& bound);
+  std::vector<PlanOutcome> replay_together(std::span<const Turn> round);
+  PlanOutcome replay_alone(const Turn& turn);
 
   Executor& executor_;
   PrefixCache* cache_;

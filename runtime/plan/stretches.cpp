@@ -18,8 +18,9 @@ void check_tokens(std::span<const TokenId> tokens, int32_t vocabulary) {
 
 }  // namespace
 
-void Stretches::add(const Plan& plan, std::string_view salt) {
-  Added added{plan, std::vector<Node>(plan.nodes.size()), std::string(salt)};
+void Stretches::add(const Plan& plan, std::string_view salt, std::span<const int32_t> forks) {
+  Added added{
+      plan, std::vector<Node>(plan.nodes.size()), std::string(salt), {forks.begin(), forks.end()}};
   measure(added);
   place_asks(added);
   if (cache_ != nullptr) find_cached(added);
@@ -156,6 +157,7 @@ void Stretches::plan_keepsake(const Added& added, int32_t index, Stretch& stretc
   std::vector<Mark> marks = {{end, Reason::kEnd}};
   if (cache_->needs_checkpoints()) {
     marks.push_back({node.cached, Reason::kFork});
+    for (const int32_t fork : added.forks) marks.push_back({fork, Reason::kFork});
     marks = cache_->ladder().marks(node.resume, end, end, marks);
     const int64_t room = cache_->room_for_checkpoints(end - node.resume) - checkpoints_;
     cache_->ladder().keep_best(marks, std::max<int64_t>(room, keepsakes_.empty() ? 1 : 0));

@@ -68,8 +68,9 @@ class Stretches {
   Stretches(const Geometry& geometry, int32_t context, PrefixCache* cache)
       : geometry_(geometry), context_(context), cache_(cache) {}
 
-  /// Adds a merged plan of tokens, or refuses it and changes nothing.
-  void add(const Plan& plan, std::string_view salt = {});
+  /// Adds a merged plan of tokens, or refuses it and changes nothing. Later plans will resume at
+  /// `forks`.
+  void add(const Plan& plan, std::string_view salt = {}, std::span<const int32_t> forks = {});
   /// Gives the cache what was kept, once the results have proved finite.
   void deposit();
   /// Frees what was kept so far. Returns whether there was anything.
@@ -105,6 +106,7 @@ class Stretches {
     Plan plan;
     std::vector<Node> nodes;
     std::string salt;
+    std::vector<int32_t> forks;
     /// Has all but the log-probabilities of sequences.
     PlanOutcome outcome;
   };

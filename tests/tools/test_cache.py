@@ -69,6 +69,37 @@ def test_a_shared_prefix_hits_on_its_second_request(anywhere, shared, tail):
     }
 
 
+@pytest.mark.parametrize("shared", [64, 100, 255])
+def test_a_short_prefix_before_a_long_text_hits_too(reprise, shared):
+    answers = hits(reprise, [ids(1, shared) + [end] * 900 for end in range(3)])
+    assert positions(answers) == [0, min(shared // 64 * 64, 128), shared]
+
+
+def test_a_long_answer_leaves_the_tail_of_its_prompt(reprise):
+    prompt = ids(1, 1000)
+    answers = hits(reprise, [{"prompt": prompt, "max_tokens": 700}, [*prompt[:990], 5]])
+    assert positions(answers) == [0, 960]
+
+
+@pytest.mark.parametrize("model", [SMALL_HYBRID, SMALL_LLAMA], ids=["hybrid", "llama"])
+def test_the_shortest_match_spares_a_conversation_of_its_own(reprise, model):
+    prompts = [ids(1, 200), ids(1, 200) + ids(2, 50), [*ids(1, 150), 5]]
+    _, own, other = hits(reprise, prompts, *model, "--cache-suffix-reuse", 400)
+    assert positions([own])[0] >= 199
+    assert other["cache"]["gap"] == "short_match"
+
+
+def test_what_fits_without_the_cache_fits_with_it(reprise):
+    # The heap holds exactly one sequence, and the last request's mount lies scattered over it.
+    requests = [
+        {"prompt": ids(1, 63), "max_tokens": 70},
+        {"prompt": [*ids(1, 35), 2], "max_tokens": 3},
+        {"prompt": ids(1, 49), "max_tokens": 70},
+    ]
+    answers = hits(reprise, requests, *SMALL_HYBRID, "--step-rows", 64, "--device-memory-mib", 7)
+    assert answers[2]["cache"]["gap"] == "no_memory"
+
+
 def test_a_changing_time_stamp(anywhere):
     prompts = [[*ids(1, 1000), 7, 7, stamp, *ids(2, 300)] for stamp in range(4)]
     assert all(1000 - position < 64 for position in positions(hits(anywhere, prompts))[2:])
@@ -177,6 +208,22 @@ def test_score_mounts_and_fills_the_cache(anywhere):
     )
     assert results(cached) == results(cold)
     assert positions(cached) == [0, 739, 640, 700, 0]
+
+
+def test_the_lines_of_a_batch_read_their_document_once(anywhere, tmp_path):
+    requests = [
+        {"prompt": ids(document, 700) + [question] * 900, "candidates": [[1, 2], [3]]}
+        for question in range(3)
+        for document in (1, 2)
+    ]
+    (tmp_path / "r.jsonl").write_text("".join(json.dumps(line) + "\n" for line in requests))
+    options = ("score", *SMALL_HYBRID, "--parallel", 8, "--requests", tmp_path / "r.jsonl")
+    cached, no_room, cold = (
+        parse_answers(anywhere.output(*options, *more))
+        for more in ((), ("--cache-device-mib", 0, "--cache-ram-mib", 0), ["--no-cache"])
+    )
+    assert results(cached) == results(no_room) == results(cold)
+    assert positions(cached) == [0, 0, 700, 700, 700, 700]
 
 
 def test_a_state_that_holds_nan_is_not_cached(anywhere, hybrid, tmp_path):
