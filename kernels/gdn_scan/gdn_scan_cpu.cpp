@@ -48,7 +48,7 @@ class HeadScan {
   }
 
  private:
-  static constexpr int32_t kProbes = 2 * kChunkRows;
+  static constexpr int32_t kProbes = spread_pitch(2 * kChunkRows);
 
   State* state_in(Blocks blocks, BlockId block) const { return blocks.at<State>(block) + head_; }
   void* solved_row(BlockId block) const { return args_.solved_rows.at<SolvedRow>(block) + head_; }
@@ -100,7 +100,8 @@ class HeadScan {
   /// Multiplies the state and the keys by the probes: the k and q of each unsolved row.
   void relate(const ScanChunk& chunk) {
     const int32_t count = 2 * (chunk.count - chunk.solved_before);
-    pitch_ = round_up(count, kLanes);
+    const int32_t width = round_up(count, kLanes);
+    pitch_ = spread_pitch(width);
     std::fill_n(probes_.begin(), kGdnHead * pitch_, 0.0F);
     for (int32_t i = chunk.solved_before; i < chunk.count; ++i) {
       float* probe = &probes_[2 * (i - chunk.solved_before)];
@@ -109,10 +110,10 @@ class HeadScan {
       const Bf16* q = args_.qkv[chunk.rows[i].row()] + key_offset_;
       for (int32_t d = 0; d < kGdnHead; ++d) probe[d * pitch_ + 1] = to_float(q[d]);
     }
-    simd_.multiply({kGdnHead, pitch_, kGdnHead, state_->data(), kGdnHead, 1, probes_.data(), pitch_,
+    simd_.multiply({kGdnHead, width, kGdnHead, state_->data(), kGdnHead, 1, probes_.data(), pitch_,
                     recalled_.data(), pitch_});
-    simd_.multiply({chunk.count, pitch_, kGdnHead, k_[0].data(), kGdnHead, 1, probes_.data(),
-                    pitch_, products_.data(), pitch_});
+    simd_.multiply({chunk.count, width, kGdnHead, k_[0].data(), kGdnHead, 1, probes_.data(), pitch_,
+                    products_.data(), pitch_});
   }
 
   /// exp(γ_i − γ_j) for each j up to i.
@@ -165,7 +166,7 @@ class HeadScan {
   alignas(64) State folded_;
   std::array<Head, kChunkRows> k_;
   std::array<Head, kChunkRows> u_;
-  // Each has `pitch_` columns, two for each unsolved row.
+  // Each has two columns for each unsolved row.
   std::array<float, kGdnHead * kProbes> probes_;
   std::array<float, kGdnHead * kProbes> recalled_;
   std::array<float, kChunkRows * kProbes> products_;

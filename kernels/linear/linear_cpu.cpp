@@ -17,8 +17,9 @@ void pack_group(const Simd& simd, Rows<const Bf16> x, int32_t first, int32_t tok
   for (int32_t token = 0; token < tokens; ++token) {
     const Bf16* from = x[first + token];
     if (simd.packs_pairs) {
-      for (int32_t i = 0; i < x.width / 2; ++i) {
-        std::memcpy(to + i * tokens + token, from + 2 * i, sizeof(uint32_t));
+      for (int32_t i = 0; i < x.width / 2; i += kRunWords) {
+        std::memcpy(to + i * tokens + token * kRunWords, from + 2 * i,
+                    kRunWords * sizeof(uint32_t));
       }
     } else {
       for (int32_t i = 0; i < x.width; ++i) to[i * tokens + token] = uint32_t{from[i].bits} << 16;

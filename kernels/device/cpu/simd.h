@@ -11,10 +11,17 @@ namespace reprise::cpu {
 /// The widest vector, in floats. Counts and widths below are multiples of it.
 inline constexpr int32_t kLanes = 16;
 
+/// A pitch for rows of that many floats, under which a column spreads over the cache's sets.
+inline constexpr int32_t spread_pitch(int32_t width) {
+  return width % (4 * kLanes) == 0 ? width + kLanes : width;
+}
+
 /// A panel of weights is uint32_t[columns / 2][kPanelRows]: two bf16 columns in each word.
 inline constexpr int32_t kPanelRows = 32;
 /// Tokens that are packed, and multiplied, together.
 inline constexpr int32_t kGroupTokens = 12;
+/// Pairs of one token that are packed side by side.
+inline constexpr int32_t kRunWords = 4;
 
 /// c (+)= a · b in fp32, with the terms in ascending order. Pitches count floats.
 struct Product {
@@ -34,7 +41,8 @@ struct Product {
 
 struct Simd {
   const char* name;
-  /// A packed group is uint32_t[columns / 2][tokens] if this is set, else float[columns][tokens].
+  /// A packed group is uint32_t[columns / 8][tokens][kRunWords] if this is set, else
+  /// float[columns][tokens].
   bool packs_pairs;
   /// Writes float[tokens][kPanelRows], for 1 to kGroupTokens tokens.
   void (*multiply_panel)(const uint32_t* group, int32_t tokens, const uint32_t* panel,

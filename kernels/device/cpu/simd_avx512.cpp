@@ -25,14 +25,17 @@ void multiply_panel(const uint32_t* group, int32_t tokens, const uint32_t* panel
     if (tokens < kTokens) return multiply_panel<kTokens - 1>(group, tokens, panel, columns, out);
   }
   __m512 sums[kTokens][2] = {};
-  for (int32_t column = 0; column < columns; column += 2, panel += kPanelRows, group += kTokens) {
+  for (int64_t column = 0; column < columns; column += 2, panel += kPanelRows) {
+    const uint32_t* pairs =
+        group + column / (2 * kRunWords) * kRunWords * kTokens + column / 2 % kRunWords;
     __builtin_prefetch(panel + kPrefetchWords);
     __builtin_prefetch(panel + kPrefetchWords + kLanes);
     const auto low = Forms::load<__m512bh>(panel);
     const auto high = Forms::load<__m512bh>(panel + kLanes);
 #pragma GCC unroll 12
     for (int32_t t = 0; t < kTokens; ++t) {
-      const auto pair = reinterpret_cast<__m512bh>(_mm512_set1_epi32(static_cast<int>(group[t])));
+      const auto pair =
+          reinterpret_cast<__m512bh>(_mm512_set1_epi32(static_cast<int>(pairs[t * kRunWords])));
       sums[t][0] = _mm512_dpbf16_ps(sums[t][0], low, pair);
       sums[t][1] = _mm512_dpbf16_ps(sums[t][1], high, pair);
     }

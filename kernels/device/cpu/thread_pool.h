@@ -5,6 +5,14 @@
 #include <thread>
 #include <vector>
 
+// Compiles a function, and all that it calls, once for each width of vector; the loader picks one.
+// They give the same bits, because the compiler may neither reorder a sum nor contract a product.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define REPRISE_EACH_WIDTH [[gnu::flatten, gnu::target_clones("arch=x86-64-v4", "avx2", "default")]]
+#else
+#define REPRISE_EACH_WIDTH
+#endif
+
 namespace reprise::cpu {
 
 /// Shares tasks among the calling thread and its workers. Workers spin between the operations of a
@@ -19,12 +27,18 @@ class ThreadPool {
   /// Calls `task(i)` for each i below `count`, and returns when all are done. It must not throw.
   template <typename Task>
   void run(int32_t count, const Task& task) {
-    run(count, &task,
-        [](const void* erased, int32_t index) { (*static_cast<const Task*>(erased))(index); });
+    run(count, &task, [](const void* erased, int32_t index) {
+      call_task(*static_cast<const Task*>(erased), index);
+    });
   }
 
  private:
   using Call = void (*)(const void*, int32_t);
+
+  template <typename Task>
+  REPRISE_EACH_WIDTH static void call_task(const Task& task, int32_t index) {
+    task(index);
+  }
 
   void run(int32_t count, const void* task, Call call);
   void take_tasks();
