@@ -1,7 +1,8 @@
 add_subdirectory(support)
 
 # The contracts, the step table and the device interface. The back ends add their own forms.
-add_library(reprise_kernels STATIC device/device.cpp step/encode.cpp step/validate.cpp)
+add_library(reprise_kernels STATIC device/device.cpp step/attention_work.cpp step/encode.cpp
+                                   step/validate.cpp)
 target_sources(reprise_kernels PRIVATE
   support/contract.cpp device/shared_checks.cpp
   attention/attention.cpp embed/embed.cpp gated_norm/gated_norm.cpp gdn_conv/gdn_conv.cpp

@@ -140,7 +140,8 @@ void add_options(CLI::App& app, VerifyCommand& verify) {
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(CLI::IsMember({"prefill", "decode", "tree", "ledger", "agent", "cache"}));
+      ->check(CLI::IsMember(
+          {"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent", "cache"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
 
 #include "kernels/device/cpu/floats.h"
 #include "kernels/device/cpu/forms.h"
@@ -22,14 +23,14 @@ class TileAttention {
         kv_head_(kv_head),
         size_(args.shape.head_size),
         rows_(tile.queries * args.shape.group()),
-        pitch_(round_up(rows_, kLanes)) {}
+        width_(round_up(rows_, kLanes)) {}
 
   void attend() {
     load_queries();
     const int32_t keys = position(rows_ - 1) + 1;
     for (int32_t first = 0; first < keys; first += kPageRows) {
-      const BlockId block = args_.step.table->pages[run_.first_page + first / kPageRows];
-      add_page(args_.pages.at<Bf16>(block), first, std::min(kPageRows, keys - first));
+      add_page(page_of(first), page_of(std::min(first + kPageRows, keys - 1)), first,
+               std::min(kPageRows, keys - first));
     }
     for (int32_t row = 0; row < rows_; ++row) finish(row);
   }
@@ -46,59 +47,92 @@ class TileAttention {
   }
   std::span<float> sums_of(int32_t row) { return std::span(sums_).subspan(row * size_, size_); }
 
+  const Bf16* page_of(int32_t key) const {
+    return args_.pages.at<Bf16>(args_.step.table->pages[run_.first_page + key / kPageRows]);
+  }
+
+  /// Meanwhile it fetches as much of `next`, since the hardware cannot guess where that lies.
+  void load_plane(const Bf16* from, const Bf16* next, int32_t keys) {
+    constexpr int32_t kLine = 64 / sizeof(Bf16);
+    for (int32_t i = 0; i < keys * size_; i += kLine) {
+      __builtin_prefetch(next + i, 0, 2);
+      widen(from + i, std::span(plane_).subspan(i, kLine));
+    }
+  }
+
   void load_queries() {
-    std::fill_n(queries_.begin(), size_ * pitch_, 0.0F);
+    std::fill_n(queries_.begin(), size_ * width_, 0.0F);
     for (int32_t row = 0; row < rows_; ++row) {
       const Bf16* q = in(args_.q, row);
-      for (int32_t d = 0; d < size_; ++d) queries_[d * pitch_ + row] = to_float(q[d]) * args_.scale;
+      for (int32_t d = 0; d < size_; ++d) queries_[d * width_ + row] = to_float(q[d]) * args_.scale;
     }
     std::fill_n(sums_.begin(), rows_ * size_, 0.0F);
     top_.fill(-INFINITY);
     mass_.fill(0);
   }
 
-  void add_page(const Bf16* page, int32_t first_key, int32_t keys) {
-    const std::span plane = std::span(plane_).first(keys * size_);
-    widen(page + args_.shape.keys_at(kv_head_), plane);
-    simd_.multiply({keys, pitch_, size_, plane.data(), size_, 1, queries_.data(), pitch_,
-                    scores_.data(), pitch_});
+  void add_page(const Bf16* page, const Bf16* next, int32_t first_key, int32_t keys) {
+    const int32_t keys_at = args_.shape.keys_at(kv_head_);
+    const int32_t values_at = args_.shape.values_at(kv_head_);
+    load_plane(page + keys_at, next + keys_at, keys);
+    simd_.multiply({keys, width_, size_, plane_.data(), size_, 1, queries_.data(), width_,
+                    scores_.data(), width_});
     for (int32_t row = 0; row < rows_; ++row) {
       for (int32_t key = std::max(position(row) + 1 - first_key, 0); key < keys; ++key) {
-        scores_[key * pitch_ + row] = -INFINITY;
+        scores_[key * width_ + row] = -INFINITY;
       }
     }
     weigh(keys);
-    widen(page + args_.shape.values_at(kv_head_), plane);
-    simd_.multiply({rows_, size_, keys, scores_.data(), 1, pitch_, plane.data(), size_,
+    load_plane(page + values_at, next + values_at, keys);
+    simd_.multiply({rows_, size_, keys, scores_.data(), 1, width_, plane_.data(), size_,
                     sums_.data(), size_, true});
   }
 
-  template <typename Visit>
-  void for_each_score(int32_t keys, const Visit& visit) {
-    for (int32_t key = 0; key < keys; ++key) {
-      for (int32_t row = 0; row < pitch_; ++row) visit(row, scores_[key * pitch_ + row]);
+  /// Folds each row's scores into its entry of `totals`, in the order of the keys.
+  template <typename Combine>
+  void fold_scores(int32_t keys, ByRow& totals, const Combine& combine) const {
+    for (int32_t first = 0; first < width_; first += kLanes) {
+      // A copy stays in a register.
+      std::array<float, kLanes> own;
+      std::copy_n(&totals[first], kLanes, own.begin());
+      for (int32_t key = 0; key < keys; ++key) {
+        const float* scores = &scores_[key * width_ + first];
+#pragma GCC unroll 1
+        for (int32_t i = 0; i < kLanes; ++i) own[i] = combine(own[i], scores[i]);
+      }
+      std::ranges::copy(own, &totals[first]);
     }
   }
 
   /// Turns the scores into weights, and rescales the earlier sums to the new top score.
   void weigh(int32_t keys) {
     ByRow factors = top_;
-    for_each_score(keys, [&](int32_t row, float score) { top_[row] = std::max(top_[row], score); });
-    for_each_score(keys, [&](int32_t row, float& score) { score -= top_[row]; });
-    simd_.exponentiate(scores_.data(), keys * pitch_);
-    for (int32_t row = 0; row < pitch_; ++row) factors[row] -= top_[row];
-    simd_.exponentiate(factors.data(), pitch_);
-    for (int32_t row = 0; row < rows_; ++row) {
-      if (factors[row] == 1) continue;
-      mass_[row] *= factors[row];
-      for (float& sum : sums_of(row)) sum *= factors[row];
+    fold_scores(keys, top_, [](float top, float score) { return top < score ? score : top; });
+    for (int32_t first = 0; first < width_; first += kLanes) {
+      std::array<float, kLanes> top;
+      std::copy_n(&top_[first], kLanes, top.begin());
+      for (int32_t key = 0; key < keys; ++key) {
+        float* scores = &scores_[key * width_ + first];
+#pragma GCC unroll 1
+        for (int32_t i = 0; i < kLanes; ++i) scores[i] -= top[i];
+      }
     }
-    for_each_score(keys, [&](int32_t row, float weight) { mass_[row] += weight; });
+    simd_.exponentiate(scores_.data(), keys * width_);
+    for (int32_t row = 0; row < width_; ++row) factors[row] -= top_[row];
+    simd_.exponentiate(factors.data(), width_);
+    for (int32_t row = 0; row < rows_; ++row) {
+      const float factor = factors[row];
+      if (factor == 1) continue;
+      mass_[row] *= factor;
+      for (float& sum : sums_of(row)) sum *= factor;
+    }
+    fold_scores(keys, mass_, std::plus<>());
   }
 
   void finish(int32_t row) {
     const std::span values = sums_of(row);
-    for (float& value : values) value /= mass_[row];
+    const float mass = mass_[row];
+    for (float& value : values) value /= mass;
     if (args_.gate) {
       round_off(values);
       widen(in(args_.gate, row), std::span(plane_).first(size_));
@@ -107,9 +141,9 @@ class TileAttention {
     narrow(values, in(args_.y, row));
   }
 
-  /// [dimension][pitch_]
+  /// [dimension][width_]
   alignas(64) std::array<float, kMaxHeadSize * kTileQueryRows> queries_;
-  /// [key][pitch_]
+  /// [key][width_]
   std::array<float, kPageRows * kTileQueryRows> scores_;
   /// A page's keys or values.
   std::array<float, kPageRows * kMaxHeadSize> plane_;
@@ -124,7 +158,7 @@ class TileAttention {
   int32_t kv_head_;
   int32_t size_;
   int32_t rows_;
-  int32_t pitch_;
+  int32_t width_;
 };
 
 }  // namespace
@@ -136,10 +170,16 @@ void run(Cpu& cpu, const AttentionArgs& args) {
     const auto attend = [&](AttentionTile tile) {
       TileAttention(cpu.simd, args, tile, task % heads).attend();
     };
-    if (task / heads < table.tiles.count) return attend(table.tiles[task / heads]);
-    // A CPU has few enough cores to take a split run whole.
+    // A CPU has few enough cores to take a split run whole, at its last segment, which no tile
+    // shares.
+    if (task / heads < table.tiles.count) {
+      if (const AttentionTile tile = table.tiles[task / heads]; tile.shared_segment < 0)
+        attend(tile);
+      return;
+    }
     const AttentionSplit split = table.splits[task / heads - table.tiles.count];
-    if (split.segment == 0) attend({split.run, 0, table.runs[split.run].queries});
+    const AttentionRun& run = table.runs[split.run];
+    if ((split.segment + 1) * kSegmentKeys >= run.keys) attend({split.run, 0, run.queries});
   });
 }
 

@@ -5,10 +5,11 @@
 namespace reprise {
 
 inline constexpr int32_t kMaxHeadSize = 256;
+inline constexpr int32_t kMaxQueryGroup = 64;
 
 /// The heads of an attention layer, and one layer's share of a KV page.
 struct AttentionShape {
-  /// Query head h reads KV head h / group(). A group has at most 64 heads.
+  /// Query head h reads KV head h / group().
   int32_t query_heads = 0;
   int32_t kv_heads = 0;
   /// 64, 128 or 256.

@@ -37,10 +37,12 @@ class Graph {
   virtual void replay() = 0;
 };
 
-/// When the device reached a point in its work. It can be read after `synchronize`.
+/// When the device reached a point in its work. It can be read after `await` or `synchronize`.
 class Timestamp {
  public:
   virtual ~Timestamp() = default;
+  /// Waits for the work before it, downloads included.
+  virtual void await() const = 0;
   virtual std::chrono::steady_clock::time_point time() const = 0;
 };
 

@@ -23,7 +23,7 @@ void check_shape(const Contract& check, const AttentionShape& shape) {
   check.within("kv_heads", shape.kv_heads, 1, kMaxHeads);
   check.within("query_heads", shape.query_heads, 1, kMaxHeads);
   check.multiple("query_heads", shape.query_heads, shape.kv_heads);
-  check.within("query_heads / kv_heads", shape.group(), 1, kTileQueryRows);
+  check.within("query_heads / kv_heads", shape.group(), 1, kMaxQueryGroup);
 }
 
 void check_shape(const Contract& check, const GdnShape& shape) {

@@ -11,7 +11,7 @@ __global__ void embed(const __grid_constant__ EmbedArgs args) {
   const Section<StepRow>& rows = args.step.table->rows;
   const int32_t row = blockIdx.x;
   if (row >= rows.count) return;
-  const TokenId token = rows[row].token;
+  const TokenId token = args.token_of(rows[row]);
   for (int32_t at = threadIdx.x * kVector; at < args.y.width; at += kThreads * kVector) {
     Vector::load(element_at(args.table, token, at)).store(args.y[row] + at);
   }

@@ -13,6 +13,14 @@ __device__ uint4 load_input(const GdnConvArgs& args, RowRef row, int32_t channel
   return *reinterpret_cast<const uint4*>(from + channel);
 }
 
+// Whether a row's history is that of the row before it, moved on by one.
+__device__ bool follows_on(const Section<StepRow>& rows, int32_t index) {
+  const RowRef* own = rows[index].history;
+  const RowRef* before = rows[index - 1].history;
+  return own[0].row() == before[1].row() && own[1].row() == before[2].row() &&
+         own[2].row() == index - 1;
+}
+
 // A thread keeps the taps of 8 channels for `kRows` consecutive rows, whose inputs it loads at
 // once.
 template <int32_t kRows>
@@ -27,6 +35,13 @@ __global__ __launch_bounds__(kThreads) void gdn_conv(const __grid_constant__ Gdn
   for (int32_t i = 0; i < kVector; ++i) {
     taps[i] = reinterpret_cast<const float4*>(args.weight)[channel + i];
   }
+  if (count <= 0) return await_inputs();
+  // Lane r looks up row r.
+  const int32_t own = first + min(lane_index(), count - 1);
+  const BlockId own_store = rows[own].conv_store;
+  const uint32_t following = __ballot_sync(kWholeWarp, own > first && follows_on(rows, own));
+  RowRef sources[kHistory];
+  for (int32_t tap = 0; tap < kHistory; ++tap) sources[tap] = rows[first].history[tap];
   await_inputs();
 
   uint4 inputs[kRows];
@@ -34,18 +49,18 @@ __global__ __launch_bounds__(kThreads) void gdn_conv(const __grid_constant__ Gdn
   for (int32_t r = 0; r < kRows; ++r) {
     if (r < count) inputs[r] = *reinterpret_cast<const uint4*>(args.x[first + r] + channel);
   }
+  uint4 history[kHistory];
+  for (int32_t tap = 0; tap < kHistory; ++tap)
+    history[tap] = load_input(args, sources[tap], channel);
   Vector window[kConvTaps];
 #pragma unroll
   for (int32_t r = 0; r < kRows; ++r) {
     if (r >= count) break;
-    const StepRow& row = rows[first + r];
-#pragma unroll
-    for (int32_t tap = 0; tap < kHistory; ++tap) {
-      const int32_t back = r - kHistory + tap;
-      const RowRef source = row.history[tap];
-      const bool is_loaded = back >= 0 && source.row() == first + back;
-      window[tap] =
-          Vector::from(is_loaded ? inputs[max(back, 0)] : load_input(args, source, channel));
+    for (int32_t tap = 0; tap < kHistory; ++tap)
+      window[tap] = r == 0 ? Vector::from(history[tap]) : window[tap + 1];
+    if (r > 0 && (following >> r & 1) == 0) {
+      for (int32_t tap = 0; tap < kHistory; ++tap)
+        window[tap] = Vector::from(load_input(args, rows[first + r].history[tap], channel));
     }
     window[kHistory] = Vector::from(inputs[r]);
 
@@ -58,10 +73,11 @@ __global__ __launch_bounds__(kThreads) void gdn_conv(const __grid_constant__ Gdn
     float scale = channel < 2 * args.shape.key_width() ? rsqrtf(squares + kGdnNormEpsilon) : 1;
     if (channel < args.shape.key_width()) scale *= kGdnQueryScale;
     for (float& value : y.values) value *= scale;
+    const BlockId store = __shfl_sync(kWholeWarp, own_store, r);
     if (wanted != channel) continue;
     y.store(args.y[first + r] + channel);
-    if (row.conv_store != kNoBlock) {
-      *reinterpret_cast<uint4*>(args.conv_rows.at<Bf16>(row.conv_store) + channel) = inputs[r];
+    if (store != kNoBlock) {
+      *reinterpret_cast<uint4*>(args.conv_rows.at<Bf16>(store) + channel) = inputs[r];
     }
   }
 }

@@ -1,11 +1,27 @@
 #include <algorithm>
 
 #include "kernels/device/cuda/forms.h"
+#include "kernels/device/cuda/tensor_map.h"
 #include "kernels/gdn_scan/cuda/pass.cuh"
+#include "kernels/gdn_scan/cuda/pass_hopper.cuh"
 #include "kernels/gdn_scan/cuda/rows.cuh"
 #include "kernels/gdn_scan/cuda/solve.cuh"
 
 namespace reprise::cuda {
+namespace {
+
+void launch_hopper_pass(const Gpu& gpu, const GdnScanArgs& args, int32_t chains) {
+  namespace form = scan::hopper;
+  const CUtensorMap qkv = tile_map_of(args.qkv.data, {{static_cast<uint64_t>(args.qkv.width), 64},
+                                                      {static_cast<uint64_t>(args.step.bucket),
+                                                       kChunkRows, args.qkv.pitch * sizeof(Bf16)}});
+  const int32_t pieces = chains * args.shape.value_width() / form::kColumns;
+  enqueue(gpu, form::pass,
+          {dim3(std::min(pieces, gpu.multiprocessors)), form::kThreads, sizeof(form::Shared)},
+          {qkv, args});
+}
+
+}  // namespace
 
 size_t scan_workspace_bytes(const StepLimits& limits, const GdnShape& shape) {
   return sizeof(scan::Workspace) + sizeof(scan::SolvedChunk) * limits.chunks * shape.value_heads;
@@ -21,6 +37,7 @@ void launch(const Gpu& gpu, const GdnScanArgs& args) {
   const int32_t chunks = args.step.bucket / kChunkRows + std::min(2 * chains, 16);
   enqueue(gpu, scan::solve, {dim3(heads, chunks), scan::kSolveThreads, sizeof(scan::SolveShared)},
           args);
+  if (gpu.hopper) return launch_hopper_pass(gpu, args, chains);
   const int32_t blocks =
       std::min(chains * heads * scan::kPassBlocksPerHead, 2 * gpu.multiprocessors);
   enqueue(gpu, scan::pass, {dim3(blocks), scan::kPassThreads, sizeof(scan::PassShared)}, args);

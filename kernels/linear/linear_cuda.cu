@@ -168,7 +168,9 @@ void launch(const Gpu& gpu, const LinearArgs& args) {
   const int32_t rows = args.rows.capacity;
   // With few tokens the weights' bandwidth decides, so every multiprocessor must get a block.
   const int32_t strips_each = divide_up(strips_of(args.weight), gpu.multiprocessors);
-  if (rows <= 8 && strips_each < 2) return launch_as<Blocking<1, 8, 4, 6, 1>>(gpu, args);
+  if (rows <= 8 && strips_each < 2) return launch_as<Blocking<1, 8, 8, 4, 1>>(gpu, args);
+  if (rows <= 8 && strips_each == 2 && gpu.hopper)
+    return launch_as<Blocking<2, 8, 8, 4, 2>>(gpu, args);
   if (rows <= 8) return launch_as<Blocking<2, 8, 4, 4, 2>>(gpu, args);
   if (rows <= 16) return launch_as<Blocking<2, 16, 4, 4, 2, 2>>(gpu, args);
   if (gpu.hopper) return launch_hopper(gpu, args);

@@ -1,48 +1,15 @@
 // Chooses a blocking for the Hopper product, and describes its operands to the copy engine.
 
-#include <array>
-
-#include <cudaTypedefs.h>
+#include <vector>
 
 #include "kernels/device/cuda/forms.h"
+#include "kernels/device/cuda/tensor_map.h"
 #include "kernels/linear/linear_hopper.cuh"
 
 namespace reprise::cuda {
 namespace {
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-__device__ bool built_for_hopper = true;
-#else
-__device__ bool built_for_hopper = false;
-#endif
-
-struct Plane {
-  const void* data;
-  CUtensorMapDataType type;
-  std::array<cuuint64_t, 2> extent;
-  cuuint64_t pitch_bytes;
-  std::array<cuuint32_t, 2> box;
-  CUtensorMapSwizzle swizzle;
-};
-
-CUtensorMap map_of(const Plane& plane) {
-  // Found at run time, so that the program starts where there is no driver.
-  static const auto encode = [] {
-    void* function = nullptr;
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
-                                           cudaEnableDefault),
-          "find the tensor map encoder");
-    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
-  }();
-  constexpr std::array<cuuint32_t, 2> kEveryElement = {1, 1};
-  CUtensorMap map;
-  const CUresult status = encode(
-      &map, plane.type, 2, const_cast<void*>(plane.data), plane.extent.data(), &plane.pitch_bytes,
-      plane.box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, plane.swizzle,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  check(static_cast<cudaError_t>(status), "encode a tensor map");
-  return map;
-}
+__device__ bool built_for_hopper = kIsHopperCode;
 
 struct Choice {
   void (*kernel)(hopper::Product);
@@ -62,27 +29,32 @@ struct Choice {
   int64_t cost(const Gpu& gpu, const LinearArgs& args) const {
     const int32_t products = tokens * outputs / 32;
     const int32_t reads = tokens / hopper::kGroupTokens * (hopper::kGroupTokens + outputs);
-    const int32_t loads = (tokens + outputs / cluster) * 7 / 2;
+    const int32_t loads = (tokens + outputs / cluster) * 3;
     return int64_t{divide_up(blocks(args), gpu.multiprocessors)} *
            std::max({products, reads, loads});
   }
 };
 
-template <int32_t kGroups, int32_t kOutputs>
-Choice choice(int32_t cluster) {
-  using B = hopper::Blocking<kGroups, kOutputs>;
-  return {hopper::linear<B>,          B::kTokens, kOutputs, B::kThreads,
-          sizeof(typename B::Shared), cluster};
+template <int32_t kGroups, int32_t... kOutputs>
+void add_choices(std::vector<Choice>& choices) {
+  const auto add = [&]<typename B>(B) {
+    for (const int32_t cluster : {1, 2}) {
+      choices.push_back({hopper::linear<B>, B::kTokens, B::kOutputs, B::kThreads,
+                         sizeof(typename B::Shared), cluster});
+    }
+  };
+  (add(hopper::Blocking<kGroups, kOutputs>()), ...);
 }
 
 Choice cheapest(const Gpu& gpu, const LinearArgs& args) {
-  const std::array choices = {choice<2, 256>(1), choice<2, 256>(2), choice<2, 128>(1),
-                              choice<2, 128>(2), choice<2, 64>(1),  choice<1, 256>(1),
-                              choice<1, 128>(1), choice<1, 128>(2), choice<1, 64>(1),
-                              choice<1, 64>(2),  choice<1, 32>(1)};
-  return *std::min_element(choices.begin(), choices.end(), [&](const Choice& a, const Choice& b) {
-    return a.cost(gpu, args) < b.cost(gpu, args);
+  std::vector<Choice> choices;
+  add_choices<2, 256, 192, 128, 96, 64>(choices);
+  add_choices<1, 256, 192, 128, 96, 64, 32>(choices);
+  std::erase_if(choices, [&](const Choice& each) {
+    return each.cluster > 1 && args.rows.capacity <= each.tokens;
   });
+  return *std::ranges::min_element(choices, {},
+                                   [&](const Choice& each) { return each.cost(gpu, args); });
 }
 
 }  // namespace
@@ -93,25 +65,21 @@ cudaError_t find_hopper_code(bool& found) {
 
 void launch_hopper(const Gpu& gpu, const LinearArgs& args) {
   const Choice chosen = cheapest(gpu, args);
-  const auto tiles = static_cast<cuuint64_t>(tiles_per_strip(args.weight));
-  const Plane x{
-      args.x.data,
-      CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
-      {static_cast<cuuint64_t>(args.x.width), static_cast<cuuint64_t>(args.rows.capacity)},
-      args.x.pitch * sizeof(Bf16),
-      {kTileColumns, static_cast<cuuint32_t>(chosen.tokens)},
-      CU_TENSOR_MAP_SWIZZLE_128B};
-  const Plane weights{
-      args.weight.data,
-      CU_TENSOR_MAP_DATA_TYPE_UINT64,
-      {tiles * hopper::kTileWords, static_cast<cuuint64_t>(strips_of(args.weight))},
-      tiles * sizeof(WeightTile),
-      {hopper::kTileWords, static_cast<cuuint32_t>(chosen.outputs / kStripRows / chosen.cluster)},
-      CU_TENSOR_MAP_SWIZZLE_NONE};
+  const auto tiles = static_cast<uint64_t>(tiles_per_strip(args.weight));
+  const CUtensorMap x = tile_map_of(
+      args.x.data, {{static_cast<uint64_t>(args.x.width), kTileColumns},
+                    {static_cast<uint64_t>(args.rows.capacity),
+                     static_cast<uint32_t>(chosen.tokens), args.x.pitch * sizeof(Bf16)}});
+  const CUtensorMap weights =
+      map_of(args.weight.data, CU_TENSOR_MAP_DATA_TYPE_UINT64, CU_TENSOR_MAP_SWIZZLE_NONE,
+             {{tiles * hopper::kTileWords, hopper::kTileWords},
+              {static_cast<uint64_t>(strips_of(args.weight)),
+               static_cast<uint32_t>(chosen.outputs / kStripRows / chosen.cluster),
+               tiles * sizeof(WeightTile)}});
   const int32_t blocks =
       std::min(chosen.blocks(args), gpu.multiprocessors / chosen.cluster * chosen.cluster);
   enqueue(gpu, chosen.kernel, {dim3(blocks), chosen.threads, chosen.shared_bytes, chosen.cluster},
-          {map_of(x), map_of(weights), args, chosen.cluster});
+          {x, weights, args, chosen.cluster});
 }
 
 }  // namespace reprise::cuda

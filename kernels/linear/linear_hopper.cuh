@@ -4,6 +4,7 @@
 // copy engine, and each other warpgroup multiplies 64 tokens by the block's weights.
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/device/cuda/hopper.cuh"
 #include "kernels/linear/linear.h"
@@ -32,12 +33,8 @@ struct Blocking {
     Stage ring[kStages];
     /// Where each warp turns fragments into whole rows.
     Tile<16, 64> rows[Groups * 4];
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
     Barrier filled[kStages];
     Barrier emptied[kStages];
-#else
-    uint64_t barriers[2 * kStages];
-#endif
   };
 };
 
@@ -49,8 +46,6 @@ struct Product {
   /// With 2, a pair of blocks takes neighbouring tokens, and each loads half of their weights.
   int32_t cluster;
 };
-
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 /// Calls `visit(first_token, first_row)` for each of this block's tiles. The grid sweeps the
 /// weights for one band of tokens at a time, which stays in L2.
@@ -97,7 +92,7 @@ __device__ void feed(const Product& product, typename B::Shared& shared, int32_t
 template <int32_t kWidth, typename Pair>
 __device__ void store_rows(Rows<Bf16> y, Tile<16, 64>& rows, int32_t first_token, int32_t live,
                            int32_t first_column, const Pair& pair) {
-  constexpr int32_t kAtOnce = std::min(kWidth, 64);
+  constexpr int32_t kAtOnce = std::gcd(kWidth, 64);
   constexpr int32_t kRowVectors = kAtOnce / kVector;
 #pragma unroll
   for (int32_t base = 0; base < kWidth; base += kAtOnce) {
@@ -192,8 +187,6 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, int
   });
 }
 
-#endif
-
 template <typename B>
 __global__ __launch_bounds__(B::kThreads, 1) void linear(
     [[maybe_unused]] const __grid_constant__ Product product) {
@@ -208,8 +201,8 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
   await_inputs();
   const int32_t live = *product.args.rows.live;
 
-  // The widest block needs more than an even share of the registers for its sums.
-  constexpr bool kMovesRegisters = B::kOutputs == 256;
+  // The widest blocks need more than an even share of the registers for their sums.
+  constexpr bool kMovesRegisters = B::kOutputs >= 192;
   if (threadIdx.x >= B::kGroups * kWarpgroup) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, live);

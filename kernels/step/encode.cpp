@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/step/step_plan.h"
+#include "kernels/step/attention_work.h"
 
 namespace reprise {
 namespace {
 
-constexpr size_t kSectionCount = 12;
+constexpr size_t kSectionCount = 13;
 
 class TableWriter {
  public:
@@ -67,32 +67,14 @@ bool write_scan(const StepPlan& plan, TableWriter& writer) {
 
 // Returns whether any run is tiled.
 bool write_attention(const StepPlan& plan, const StepLimits& limits, TableWriter& writer) {
-  std::vector<AttentionTile> tiles;
-  std::vector<AttentionSplit> splits;
-  const int32_t tile_queries = kTileQueryRows / limits.query_group;
-  for (int32_t index = 0; index < std::ssize(plan.runs); ++index) {
-    const AttentionRun& run = plan.runs[index];
-    if (run.queries == 0) continue;
-    const int32_t segments = divide_up(run.keys, kSegmentKeys);
-    if (run.queries * limits.query_group <= kSplitQueryRows &&
-        std::ssize(splits) + segments <= limits.splits) {
-      for (int32_t segment = 0; segment < segments; ++segment) splits.push_back({index, segment});
-      continue;
-    }
-    for (int32_t first = 0; first < run.queries; first += tile_queries) {
-      tiles.push_back({index, first, std::min(tile_queries, run.queries - first)});
-    }
-  }
-  // Longest first, so that the chip ends on short tiles.
-  std::ranges::stable_sort(tiles, std::greater<>(), [&](const AttentionTile& tile) {
-    return plan.runs[tile.run].keys - plan.runs[tile.run].queries + tile.first_query;
-  });
+  const auto [tiles, splits, sharers] = cut_attention(plan, limits);
   StepTable& table = writer.header();
   writer.write(table.runs, plan.runs);
   writer.write(table.pages, plan.pages);
   writer.write(table.splices, plan.splices);
   writer.write(table.tiles, tiles);
   writer.write(table.splits, splits);
+  writer.write(table.sharers, sharers);
   return !tiles.empty();
 }
 
@@ -100,7 +82,7 @@ bool write_attention(const StepPlan& plan, const StepLimits& limits, TableWriter
 
 StepLimits limits_for(int32_t rows, int32_t runs, int32_t context, int32_t vocabulary,
                       int32_t query_group) {
-  constexpr int32_t kSplits = 512;
+  constexpr int32_t kSplits = 2048;
   constexpr int32_t kSlice = 128;
   // One row may be asked for a plan's every label, and for the first token of its every leaf.
   constexpr int32_t kTargetsOfOneRow = 1 << 17;
@@ -127,8 +109,9 @@ size_t table_bytes(const StepLimits& limits) {
          limits.rows * (sizeof(StepRow) + sizeof(StepOutput) + sizeof(AttentionTile)) +
          limits.runs * (sizeof(ScanChain) + sizeof(AttentionRun) + kPageRows * sizeof(KvSplice)) +
          limits.chunks * sizeof(ScanChunk) + limits.pages * sizeof(BlockId) +
-         limits.splits * sizeof(AttentionSplit) + limits.seen * sizeof(SeenToken) +
-         limits.targets * sizeof(TokenId);
+         limits.splits * (sizeof(AttentionSplit) + sizeof(AttentionTile) +
+                          kSplitQueryRows * sizeof(SharedQuery)) +
+         limits.seen * sizeof(SeenToken) + limits.targets * sizeof(TokenId);
 }
 
 EncodedStep encode(const StepPlan& plan, const StepLimits& limits, std::span<std::byte> table) {

@@ -11,7 +11,7 @@ namespace reprise {
 inline constexpr int32_t kRowChainRows = 8;
 
 /// Query rows (tokens times the query group) in an attention tile and in a split.
-inline constexpr int32_t kTileQueryRows = 64;
+inline constexpr int32_t kTileQueryRows = 128;
 inline constexpr int32_t kSplitQueryRows = 16;
 
 /// A step table while the host builds it. See step_table.h for each array.

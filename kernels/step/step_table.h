@@ -64,11 +64,13 @@ struct StepRow {
   BlockId scan_store = kNoBlock;
   /// The conv inputs at positions -3, -2 and -1 from here.
   RowRef history[kConvTaps - 1];
+  /// If not -1, `token` is unknown: this output of the step before draws it.
+  int32_t drawn_by = -1;
 };
 
 /// Up to 64 consecutive tokens of one sequence, from a multiple of 64. Rows [0, first_new) are
 /// inherited and give no output; rows [first_new, count) are consecutive rows of this step.
-struct ScanChunk {
+struct alignas(kVectorBytes) ScanChunk {
   int32_t first_new = 0;
   int32_t count = 0;
   /// solved[0, solved_before) were written by earlier steps. The scan writes the others.
@@ -108,12 +110,27 @@ struct AttentionTile {
   int32_t run;
   int32_t first_query;
   int32_t queries;
+  /// If not -1, the queries are a range of `sharers` instead, and the keys are this segment of the
+  /// run, which they all have in common.
+  int32_t shared_segment = -1;
 };
 
-/// All queries of a short run against one segment. A run's splits are consecutive.
+/// A query of a short run, and the partial result that a shared tile writes it to.
+struct SharedQuery {
+  int32_t row;
+  /// Counts within its run.
+  int32_t query;
+  int32_t partial;
+};
+
+/// All queries of a short run against one segment.
 struct AttentionSplit {
   int32_t run;
   int32_t segment;
+  /// The run has a partial result for each segment, from this one on.
+  int32_t first_partial;
+  /// How many of them splits write, rather than shared tiles.
+  int32_t siblings;
 };
 
 /// Copies rows [first_row, first_row + rows) between pages, after the step's K and V are
@@ -191,6 +208,7 @@ struct StepTable {
   /// The runs again, cut into work for a GPU. Each run is either tiled or split.
   Section<AttentionTile> tiles;
   Section<AttentionSplit> splits;
+  Section<SharedQuery> sharers;
 
   Section<StepOutput> outputs;
   Section<SeenToken> seen;
@@ -206,6 +224,7 @@ struct StepLimits {
   int32_t runs = 0;
   int32_t chunks = 0;
   int32_t pages = 0;
+  /// Segments of short runs, shared or not.
   int32_t splits = 0;
   int32_t seen = 0;
   int32_t targets = 0;

@@ -30,7 +30,7 @@ Mount CacheClient::mount(std::span<const TokenId> tokens, std::optional<int32_t>
 
 void CacheClient::plan(Run& run, int32_t start, int32_t end, int32_t length, Thrift thrift,
                        int64_t& room) {
-  kept_.clear();
+  std::vector<Kept>& kept = planned_.emplace_back();
   if (cache_ == nullptr || thrift == Thrift::kNone || !cache_->needs_checkpoints()) return;
   std::vector<Mark> marks = cache_->ladder().marks(start, end, length, marks_);
   const auto optional =
@@ -42,24 +42,26 @@ void CacheClient::plan(Run& run, int32_t start, int32_t end, int32_t length, Thr
   room -= std::ssize(rungs);
   marks.insert(marks.end(), rungs.begin(), rungs.end());
   std::ranges::sort(marks, {}, &Mark::position);
-  // With room for the slot, so that the run's pointers stay valid.
-  kept_.reserve(marks.size() + 1);
+  // The run points into it.
+  kept.reserve(marks.size());
   for (const Mark& mark : marks)
-    run.checkpoints.push_back({mark.position, &kept_.emplace_back(mark.reason).prefix});
+    run.checkpoints.push_back({mark.position, &kept.emplace_back(mark.reason).prefix});
 }
 
 void CacheClient::deposit(std::span<const TokenId> tokens, std::span<const ScoredToken> scores,
                           const Prefix* slot) {
+  std::vector<Kept> kept;
+  if (!planned_.empty()) {
+    kept = std::move(planned_.front());
+    planned_.pop_front();
+  }
   if (cache_ == nullptr) return;
-  if (slot != nullptr && slot->length > 0) kept_.push_back({Reason::kEnd, *slot});
-  // A step that was refused has filled in none of its checkpoints.
-  std::erase_if(kept_, [](const Kept& kept) { return kept.prefix.length == 0; });
+  if (slot != nullptr && slot->length > 0) kept.push_back({Reason::kEnd, *slot});
   cache_->store({.salt = salt_,
                  .tokens = tokens,
-                 .kept = kept_,
+                 .kept = kept,
                  .turn_start = prompt_tokens_ - 1,
                  .scores = scores});
-  kept_.clear();
 }
 
 }  // namespace reprise

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "runtime/cache/prefix_cache.h"
 #include "runtime/engine/generation.h"
 #include "runtime/executor/run.h"
@@ -23,11 +25,12 @@ class CacheClient {
   /// Adds checkpoints to the run that reads [start, end) of `length` known tokens. `room` counts
   /// down the checkpoints that the step has room for.
   void plan(Run& run, int32_t start, int32_t end, int32_t length, Thrift thrift, int64_t& room);
-  /// Stores what the last run kept, and `slot` too if it is given.
+  /// Stores what the oldest planned run kept, and `slot` too if it is given.
   void deposit(std::span<const TokenId> tokens, std::span<const ScoredToken> scores,
                const Prefix* slot);
-  /// Forgets what the last run kept.
-  void discard() { kept_.clear(); }
+  /// Forgets the run that was planned last, or all of them.
+  void retract() { planned_.pop_back(); }
+  void discard() { planned_.clear(); }
   void turn_off() {
     discard();
     cache_ = nullptr;
@@ -41,7 +44,8 @@ class CacheClient {
   std::string salt_;
   int32_t prompt_tokens_;
   std::vector<Mark> marks_;
-  std::vector<Kept> kept_;
+  /// What each run keeps, from its planning to its deposit.
+  std::deque<std::vector<Kept>> planned_;
 };
 
 }  // namespace reprise

@@ -9,11 +9,20 @@
 
 namespace reprise {
 
-/// Run i belongs to sequence i.
-struct Engine::Batch {
-  std::vector<Sequence*> sequences;
-  std::vector<Run> runs;
-};
+void Engine::Batch::retract() const {
+  for (size_t i = 0; i < runs.size(); ++i) sequences[i]->retract(runs[i]);
+}
+
+void Engine::Batch::absorb() const {
+  StepResults rest = results;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (sequences[i] != nullptr) {
+      sequences[i]->absorb(runs[i], rest);
+    } else {
+      rest.reads = rest.reads.subspan(runs[i].reads.size());
+    }
+  }
+}
 
 Engine::Engine(Executor& executor, PrefixCache* cache)
     : executor_(executor), cache_(cache), window_(parallel()) {}
@@ -29,30 +38,72 @@ void Engine::cancel(RequestId id) {
   const auto found = requests_.find(id);
   if (found == requests_.end()) return;
   found->second->evict();
+  if (ahead_) {
+    std::ranges::replace(ahead_->sequences, found->second.get(), nullptr);
+    if (std::ranges::count(ahead_->sequences, nullptr) == std::ssize(ahead_->sequences)) {
+      ahead_.reset();
+      executor_.finish();
+    }
+  }
   requests_.erase(found);
   window_ = requests_.empty() ? parallel() : std::min(window_ + 1, parallel());
 }
 
 void Engine::step() {
   if (requests_.empty()) return;
-  const std::vector<Sequence*> running = runnable();
-  for (Thrift thrift = Thrift::kAllThatFit;;) {
-    const Batch batch = next_batch(running, thrift);
-    StepResults results;
-    try {
-      results = executor_.step(batch.runs);
-    } catch (const OutOfMemory& error) {
-      if (economise(thrift)) continue;
-      preempt_youngest(error.what());
-      break;
-    }
-    for (size_t i = 0; i < batch.runs.size(); ++i)
-      batch.sequences[i]->absorb(batch.runs[i], results);
-    break;
+  if (const std::optional<Batch> batch = ahead_ ? std::exchange(ahead_, {}) : queue_next()) {
+    ahead_ = overtake(*batch);
+    if (!ahead_) executor_.finish();
+    batch->absorb();
   }
   // Whatever was mounted from RAM has had this step to arrive.
   if (std::exchange(has_arrivals_, false)) cache_->settle();
   retire_finished();
+}
+
+std::optional<Engine::Batch> Engine::queue_next() {
+  const std::vector<Sequence*> running = runnable();
+  for (Thrift thrift = Thrift::kAllThatFit;;) {
+    Batch batch = next_batch(running, thrift);
+    if (batch.runs.empty()) return std::nullopt;
+    try {
+      batch.results = executor_.queue(batch.runs);
+      return batch;
+    } catch (const OutOfMemory& error) {
+      batch.retract();
+      if (economise(thrift)) continue;
+      preempt_youngest(error.what());
+      return std::nullopt;
+    }
+  }
+}
+
+std::optional<Engine::Batch> Engine::overtake(const Batch& queued) {
+  const auto running =
+      std::ranges::count_if(queued.sequences, [](const Sequence* each) { return each != nullptr; });
+  const bool all_decode = running == std::min<int64_t>(window_, pending()) &&
+                          std::ranges::all_of(queued.sequences, [](const Sequence* each) {
+                            return each == nullptr || each->can_run_ahead();
+                          });
+  if (!executor_.runs_ahead() || !all_decode) return std::nullopt;
+  Batch batch;
+  int64_t room =
+      cache_ != nullptr ? cache_->room_for_checkpoints(static_cast<int32_t>(running)) : 0;
+  int32_t reads = 0;
+  for (size_t i = 0; i < queued.runs.size(); ++i) {
+    reads += static_cast<int32_t>(queued.runs[i].reads.size());
+    if (queued.sequences[i] == nullptr) continue;
+    batch.sequences.push_back(queued.sequences[i]);
+    batch.runs.push_back(queued.sequences[i]->run_ahead(reads - 1, room));
+  }
+  try {
+    batch.results = executor_.overtake(batch.runs);
+    return batch;
+  } catch (const OutOfMemory&) {
+    // The next step makes room in the usual way.
+    batch.retract();
+    return std::nullopt;
+  }
 }
 
 void Engine::drain() {

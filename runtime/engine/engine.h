@@ -16,7 +16,9 @@ using RequestId = uint64_t;
 /// Generates for many requests with continuous batching. The oldest requests run, up to `parallel`;
 /// a step gives each decoding one its row and fills the rest with prompts. A request whose prefix
 /// another is reading waits for it. When memory runs out the cache gives way first, and then the
-/// youngest request, which resumes later. One thread drives it. The executor and the cache, which
+/// youngest request, which resumes later. While all requests decode, each step is queued before
+/// the tokens of the last have been read, so nobody else may use the executor while any is pending.
+/// One thread drives it. The executor and the cache, which
 /// is optional, must outlive it.
 class Engine {
  public:
@@ -41,8 +43,19 @@ class Engine {
   int64_t pending() const { return std::ssize(requests_); }
 
  private:
-  struct Batch;
+  /// Run i belongs to sequence i, which is null if it has left since.
+  struct Batch {
+    std::vector<Sequence*> sequences;
+    std::vector<Run> runs;
+    StepResults results;
 
+    void retract() const;
+    void absorb() const;
+  };
+
+  /// Neither gives a batch if it queues no step.
+  std::optional<Batch> queue_next();
+  std::optional<Batch> overtake(const Batch& queued);
   std::vector<Sequence*> runnable();
   bool must_wait(RequestId id, Sequence& sequence);
   Batch next_batch(std::vector<Sequence*> running, Thrift thrift);
@@ -59,6 +72,8 @@ class Engine {
   int32_t window_;
   RequestId next_id_ = 0;
   bool has_arrivals_ = false;
+  /// A step that is queued, and whose results have not been taken.
+  std::optional<Batch> ahead_;
 };
 
 }  // namespace reprise

@@ -1,6 +1,7 @@
 #include "runtime/engine/sequence.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/step/step_plan.h"
 #include "kernels/support/format.h"
@@ -136,13 +137,41 @@ Run Sequence::next_run(int32_t rows, Thrift thrift, int64_t& room) {
   return run;
 }
 
+bool Sequence::can_run_ahead() const {
+  return unread() == 0 && !has_penalty(request_.sampling) &&
+         std::ssize(result_.tokens) + 1 < request_.max_tokens;
+}
+
+Run Sequence::run_ahead(int32_t drawn_by, int64_t& room) {
+  static constexpr TokenId kPlaceholder = 0;
+  const int32_t position = slot_.length;
+  Run run{.parent = &slot_,
+          .tokens = {&kPlaceholder, 1},
+          .slot = &slot_,
+          .provisional = 1,
+          .reads = {{.position = position,
+                     .sampling = request_.sampling,
+                     .top_logprobs = request_.top_logprobs}},
+          .drawn_by = drawn_by};
+  cache_.plan(run, position, position + 1, position + 1, Thrift::kAllThatFit, room);
+  ++rows_ahead_;
+  return run;
+}
+
+void Sequence::retract(const Run& run) {
+  cache_.retract();
+  rows_ahead_ -= run.provisional;
+}
+
 void Sequence::absorb(const Run& run, StepResults& results) {
+  rows_ahead_ -= run.provisional;
   const std::chrono::duration<double, std::milli> elapsed = Clock::now() - *started_;
   if (result_.tokens.empty()) result_.prefill_ms = elapsed.count();
   result_.decode_ms = elapsed.count() - result_.prefill_ms;
 
   record(run);
-  const bool samples = unread() == 0 && request_.max_tokens > 0;
+  const bool is_read = unread() + rows_ahead_ == 0;
+  const bool samples = is_read && request_.max_tokens > 0;
   for (const Read& asked : run.reads) {
     const OutputResult& read = take_first(results.reads);
     const bool is_score = !asked.targets.empty();
@@ -151,6 +180,7 @@ void Sequence::absorb(const Run& run, StepResults& results) {
     if (read.sampled.token == kNoToken) {
       cache_.discard();
       slot_ = {};
+      rows_ahead_ = 0;
       abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
                    grouped(asked.position)));
     } else if (is_score) {
@@ -160,11 +190,14 @@ void Sequence::absorb(const Run& run, StepResults& results) {
       append(read);
     }
   }
-  if (!finished_ && unread() == 0) finish(FinishReason::kLength);
+  if (!finished_ && is_read && !samples) finish(FinishReason::kLength);
   if (finished_) return;
   // Without checkpoints, a prompt's pages are left as they come, for the requests that wait.
-  const bool leaves_pages = run.tokens.size() > 1 && slot_.conv_rows.blocks.empty();
-  cache_.deposit(tokens_, result_.prompt_scores, leaves_pages ? &slot_ : nullptr);
+  if (run.tokens.size() == 1 || !slot_.conv_rows.blocks.empty())
+    return cache_.deposit(tokens_, result_.prompt_scores, nullptr);
+  Prefix pages = slot_;
+  pages.step_back(pages.length - rows_ahead_);
+  cache_.deposit(tokens_, result_.prompt_scores, &pages);
 }
 
 void Sequence::record(const Run& run) {
@@ -172,10 +205,14 @@ void Sequence::record(const Run& run) {
   for (const CheckpointRequest& checkpoint : run.checkpoints) {
     result_.history.push_back({Event::Kind::kCheckpoint, checkpoint.length});
   }
-  result_.history.push_back({Event::Kind::kStep, slot_.length});
+  result_.history.push_back({Event::Kind::kStep, slot_.length - rows_ahead_});
 }
 
 void Sequence::evict() {
+  if (std::exchange(rows_ahead_, 0) > 0) {
+    cache_.retract();
+    slot_.step_back(slot_.length - 1);
+  }
   cache_.deposit(tokens_, result_.prompt_scores, &slot_);
   slot_ = {};
   is_mounted_ = false;

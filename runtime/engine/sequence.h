@@ -31,6 +31,12 @@ class Sequence {
 
   /// Reads the next `rows` tokens. The run points into this sequence. See CacheClient::plan.
   Run next_run(int32_t rows, Thrift thrift, int64_t& room);
+  /// Whether the queued run draws a token, and the run that reads it needs nothing of the host.
+  bool can_run_ahead() const;
+  /// Reads the token that read `drawn_by` of the queued step draws.
+  Run run_ahead(int32_t drawn_by, int64_t& room);
+  /// The step with its latest run was refused.
+  void retract(const Run& run);
   /// Takes the results of `run` off the front of `results`.
   void absorb(const Run& run, StepResults& results);
 
@@ -61,6 +67,8 @@ class Sequence {
   /// The prompt, then the answer.
   std::vector<TokenId> tokens_;
   Prefix slot_;
+  /// The slot's last rows that were queued ahead, and whose results have not been taken.
+  int32_t rows_ahead_ = 0;
   /// Only the tokens that a penalty acts on.
   std::vector<SeenToken> seen_;
   std::unordered_map<TokenId, size_t> seen_index_;

@@ -45,6 +45,10 @@ StepTable* table_of(const StepMemory& memory) {
   return reinterpret_cast<StepTable*>(memory.table.get());
 }
 
+OutputResult* results_of(const StepMemory& memory) {
+  return reinterpret_cast<OutputResult*>(memory.results.get());
+}
+
 class StageBinder {
  public:
   StageBinder(const Binder& binder, const Arena& arena, const Step& step, RowCount rows)
@@ -73,7 +77,10 @@ class StageBinder {
   }
 
   void bind(const rpx::Embed& op) {
-    add(EmbedArgs{.step = step_, .table = matrix(op.weight()), .y = fp32(op.y())});
+    add(EmbedArgs{.step = step_,
+                  .table = matrix(op.weight()),
+                  .y = fp32(op.y()),
+                  .results = results_of(binder_.memory)});
   }
 
   void bind(const rpx::Norm& op) {
@@ -208,7 +215,7 @@ std::vector<Operation> Binder::head(int32_t bucket) const {
       ReadoutArgs{.step = step,
                   .logits = logits(),
                   .workspace = memory.readout_workspace.get(),
-                  .results = reinterpret_cast<OutputResult*>(memory.results.get()),
+                  .results = results_of(memory),
                   .target_logprobs = reinterpret_cast<float*>(memory.target_logprobs.get())});
   if (bucket == memory.limits.slice) launches.emplace_back(NextSliceArgs{table, bucket});
   return launches;

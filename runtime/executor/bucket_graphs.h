@@ -19,6 +19,9 @@ class BucketGraphs {
   BucketGraphs(Device& device, const char* name, int32_t most_rows, Bind bind);
 
   int32_t most_rows() const { return graphs_.rbegin()->first; }
+  std::vector<Operation> launches(int32_t rows) const {
+    return bind_(graphs_.lower_bound(rows)->first);
+  }
   void run(int32_t rows, bool eager, DeviceTrace& spans);
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/support/format.h"
 #include "runtime/executor/bind.h"
 #include "runtime/executor/bucket_graphs.h"
 #include "runtime/executor/packer.h"
@@ -42,13 +43,14 @@ struct Executor::State {
         const ExecutorOptions& options)
       : device(owner),
         geometry(program.geometry()),
+        runs_ahead(options.runs_ahead.value_or(device.kind() == DeviceKind::kCuda)),
         rope(device, program),
         memory(device, program, options),
         heap(BlockLayout(geometry), memory.heap_bytes),
         binder{program, weights, memory, rope.by_layer},
         table(table_bytes(memory.limits)),
-        staging(device, table.size() + memory.limits.rows * sizeof(OutputResult) +
-                            memory.limits.targets * sizeof(float)),
+        staging(device, staging_bytes()),
+        spare_staging(device, staging_bytes()),
         spans(device),
         trunk(device, "trunk", memory.limits.rows,
               [this](int32_t rows) { return binder.trunk(rows, false); }),
@@ -60,6 +62,30 @@ struct Executor::State {
     device.synchronize();
   }
 
+  size_t staging_bytes() const {
+    return table.size() + memory.limits.rows * sizeof(OutputResult) +
+           memory.limits.targets * sizeof(float);
+  }
+
+  PackedStep pack(std::span<const Run> runs) {
+    for (const Run& run : runs) {
+      if (run.drawn_by >= -1 && run.drawn_by < last_reads) continue;
+      fail("a run takes its token from read {}; the step before has {}", run.drawn_by, last_reads);
+    }
+    return reprise::pack(runs, heap, geometry, memory.limits, memory.context);
+  }
+
+  StepResults queue(PackedStep packed, std::span<const Run> runs, const StepOptions& options) {
+    const StepPlan& plan = packed.plan;
+    run_trunk(plan, options.eager);
+    const std::span<const Bf16> hidden = run_head(runs, options);
+    last_reads = static_cast<int32_t>(plan.outputs.size());
+    const StepResults results{fetch<OutputResult>(memory.results, options.draws ? last_reads : 0),
+                              fetch<float>(memory.target_logprobs, plan.targets.size()), hidden};
+    packed.commit();
+    return results;
+  }
+
   void run_trunk(const StepPlan& plan, bool eager) {
     const EncodedStep encoded = encode(plan, memory.limits, table);
     const std::span<std::byte> copy = staging.take<std::byte>(encoded.bytes);
@@ -67,7 +93,8 @@ struct Executor::State {
     device.upload(memory.table.get(), copy.data(), copy.size());
     const auto rows = static_cast<int32_t>(plan.rows.size());
     const bool decodes = encoded.decode_only && rows <= decode_trunk.most_rows();
-    (decodes ? decode_trunk : trunk).run(rows, eager, spans);
+    last_trunk = decodes ? &decode_trunk : &trunk;
+    last_trunk->run(rows, eager, spans);
   }
 
   /// Returns where the hidden states will be.
@@ -105,6 +132,7 @@ struct Executor::State {
 
   Device& device;
   Geometry geometry;
+  bool runs_ahead;
   RopeTables rope;
   StepMemory memory;
   Heap heap;
@@ -112,10 +140,14 @@ struct Executor::State {
   /// Where a step is encoded, before its size is known.
   std::vector<std::byte> table;
   Staging staging;
+  /// Holds the results of the steps that were overtaken.
+  Staging spare_staging;
   DeviceTrace spans;
   BucketGraphs trunk;
   BucketGraphs decode_trunk;
   BucketGraphs head;
+  BucketGraphs* last_trunk = nullptr;
+  int32_t last_reads = 0;
 };
 
 ExecutorOptions for_plans(ExecutorOptions options) {
@@ -141,14 +173,23 @@ StepResults Executor::step(std::span<const Run> runs, const StepOptions& options
 StepResults Executor::queue(std::span<const Run> runs, const StepOptions& options) {
   if (runs.empty()) return {};
   const TraceSpan span("queue a step");
+  return state_->queue(state_->pack(runs), runs, options);
+}
+
+StepResults Executor::overtake(std::span<const Run> runs) {
   State& state = *state_;
-  PackedStep packed = pack(runs, state.heap, state.geometry, limits(), context());
-  const StepPlan& plan = packed.plan;
-  state.run_trunk(plan, options.eager);
-  const std::span<const Bf16> hidden = state.run_head(runs, options);
-  packed.commit();
-  return {state.fetch<OutputResult>(state.memory.results, options.draws ? plan.outputs.size() : 0),
-          state.fetch<float>(state.memory.target_logprobs, plan.targets.size()), hidden};
+  const std::unique_ptr<Timestamp> earlier = state.device.stamp();
+  StepResults results;
+  {
+    const TraceSpan span("queue a step");
+    PackedStep packed = state.pack(runs);
+    std::swap(state.staging, state.spare_staging);
+    state.staging.reset();
+    results = state.queue(std::move(packed), runs, {});
+  }
+  const TraceSpan span("wait");
+  earlier->await();
+  return results;
 }
 
 void Executor::finish() {
@@ -158,12 +199,24 @@ void Executor::finish() {
   state_->spans.flush();
 }
 
+std::vector<Operation> Executor::launches_of(std::span<const Run> runs) {
+  const auto reads = static_cast<int32_t>(step(runs).reads.size());
+  int32_t rows = 0;
+  for (const Run& run : runs) rows += static_cast<int32_t>(run.tokens.size());
+  std::vector<Operation> launches = state_->last_trunk->launches(rows);
+  // A full slice has moved the table on, past its outputs.
+  if (reads > 0 && reads <= limits().slice / 2)
+    std::ranges::copy(state_->head.launches(reads), std::back_inserter(launches));
+  return launches;
+}
+
 uint64_t Executor::scan_and_head_bytes() const { return state_->memory.scan_and_head_bytes; }
 Heap& Executor::heap() { return state_->heap; }
 Blocks Executor::blocks() const { return {state_->memory.heap.get()}; }
 uint64_t Executor::cache_bytes() const { return state_->memory.cache_bytes; }
 const Geometry& Executor::geometry() const { return state_->geometry; }
 const StepLimits& Executor::limits() const { return state_->memory.limits; }
+bool Executor::runs_ahead() const { return state_->runs_ahead; }
 int32_t Executor::context() const { return state_->memory.context; }
 const Heap& Executor::heap() const { return state_->heap; }
 

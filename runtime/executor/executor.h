@@ -31,6 +31,8 @@ struct ExecutorOptions {
   /// Also takes memory for a cache in the same heap: `cache_bytes`, or a share of what is free.
   bool has_cache = false;
   std::optional<uint64_t> cache_bytes;
+  /// Whether an engine should `overtake`. The default is yes on a GPU.
+  std::optional<bool> runs_ahead;
 };
 
 /// For the wide steps of plans.
@@ -70,13 +72,20 @@ class Executor {
   /// The same without the wait. Its slots and checkpoints can be continued by the next step at
   /// once.
   StepResults queue(std::span<const Run> runs, const StepOptions& options = {});
+  /// Queues a step, and waits for those before it, so the device has work while the host reads
+  /// their results. Those are valid until the next call.
+  StepResults overtake(std::span<const Run> runs);
   /// Waits for all queued steps.
   void finish();
+  /// Runs a step and returns its launches for a profiler, the head's too up to 64 reads. They may
+  /// be launched again until the next step; its sequences are then worthless.
+  std::vector<Operation> launches_of(std::span<const Run> runs);
 
   const Geometry& geometry() const;
   /// A step may have `rows` rows, `runs` runs, and `seen` seen tokens over all of its reads.
   const StepLimits& limits() const;
   int32_t context() const;
+  bool runs_ahead() const;
   const Heap& heap() const;
   Heap& heap();
   /// Where the heap's blocks are.

@@ -26,6 +26,7 @@ void add_rows(const PlacedRun& placed, StepPlan& plan) {
   for (const TokenId token : placed.run->tokens) {
     plan.rows.push_back({.token = token, .position = position++});
   }
+  plan.rows[placed.first_row].drawn_by = placed.run->drawn_by;
   for (const Read& read : placed.run->reads) {
     plan.outputs.push_back({.sampling = read.sampling,
                             .row = placed.step_row(read.position),

@@ -46,6 +46,9 @@ struct Run {
 
   std::vector<CheckpointRequest> checkpoints;
   std::vector<Read> reads;
+  /// If not -1, the first token is only a placeholder for the one that this read of the step before
+  /// draws. That step need not have run yet.
+  int32_t drawn_by = -1;
 };
 
 }  // namespace reprise

@@ -10,7 +10,7 @@ namespace reprise {
 /// Host memory for the copies of queued steps. It grows to the longest queue, and is then reused.
 class Staging {
  public:
-  Staging(Device& device, size_t chunk_bytes) : device_(device), chunk_bytes_(chunk_bytes) {
+  Staging(Device& device, size_t chunk_bytes) : device_(&device), chunk_bytes_(chunk_bytes) {
     take<std::byte>(chunk_bytes);
     reset();
   }
@@ -25,7 +25,7 @@ class Staging {
     }
     if (chunk_ == chunks_.size()) {
       const size_t size = std::max(bytes, chunk_bytes_);
-      chunks_.push_back({device_.allocate_staging(size), size});
+      chunks_.push_back({device_->allocate_staging(size), size});
     }
     used_ += bytes;
     return {reinterpret_cast<T*>(chunks_[chunk_].memory.get() + used_ - bytes), count};
@@ -39,7 +39,7 @@ class Staging {
     size_t bytes;
   };
 
-  Device& device_;
+  Device* device_;
   size_t chunk_bytes_;
   std::vector<Chunk> chunks_;
   size_t chunk_ = 0;

@@ -149,6 +149,29 @@ TEST_P(Attention, DecodesTheBitsOfALongPrefill) {
   AttentionRig(device(), kQwen).expect_exact_decoding(1020);
 }
 
+TEST_P(Attention, BranchesShareTheSegmentsOfALongPrefix) {
+  for (const Layer& layer : {kQwen, kLayers[1]}) {
+    AttentionRig rig(device(), layer);
+    const Tokens tokens = random_tokens(1, 2110);
+    const Grid cold = rig.cold(tokens);
+    // Each branch has the trunk's tokens, from another place on. The first few share less of it.
+    std::vector<Prefix> forks(45);
+    reprise::Run trunk{.tokens = tokens};
+    std::vector<reprise::Run> branches;
+    Grid expected;
+    for (int32_t i = 0; i < std::ssize(forks); ++i) {
+      const int32_t start = (i < 4 ? 1022 : 2042) + i;
+      const int32_t count = 1 + i % 4;
+      trunk.checkpoints.push_back({start, &forks[i]});
+      branches.push_back({.parent = &forks[i], .tokens = std::span(tokens).subspan(start, count)});
+      expected.insert(expected.end(), cold.begin() + start, cold.begin() + start + count);
+    }
+    rig.step({&trunk, 1});
+    EXPECT_TRUE(same_bits(rig.step(branches), expected));
+    EXPECT_GT(rig.shared_queries, 200);
+  }
+}
+
 TEST_P(Attention, ForksKeepTheBitsOfAColdRun) {
   AttentionRig(device(), kLayers[0]).expect_exact_forests(1);
   AttentionRig(device(), kLayers[1]).expect_exact_forests(2);

@@ -150,6 +150,7 @@ DeviceStep::DeviceStep(Device& device, const StepPlan& plan, const StepLimits& l
   const EncodedStep encoded = encode(plan, limits, host);
   memory = device.allocate(encoded.bytes, "a test");
   device.upload(memory.get(), host.data(), encoded.bytes);
+  shared_queries = reinterpret_cast<const StepTable*>(host.data())->sharers.count;
   step = {reinterpret_cast<const StepTable*>(memory.get()), limits, bucket, encoded.decode_only};
 }
 

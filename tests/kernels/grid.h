@@ -78,6 +78,7 @@ struct DeviceStep {
 
   Buffer memory;
   Step step;
+  int32_t shared_queries;
 };
 
 }  // namespace reprise

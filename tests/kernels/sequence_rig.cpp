@@ -7,7 +7,8 @@ namespace {
 
 constexpr int32_t kVocabulary = 1000;
 constexpr int32_t kContext = 4096;
-constexpr int32_t kRuns = 8;
+constexpr int32_t kRuns = 48;
+constexpr int32_t kForestRuns = 8;
 constexpr uint64_t kHeapBytes = 96 << 20;
 
 Geometry with_vocabulary(Geometry geometry) {
@@ -29,7 +30,7 @@ class RandomForest {
  public:
   RandomForest(uint64_t seed, std::deque<Sequence>& pool) : seed_(seed), pool_(pool) {
     const auto stored = static_cast<int32_t>(pool.size());
-    for (int32_t count = 1 + below(kRuns); count > 0; --count) add_run(stored);
+    for (int32_t count = 1 + below(kForestRuns); count > 0; --count) add_run(stored);
   }
 
   std::vector<Run> runs;
@@ -98,6 +99,7 @@ Grid SequenceRig::step(std::span<const Run> runs) {
     rows.push_back(input(random_bits(row.token, row.position)));
   const DeviceStep on_device(device_, packed.plan, limits_, static_cast<int32_t>(rows.size()) + 3);
   packed.commit();
+  shared_queries = on_device.shared_queries;
   return launch(on_device.step, rows);
 }
 

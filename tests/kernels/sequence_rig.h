@@ -31,6 +31,9 @@ class SequenceRig {
   /// The floats at the start of a block.
   Row floats_in(BlockId block, size_t count) const;
 
+  /// Of the last step: how often a query met a segment in a shared tile.
+  int32_t shared_queries = 0;
+
  protected:
   Blocks blocks() const { return {memory_.get()}; }
 

@@ -76,7 +76,7 @@ def test_every_example_shape_compiles(reprise, shape, tmp_path):
     assert (tmp_path / "model.rpx").read_bytes()[4:8] == b"RPRX"
 
 
-@pytest.mark.parametrize(("name", "sequences"), [("prefill", 1), ("decode", 3)])
+@pytest.mark.parametrize(("name", "sequences"), [("prefill", 1), ("decode", 3), ("branches", 3)])
 def test_bench(anywhere, name, sequences):
     options = ("--tokens", "5,70", "--repeats", 3, "--parallel", 3, "--step-rows", 32)
     output = anywhere.output("bench", name, *SMALL_HYBRID, *options, "--json")
@@ -86,6 +86,20 @@ def test_bench(anywhere, name, sequences):
         (70, sequences, "random"),
     ]
     assert all(0 < row["min_ms"] <= row["median_ms"] <= row["max_ms"] for row in rows)
+
+
+def test_bench_kernels(anywhere):
+    options = ("--tokens", 70, "--repeats", 1, "--parallel", 2, "--json")
+    rows = map(
+        json.loads, anywhere.output("bench", "kernels", *SMALL_HYBRID, *options).splitlines()
+    )
+    launches = {(row["step"], row["tokens"], row["kernel"]): row["launches"] for row in rows}
+    for step in (("prefill", 70), ("decode", 2)):
+        assert [launches[*step, name] for name in ("gdn_scan", "attention", "head readout")] == [
+            4,
+            1,
+            1,
+        ]
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,9 @@ int execute(const BenchCommand& command) {
   if (!command.json)
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
   const std::map<std::string, void (*)(const Bench&)> benchmarks = {
-      {"prefill", bench_steps}, {"decode", bench_steps}, {"tree", bench_tree},
-      {"ledger", bench_ledger}, {"agent", bench_agent},  {"cache", bench_cache}};
+      {"prefill", bench_steps},   {"decode", bench_steps}, {"branches", bench_steps},
+      {"kernels", bench_kernels}, {"tree", bench_tree},    {"ledger", bench_ledger},
+      {"agent", bench_agent},     {"cache", bench_cache}};
   benchmarks.at(command.name)({command, model});
   return 0;
 }

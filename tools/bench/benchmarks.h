@@ -25,6 +25,7 @@ std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
                                const std::function<void()>& work);
 
 void bench_steps(const Bench& bench);
+void bench_kernels(const Bench& bench);
 void bench_tree(const Bench& bench);
 void bench_ledger(const Bench& bench);
 void bench_agent(const Bench& bench);

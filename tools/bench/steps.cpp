@@ -32,32 +32,45 @@ std::vector<double> time_prefill(Executor& executor, int32_t tokens, int32_t rep
   });
 }
 
-std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repeats) {
+std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repeats, bool forks) {
   const int32_t sequences = executor.limits().runs;
   std::vector<Prefix> slots(sequences);
   std::vector<TokenId> next(sequences);
   for (int32_t i = 0; i < sequences; ++i) {
+    if (forks && i > 0) {
+      slots[i] = slots[0];
+      next[i] = i % executor.geometry().vocabulary;
+      continue;
+    }
     next[i] = prefill(executor, seeded_tokens(i, tokens, executor.geometry().vocabulary), slots[i]);
   }
-  return time_calls(kWarmUps, repeats, [&] {
+  // As the engine does it: where the device runs ahead, it passes the tokens on by itself.
+  bool is_ahead = false;
+  const std::vector<double> times = time_calls(kWarmUps, repeats, [&] {
     std::vector<Run> runs;
     runs.reserve(sequences);
     for (int32_t i = 0; i < sequences; ++i) {
       runs.push_back({.parent = &slots[i],
                       .tokens = {&next[i], 1},
                       .slot = &slots[i],
-                      .reads = {{.position = slots[i].length}}});
+                      .provisional = is_ahead ? 1 : 0,
+                      .reads = {{.position = slots[i].length}},
+                      .drawn_by = is_ahead ? i : -1});
     }
-    const StepResults results = executor.step(runs);
-    for (int32_t i = 0; i < sequences; ++i) next[i] = results.reads[i].sampled.token;
+    is_ahead = executor.runs_ahead();
+    const StepResults results = is_ahead ? executor.overtake(runs) : executor.step(runs);
+    for (int32_t i = 0; i < sequences && !is_ahead; ++i) next[i] = results.reads[i].sampled.token;
   });
+  executor.finish();
+  return times;
 }
 
 }  // namespace
 
 void bench_steps(const Bench& bench) {
   const auto& [command, model] = bench;
-  const bool decodes = command.name == "decode";
+  const bool decodes = command.name != "prefill";
+  const bool forks = command.name == "branches";
   const int32_t repeats = command.repeats != 0 ? command.repeats : (decodes ? 128 : 5);
   const int32_t usual = decodes ? 1000 : (model.device->kind() == DeviceKind::kCuda ? 8192 : 512);
   const std::vector<int32_t> lengths = command.tokens.empty() ? std::vector{usual} : command.tokens;
@@ -69,8 +82,8 @@ void bench_steps(const Bench& bench) {
 
   const int32_t sequences = decodes ? executor.limits().runs : 1;
   for (const int32_t tokens : lengths) {
-    const std::vector<double> times =
-        (decodes ? time_decode : time_prefill)(executor, tokens, repeats);
+    const std::vector<double> times = decodes ? time_decode(executor, tokens, repeats, forks)
+                                              : time_prefill(executor, tokens, repeats);
     const double median = times[times.size() / 2];
     const double rate = 1000 * (decodes ? sequences : tokens) / median;
     bench.report(

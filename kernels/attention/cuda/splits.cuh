@@ -11,27 +11,68 @@ namespace reprise::cuda::attention {
 
 static_assert(kSplitQueryRows == 16 && kKeyBlocks * kWarp == kThreads);
 
-template <int32_t kHead>
-using Quarter = Partial<kHead / kKeyBlocks>;
-
-/// One for each split and KV head.
-template <int32_t kHead>
-struct SplitResult {
-  Quarter<kHead>::Stored quarters[kKeyBlocks];
-  /// In a run's first split: how many of its splits have ended. The last one resets it.
-  alignas(16) int32_t ended;
-};
-
 template <int32_t kHead, int32_t kStages>
 struct SplitShared {
   /// Keys and values in turn.
-  Tile<kPageRows, kHead> ring[kStages];
+  Panels<kPageRows, kHead> ring[kStages];
 };
 
 struct SplitExchange {
   float4 scores[2 * kKeyBlocks][kWarp];
   BlockId blocks[kSegmentPages];
   bool is_last;
+};
+
+/// Brings a segment's planes, keys and values in turn, through the ring. With `kBulk` the copy
+/// engine does, which leaves the warps to their arithmetic.
+template <int32_t kHead, int32_t kStages, bool kBulk>
+class PlaneRing {
+ public:
+  /// The whole block makes it, before a barrier.
+  __device__ PlaneRing(const CUtensorMap& map, Barrier* landed) : map_(map), landed_(landed) {
+    if constexpr (kBulk) {
+      if (threadIdx.x < kStages) landed[threadIdx.x].init(1);
+    }
+  }
+
+  __device__ void load(const Queries& queries, int32_t plane, int32_t page, BlockId block) {
+    auto& slot = slot_of(plane);
+    const bool values = plane % 2 == 1;
+    if constexpr (kBulk) {
+      if (!queries.needs_zeros(page, values)) {
+        if (threadIdx.x == 0)
+          queries.load_page(slot, map_, block, values, landed_[plane % kStages]);
+        in_bulk_ |= 1 << plane % kStages;
+        return;
+      }
+    }
+    queries.load_page(slot, page, block, values);
+  }
+
+  /// The caller has waited for its own copies.
+  __device__ const Panels<kPageRows, kHead>& take(int32_t plane) {
+    if constexpr (kBulk) {
+      if (const uint32_t bit = 1 << plane % kStages; (in_bulk_ & bit) != 0) {
+        landed_[plane % kStages].await((parities_ & bit) != 0 ? 1 : 0);
+        parities_ ^= bit;
+        in_bulk_ ^= bit;
+      } else {
+        publish_copies();
+      }
+    }
+    return slot_of(plane);
+  }
+
+ private:
+  __device__ static auto& slot_of(int32_t plane) {
+    return shared_memory<SplitShared<kHead, kStages>>().ring[plane % kStages];
+  }
+
+  const CUtensorMap& map_;
+  Barrier* landed_;
+  /// A bit for each slot.
+  uint32_t in_bulk_ = 0;
+  uint32_t parities_ = 0;
 };
 
 template <int32_t kHead>
@@ -47,10 +88,9 @@ __device__ void load_queries(Left (&q)[kHead / 16], const Queries& queries) {
   }
 }
 
-template <int32_t kHead, int32_t kStages>
+template <int32_t kHead, int32_t kStages, bool kBulk>
 __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, int32_t segment,
-                               SplitExchange& exchange) {
-  auto& ring = shared_memory<SplitShared<kHead, kStages>>().ring;
+                               PlaneRing<kHead, kStages, kBulk>& ring, SplitExchange& exchange) {
   const int32_t first_page = segment * kSegmentPages;
   const int32_t pages = min(kSegmentPages, divide_up(queries.run.keys, kPageRows) - first_page);
   if (threadIdx.x < pages)
@@ -60,33 +100,29 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
   __syncthreads();
 
   const auto load = [&](int32_t step) {
-    if (step < 2 * pages) {
-      queries.load_page(ring[step % kStages], first_page + step / 2, exchange.blocks[step / 2],
-                        step % 2 == 1);
-    }
+    if (step < 2 * pages)
+      ring.load(queries, step, first_page + step / 2, exchange.blocks[step / 2]);
     commit_copies();
   };
-  const auto advance_to = [&](int32_t step) -> const Tile<kPageRows, kHead>& {
+  const auto advance_to = [&](int32_t step) -> const Panels<kPageRows, kHead>& {
     await_copies<kStages - 2>();
     __syncthreads();
     load(step + kStages - 1);
-    return ring[step % kStages];
+    return ring.take(step);
   };
   for (int32_t step = 0; step < kStages - 1; ++step) load(step);
 
   const int32_t own = warp_index();
-  const int32_t positions[] = {queries.position(fragment_row()),
-                               queries.position(fragment_row() + 8)};
+  const Mask mask(queries, 0);
   for (int32_t page = 0; page < pages; ++page) {
     const auto& keys = advance_to(2 * page);
     float mine[2][4] = {};
 #pragma unroll
     for (int32_t i = 0; i < kHead / 16; ++i)
       multiply_add(mine, q[i], keys.right_pair(own * 16, i * 16));
+    mask.scale_and_hide(mine, (first_page + page) * kPageRows + own * 16);
 #pragma unroll
     for (int32_t i = 0; i < 2; ++i) {
-      const int32_t first_key = (first_page + page) * kPageRows + own * 16 + i * 8;
-      scale_and_mask(mine[i], queries.args.scale, first_key, positions);
       exchange.scores[2 * own + i][lane_index()] = {mine[i][0], mine[i][1], mine[i][2], mine[i][3]};
     }
 
@@ -100,27 +136,48 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
   }
 }
 
-template <int32_t kHead, int32_t kStages>
-__global__ __launch_bounds__(kThreads) void attend_splits(
-    const __grid_constant__ AttentionArgs args, SplitResult<kHead>* results) {
+/// Their keys and values fit in L2 beside the weights that pass through it.
+inline constexpr int32_t kFewSplits = 16;
+
+template <int32_t kHead>
+__device__ void prefetch_segment(const AttentionArgs& args) {
+  const StepTable& table = *args.step.table;
+  const int32_t heads = args.shape.kv_heads;
+  if (blockIdx.x >= table.splits.count * heads || threadIdx.x >= kSegmentPages) return;
+  const AttentionSplit split = table.splits[blockIdx.x / heads];
+  const AttentionRun run = table.runs[split.run];
+  const int32_t page = split.segment * kSegmentPages + threadIdx.x;
+  if (page * kPageRows >= run.keys) return;
+  prefetch(args.pages.at<Bf16>(table.pages[run.first_page + page]) +
+               args.shape.keys_at(blockIdx.x % heads),
+           2 * sizeof(Tile<kPageRows, kHead>));
+}
+
+template <int32_t kHead, int32_t kStages, bool kOnHopper>
+__global__ __launch_bounds__(kThreads) void attend_splits(const __grid_constant__ PagedArgs launch,
+                                                          SplitResult<kHead>* results) {
   __shared__ SplitExchange exchange;
+  __shared__ Barrier landed[kStages];
+  const AttentionArgs& args = launch.args;
+  PlaneRing<kHead, kStages, kOnHopper && kIsHopperCode> ring(launch.pages, landed);
   const StepTable& table = *args.step.table;
   const int32_t heads = args.shape.kv_heads;
   const int32_t own = warp_index();
+  if (table.splits.count * heads <= kFewSplits) prefetch_segment<kHead>(args);
   await_inputs();
   for (int32_t item = blockIdx.x; item < table.splits.count * heads; item += gridDim.x) {
     const AttentionSplit split = table.splits[item / heads];
     const AttentionRun run = table.runs[split.run];
     const Queries queries{args, run, item % heads, 0, run.queries};
     Quarter<kHead> partial;
-    attend_segment<kHead, kStages>(partial, queries, split.segment, exchange);
+    attend_segment(partial, queries, split.segment, ring, exchange);
 
     if (const int32_t segments = divide_up(run.keys, kSegmentKeys); segments > 1) {
-      SplitResult<kHead>* first = results + item - split.segment * heads;
-      partial.store(results[item].quarters[own]);
+      SplitResult<kHead>* first = results + split.first_partial * heads + queries.kv_head;
+      partial.store(first[split.segment * heads].quarters[own]);
       __threadfence();
       __syncthreads();
-      if (threadIdx.x == 0) exchange.is_last = atomicAdd(&first->ended, 1) == segments - 1;
+      if (threadIdx.x == 0) exchange.is_last = atomicAdd(&first->ended, 1) == split.siblings - 1;
       __syncthreads();
       if (!exchange.is_last) continue;
       __threadfence();

@@ -7,26 +7,66 @@
 
 namespace reprise::cuda::attention {
 
-static_assert(kTileQueryRows == 16 * kThreads / kWarp);
+inline constexpr int32_t kBlockQueryRows = 16 * kThreads / kWarp;
+
+/// Calls `visit(queries, part)` for this block's share of the tiles, each in `parts` pieces of
+/// work.
+template <typename Visit>
+__device__ void for_each_tile(const AttentionArgs& args, int32_t parts, const Visit& visit) {
+  const StepTable& table = *args.step.table;
+  const int32_t each = args.shape.kv_heads * parts;
+  // Tiles come longest first, so turning round after each sweep evens out the blocks' shares.
+  for (int32_t sweep = 0;; ++sweep) {
+    const int32_t item =
+        sweep * gridDim.x + (sweep % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
+    if (item >= table.tiles.count * each) return;
+    const AttentionTile tile = table.tiles[item / each];
+    Queries queries{args, table.runs[tile.run], item % each / parts, tile.first_query,
+                    tile.queries};
+    if (tile.shared_segment >= 0) {
+      queries.run.keys = kSegmentKeys;
+      queries.run.first_page += tile.shared_segment * kSegmentPages;
+      queries.sharers = table.sharers.begin();
+    }
+    visit(queries, item % parts);
+  }
+}
+
+/// Gives a warp's 16 rows their answers, or leaves them for the splits to merge.
+template <int32_t kHead>
+__device__ void deliver(const Partial<kHead>& partial, const Queries& queries, int32_t first_row) {
+  if (queries.sharers == nullptr) return partial.finish(queries, first_row, 0);
+  const AttentionShape& shape = queries.args.shape;
+  auto* results = reinterpret_cast<SplitResult<kHead>*>(queries.args.workspace);
+#pragma unroll
+  for (int32_t half = 0; half < 2; ++half) {
+    const int32_t row = first_row + half * 8 + fragment_row();
+    if (row >= queries.rows()) continue;
+    const SharedQuery query = queries.sharers[queries.token(row)];
+    partial.template store_row<kHead / kKeyBlocks>(
+        half, results[query.partial * shape.kv_heads + queries.kv_head].quarters,
+        query.query * shape.group() + row % shape.group());
+  }
+}
 
 template <int32_t kHead>
 struct TileShared {
-  Tile<kTileQueryRows, kHead> q;
+  Tile<kBlockQueryRows, kHead> q;
   Tile<kPageRows, kHead> k;
   Tile<kPageRows, kHead> v;
 };
 
 /// Keys load while values multiply, and values while keys do.
 template <int32_t kHead>
-__device__ void attend_tile(const Queries& queries, typename Partial<kHead>::Stored& merged) {
+__device__ void attend_tile(const Queries& queries, int32_t block_row,
+                            typename Partial<kHead>::Stored& merged) {
   auto& shared = shared_memory<TileShared<kHead>>();
   const int32_t first_row = warp_index() * 16;
-  const int32_t positions[] = {queries.position(first_row + fragment_row()),
-                               queries.position(first_row + fragment_row() + 8)};
-  const int32_t last_page = queries.position(kTileQueryRows) / kPageRows;
+  const Mask mask(queries, block_row + first_row);
+  const int32_t last_page = queries.position(block_row + kBlockQueryRows - 1) / kPageRows;
   BlockId block = queries.block_of(0);
   shared.q.template fill_async<kThreads>(
-      threadIdx.x, [&](int32_t row) { return queries.in(queries.args.q, row); });
+      threadIdx.x, [&](int32_t row) { return queries.in(queries.args.q, block_row + row); });
   queries.load_page(shared.k, 0, block, false);
   commit_copies();
 
@@ -52,18 +92,13 @@ __device__ void attend_tile(const Queries& queries, typename Partial<kHead>::Sto
     if (page < last_page) queries.load_page(shared.k, page + 1, block, false);
     commit_copies();
 
-#pragma unroll
-    for (int32_t i = 0; i < 2 * kKeyBlocks; ++i) {
-      scale_and_mask(scores[i], queries.args.scale, page * kPageRows + i * 8, positions);
-    }
+    mask.scale_and_hide(scores, page * kPageRows);
     partial.add_page(scores, shared.v, 0);
-    if (page < last_page && (page + 1) % kSegmentPages != 0) continue;
-    if (page >= kSegmentPages) partial.merge(merged);
-    if (page == last_page) break;
-    partial.store(merged);
-    partial = {};
+    if (page < last_page && (page + 1) % kSegmentPages == 0)
+      partial.end_segment(merged, page >= kSegmentPages);
   }
-  partial.finish(queries, first_row, 0);
+  if (last_page >= kSegmentPages) partial.merge(merged);
+  deliver(partial, queries, block_row + first_row);
 }
 
 /// `scratch` holds a partial for each warp of the grid.
@@ -71,18 +106,12 @@ template <int32_t kHead>
 __global__ __launch_bounds__(kThreads,
                              2) void attend_tiles(const __grid_constant__ AttentionArgs args,
                                                   typename Partial<kHead>::Stored* scratch) {
-  const StepTable& table = *args.step.table;
-  const int32_t heads = args.shape.kv_heads;
   await_inputs();
-  // Tiles come longest first, so turning round after each sweep evens out the blocks' shares.
-  for (int32_t sweep = 0;; ++sweep) {
-    const int32_t item =
-        sweep * gridDim.x + (sweep % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
-    if (item >= table.tiles.count * heads) return;
-    const AttentionTile tile = table.tiles[item / heads];
-    attend_tile<kHead>({args, table.runs[tile.run], item % heads, tile.first_query, tile.queries},
+  for_each_tile(args, kTileQueryRows / kBlockQueryRows, [&](const Queries& queries, int32_t part) {
+    if (part * kBlockQueryRows >= queries.rows()) return;
+    attend_tile<kHead>(queries, part * kBlockQueryRows,
                        scratch[(blockIdx.x * kThreads + threadIdx.x) / kWarp]);
-  }
+  });
 }
 
 }  // namespace reprise::cuda::attention

@@ -33,6 +33,7 @@ class CpuGraph final : public Graph {
 
 class CpuTimestamp final : public Timestamp {
  public:
+  void await() const override {}
   std::chrono::steady_clock::time_point time() const override { return time_; }
 
  private:

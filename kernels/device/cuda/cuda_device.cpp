@@ -56,6 +56,7 @@ class CudaTimestamp final : public Timestamp {
   CudaTimestamp(cudaStream_t stream, std::shared_ptr<const Epoch> epoch)
       : event_(record_event(stream)), epoch_(std::move(epoch)) {}
 
+  void await() const override { check(cudaEventSynchronize(event_.get()), "finish its work"); }
   std::chrono::steady_clock::time_point time() const override {
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, epoch_->event.get(), event_.get()), "read an event");

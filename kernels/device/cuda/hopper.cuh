@@ -1,16 +1,18 @@
 #pragma once
 
-// sm_90a alone: barriers in shared memory, the copy engine (TMA) and warpgroup products (wgmma).
+// sm_90a alone: barriers in shared memory, and the copy engine (TMA).
 
 #include <cuda.h>
 
-#include "kernels/device/cuda/tile.cuh"
+#include "kernels/device/cuda/wgmma.cuh"
 
 namespace reprise::cuda {
 
-inline constexpr int32_t kWarpgroup = 4 * kWarp;
-
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+inline constexpr bool kIsHopperCode = true;
+#else
+inline constexpr bool kIsHopperCode = false;
+#endif
 
 __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
@@ -95,61 +97,39 @@ __device__ inline void load_box_for_pair(void* to, const CUtensorMap& map, int32
       : "memory");
 }
 
-/// Describes 16 columns of a tile to wgmma: the 128-byte swizzle, 1,024 bytes for each 8 rows.
-template <int32_t kRows>
-__device__ uint64_t describe(const Tile<kRows, 64>& tile, int32_t column) {
-  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{1024 >> 4} << 32 | 1 << 16;
-  return kLayout | (shared_address(tile.elements + column) & 0x3FFFF) >> 4;
+/// For a map whose axes are a panel's columns, its rows, the panels and the blocks of a heap.
+__device__ inline void load_panels(void* to, const CUtensorMap& map, uint32_t block,
+                                   Barrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %3, %3, %4}], [%2];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(landed.address()), "r"(0), "r"(block)
+      : "memory");
 }
 
-__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-__device__ inline void commit_products() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-template <int32_t kPending>
-__device__ void await_products() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-}
-
-/// Keeps the compiler from moving uses of the sums across a product that is in flight.
-template <int32_t kCount>
-__device__ void pin(float (&sums)[kCount][4]) {
-#pragma unroll
-  for (auto& four : sums) {
-    asm volatile("" : "+f"(four[0]), "+f"(four[1]), "+f"(four[2]), "+f"(four[3])::"memory");
-  }
+__device__ inline void load_bytes(void* to, const void* from, uint32_t bytes, Barrier& landed) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(landed.address())
+      : "memory");
 }
 
-// wgmma names each accumulator register, so every width needs its own text.
-// clang-format off
-#define REPRISE_SUMS_1(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
-#define REPRISE_SUMS_4(i) \
-  REPRISE_SUMS_1(i), REPRISE_SUMS_1((i) + 1), REPRISE_SUMS_1((i) + 2), REPRISE_SUMS_1((i) + 3)
-#define REPRISE_SUMS_8(i) REPRISE_SUMS_4(i), REPRISE_SUMS_4((i) + 4)
-#define REPRISE_SUMS_16(i) REPRISE_SUMS_8(i), REPRISE_SUMS_8((i) + 8)
-#define REPRISE_TEN(t) \
-  "%" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9, "
-#define REPRISE_30 REPRISE_TEN() REPRISE_TEN(1) REPRISE_TEN(2)
-#define REPRISE_60 REPRISE_30 REPRISE_TEN(3) REPRISE_TEN(4) REPRISE_TEN(5)
-#define REPRISE_120 \
-  REPRISE_60 REPRISE_TEN(6) REPRISE_TEN(7) REPRISE_TEN(8) REPRISE_TEN(9) REPRISE_TEN(10) REPRISE_TEN(11)
-#define REPRISE_WGMMA(width, registers, operands, flag, ...)                                    \
-  __device__ inline void multiply_async(float (&sums)[(width) / 8][4], uint64_t left,           \
-                                        uint64_t right, bool add) {                             \
-    asm volatile("{ .reg .pred add;\nsetp.ne.b32 add, " flag ", 0;\n"                           \
-                 "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16 {" registers     \
-                 "}, " operands ", add, 1, 1, 0, 0; }"                                          \
-                 : __VA_ARGS__ : "l"(left), "l"(right), "r"(static_cast<int32_t>(add)));        \
-  }
+/// Waits for this thread's `copy_async`, and shows its writes to wgmma and the copy engine.
+__device__ inline void publish_copies() {
+  commit_copies();
+  await_copies();
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
-// sums (+)= left · rightᵀ, for 64 rows and 16 terms.
-REPRISE_WGMMA(32, REPRISE_TEN() "%10, %11, %12, %13, %14, %15", "%16, %17", "%18", REPRISE_SUMS_4(0))
-REPRISE_WGMMA(64, REPRISE_30 "%30, %31", "%32, %33", "%34", REPRISE_SUMS_8(0))
-REPRISE_WGMMA(128, REPRISE_60 "%60, %61, %62, %63", "%64, %65", "%66", REPRISE_SUMS_16(0))
-REPRISE_WGMMA(256, REPRISE_120 "%120, %121, %122, %123, %124, %125, %126, %127", "%128, %129",
-              "%130", REPRISE_SUMS_16(0), REPRISE_SUMS_16(16))
-// clang-format on
-
-#endif
+/// The opposite of Tile::left_down.
+template <int32_t kRows, int32_t kWidth>
+__device__ void store_down(Tile<kRows, kWidth>& tile, int32_t row, int32_t column, const Left& a) {
+  Bf16* mine = tile.at(row + lane_index() % 8 + lane_index() / 16 * 8, column + (lane_index() & 8));
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(mine)),
+               "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), "r"(a.parts[3])
+               : "memory");
+}
 
 }  // namespace reprise::cuda

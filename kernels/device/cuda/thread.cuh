@@ -17,11 +17,28 @@ __device__ inline int32_t lane_index() { return static_cast<int32_t>(threadIdx.x
 __device__ inline int32_t warp_index() { return static_cast<int32_t>(threadIdx.x / kWarp); }
 
 /// Lets the next kernel start, and waits until all earlier ones have ended. Every thread calls it,
-/// and before that reads only what no kernel writes: weights, and the table but for its slice.
+/// and before that reads only what no kernel of this step writes: weights, the table but for its
+/// slice, and what earlier steps stored.
 __device__ inline void await_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// A barrier for some warps of a block. Number 0 is `__syncthreads`.
+__device__ inline void sync_threads(int32_t barrier, int32_t threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+__device__ inline void arrive_threads(int32_t barrier, int32_t threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+/// Starts to bring memory into L2, on Hopper. The size is a multiple of 16.
+__device__ inline void prefetch([[maybe_unused]] const void* start,
+                                [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
 #endif
 }
 

@@ -5,6 +5,8 @@
 // In an 8 × 8 part of any fragment, a lane holds row `fragment_row()` and the two columns from
 // `fragment_column()`. An accumulator is 16 × 8: elements 0 and 1, then 2 and 3 eight rows down.
 
+#include <concepts>
+
 #include "kernels/device/cuda/thread.cuh"
 
 namespace reprise::cuda {
@@ -70,6 +72,28 @@ __device__ inline uint32_t transposed(uint32_t part) {
   return part;
 }
 
+__device__ inline RightPair as_pair(const Left& four) {
+  return {{{{four.parts[0], four.parts[1]}}, {{four.parts[2], four.parts[3]}}}};
+}
+
+/// Four 8 × 8 parts from shared memory. Each lane names one of their rows.
+template <bool kTransposed>
+__device__ Left load_parts(const void* mine) {
+  Left a;
+  if constexpr (kTransposed) {  // NOLINT(bugprone-branch-clone): the instructions differ
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(a.parts[0]), "=r"(a.parts[1]), "=r"(a.parts[2]), "=r"(a.parts[3])
+                 : "r"(shared_address(mine))
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(a.parts[0]), "=r"(a.parts[1]), "=r"(a.parts[2]), "=r"(a.parts[3])
+                 : "r"(shared_address(mine))
+                 : "memory");
+  }
+  return a;
+}
+
 /// Vectors are permuted within a row, so that eight rows of one column hit different banks. At a
 /// width of 64 this is the 128-byte swizzle of wgmma.
 template <int32_t kRows, int32_t kWidth>
@@ -89,33 +113,51 @@ struct alignas(128) Tile {
 
   /// Starts to copy every row from `source(row)`, or zeros where that is null. `thread` is one of
   /// `kThreads` that share the work.
-  template <int32_t kThreads, typename Source>
+  template <int32_t kThreads, std::invocable<int32_t> Source>
   __device__ void fill_async(int32_t thread, const Source& source) {
+    fill_async<kThreads>(thread, source, [](int32_t) { return true; });
+  }
+  /// Leaves the rows that are not `wanted` as they are.
+  template <int32_t kThreads, std::invocable<int32_t> Source, typename Wanted>
+  __device__ void fill_async(int32_t thread, const Source& source, const Wanted& wanted) {
     constexpr int32_t kRowsAtOnce = kThreads / kRowVectors;
     const int32_t column = thread % kRowVectors * kVector;
 #pragma unroll
     for (int32_t first = 0; first < kRows; first += kRowsAtOnce) {
       const int32_t row = first + thread / kRowVectors;
       if (kRows % kRowsAtOnce != 0 && row >= kRows) break;
+      if (!wanted(row)) continue;
       const Bf16* from = source(row);
       copy_async(at(row, column), from + column, from != nullptr);
     }
+  }
+  /// From rows that are all there, `pitch` elements apart.
+  template <int32_t kThreads>
+  __device__ void fill_async(uint32_t thread, const Bf16* rows, int64_t pitch) {
+    constexpr int32_t kRowsAtOnce = kThreads / kRowVectors;
+    static_assert(kRows % kRowsAtOnce == 0);
+    const int32_t row = thread / kRowVectors;
+    const int32_t column = thread % kRowVectors * kVector;
+    rows += row * pitch + column;
+#pragma unroll
+    for (int32_t first = 0; first < kRows; first += kRowsAtOnce)
+      copy_async(at(first + row, column), rows + first * pitch);
   }
 
   // Each takes the corner of what it loads. The plain forms sum along a row of the tile, and the
   // `down` forms along a column.
 
   __device__ Left left(int32_t row, int32_t column) const {
-    return load<false>(at(row + lane_index() % 16, column + lane_index() / 16 * 8));
+    return load_parts<false>(at(row + lane_index() % 16, column + lane_index() / 16 * 8));
   }
   __device__ Left left_down(int32_t row, int32_t column) const {
-    return load<true>(across_first(row, column));
+    return load_parts<true>(across_first(row, column));
   }
   __device__ RightPair right_pair(int32_t row, int32_t column) const {
-    return as_pair(load<false>(across_first(row, column)));
+    return as_pair(load_parts<false>(across_first(row, column)));
   }
   __device__ RightPair right_pair_down(int32_t row, int32_t column) const {
-    return as_pair(load<true>(at(row + lane_index() % 16, column + lane_index() / 16 * 8)));
+    return as_pair(load_parts<true>(at(row + lane_index() % 16, column + lane_index() / 16 * 8)));
   }
   /// Rows past the tile's end repeat its last one.
   __device__ Right right(int32_t row, int32_t column) const {
@@ -131,27 +173,6 @@ struct alignas(128) Tile {
  private:
   __device__ const Bf16* across_first(int32_t row, int32_t column) const {
     return at(row + lane_index() % 8 + lane_index() / 16 * 8, column + (lane_index() & 8));
-  }
-
-  __device__ static RightPair as_pair(const Left& four) {
-    return {{{{four.parts[0], four.parts[1]}}, {{four.parts[2], four.parts[3]}}}};
-  }
-
-  template <bool kTransposed>
-  __device__ static Left load(const Bf16* mine) {
-    Left a;
-    if constexpr (kTransposed) {  // NOLINT(bugprone-branch-clone): the instructions differ
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(a.parts[0]), "=r"(a.parts[1]), "=r"(a.parts[2]), "=r"(a.parts[3])
-                   : "r"(shared_address(mine))
-                   : "memory");
-    } else {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(a.parts[0]), "=r"(a.parts[1]), "=r"(a.parts[2]), "=r"(a.parts[3])
-                   : "r"(shared_address(mine))
-                   : "memory");
-    }
-    return a;
   }
 };
 

@@ -14,20 +14,29 @@ inline constexpr int32_t kHeadBlocks = kGdnHead / 16;
 
 using HeadTile = Tile<kChunkRows, kGdnHead>;
 
+/// Every row is found through its chunk, so kernels first bring that to shared memory.
+template <int32_t kThreads>
+__device__ void copy_chunk(ScanChunk& to, const ScanChunk& from, int32_t thread) {
+  static_assert(alignof(ScanChunk) == kVectorBytes && sizeof(ScanChunk) <= kThreads * kVectorBytes);
+  if (thread * kVectorBytes < sizeof(ScanChunk))
+    reinterpret_cast<uint4*>(&to)[thread] = reinterpret_cast<const uint4*>(&from)[thread];
+}
+
 /// One value head's view of a chunk. Rows that it lacks are null, and their gates are zero.
 struct ChunkInputs {
   const GdnScanArgs& args;
   const ScanChunk& chunk;
   int32_t head;
+  int32_t key_offset = head / args.shape.group() * kGdnHead;
 
-  __device__ int32_t key_offset() const { return head / args.shape.group() * kGdnHead; }
   __device__ int32_t value_offset() const { return args.shape.key_width() + head * kGdnHead; }
+  __device__ bool is_all_new() const { return chunk.first_new == 0 && chunk.count == kChunkRows; }
   __device__ bool is_new(int32_t i) const { return i >= chunk.first_new && i < chunk.count; }
 
   __device__ const Bf16* q(int32_t i) const {
-    return is_new(i) ? args.qkv[chunk.rows[i].row()] + key_offset() : nullptr;
+    return is_new(i) ? args.qkv[chunk.rows[i].row()] + key_offset : nullptr;
   }
-  __device__ const Bf16* k(int32_t i) const { return keys_and_values(i, key_offset()); }
+  __device__ const Bf16* k(int32_t i) const { return keys_and_values(i, key_offset); }
   __device__ const Bf16* v(int32_t i) const { return keys_and_values(i, value_offset()); }
   __device__ Bf16* y(int32_t i) const {
     return is_new(i) ? args.y[chunk.rows[i].row()] + head * kGdnHead : nullptr;
@@ -53,19 +62,8 @@ struct ChunkInputs {
     return args.solved_rows.at<SolvedRow>(chunk.solved[i]) + head;
   }
 
-  /// Copies the new rows that have a `scan_store` there. The whole block calls it.
-  __device__ void keep_new_rows(const float* g, const float* beta) const {
-    constexpr int32_t kLanes = kGdnHead / kVector;
-    const int32_t column = threadIdx.x % kLanes * kVector;
-    for (int32_t i = chunk.first_new + threadIdx.x / kLanes; i < chunk.count;
-         i += blockDim.x / kLanes) {
-      const BlockId block = args.step.table->rows[chunk.rows[i].row()].scan_store;
-      if (block == kNoBlock) continue;
-      Bf16* kept = args.scan_rows.at<Bf16>(block) + column;
-      if (head % args.shape.group() == 0) copy_vector(kept + key_offset(), k(i) + column);
-      copy_vector(kept + value_offset(), v(i) + column);
-      if (column == 0) *stored_gates(block) = {g[i], beta[i]};
-    }
+  __device__ BlockId scan_store(int32_t i) const {
+    return is_new(i) ? args.step.table->rows[chunk.rows[i].row()].scan_store : kNoBlock;
   }
 
   // A stored row is laid out like a row of the conv's output without its q.
@@ -95,12 +93,16 @@ struct alignas(16) Decays {
   float g[kChunkRows];
   float gamma[kChunkRows];
   Factors factors;
+  /// Each row's `scan_store`.
+  BlockId stores[kChunkRows];
 
   /// The whole block calls it, and may read the result after its next barrier.
   __device__ void compute(const ChunkInputs& inputs) {
     const int32_t i = threadIdx.x;
     if (i < kChunkRows) {
+      const BlockId store = inputs.scan_store(i);
       const GdnGates gates = inputs.gates(i);
+      stores[i] = store;
       g[i] = gates.g;
       factors.beta[i] = gates.beta;
     }
@@ -116,6 +118,25 @@ struct alignas(16) Decays {
     gamma[i] = own;
     factors.from_start[i] = exponential(own);
     factors.to_end[i] = exponential(sum - own);
+  }
+
+  /// Copies the new rows that have a `scan_store` there, from `k(i, column)` and `v(i, column)`.
+  /// The whole block calls it; its last warps take the first rows, because its first ones have T to
+  /// solve.
+  template <typename Keys, typename Values>
+  __device__ void keep_new_rows(const ChunkInputs& inputs, const Keys& k, const Values& v) const {
+    constexpr int32_t kLanes = kGdnHead / kVector;
+    const int32_t thread = blockDim.x - 1 - threadIdx.x;
+    const int32_t column = thread % kLanes * kVector;
+    for (int32_t i = inputs.chunk.first_new + thread / kLanes; i < inputs.chunk.count;
+         i += blockDim.x / kLanes) {
+      if (stores[i] == kNoBlock) continue;
+      Bf16* kept = inputs.args.scan_rows.at<Bf16>(stores[i]) + column;
+      const uint4 key = *reinterpret_cast<const uint4*>(k(i, column));
+      copy_vector(kept + inputs.value_offset(), v(i, column));
+      if (inputs.head % inputs.args.shape.group() == 0) copy_vector(kept + inputs.key_offset, &key);
+      if (column == 0) *inputs.stored_gates(stores[i]) = {g[i], factors.beta[i]};
+    }
   }
 
   /// What multiplies T_j in T_i, given k_i·k_j.

@@ -24,14 +24,25 @@ struct RowShared {
   Tile<kNewRows, kChunkRows> scores;
   float coupling[kNewRows][kChunkRows];
   Decays decays;
+  ScanChunk chunk;
 };
 
-__device__ inline void load_rows(RowShared& shared, const ChunkInputs& inputs) {
+__device__ inline void load_new_rows(RowShared& shared, const ChunkInputs& inputs) {
   const int32_t thread = threadIdx.x;
   const int32_t first = inputs.chunk.first_new;
-  shared.k.fill_async<kRowThreads>(thread, [&](int32_t i) { return inputs.k(i); });
+  const int32_t column = thread % HeadTile::kRowVectors * kVector;
+  if (const int32_t i = first + thread / HeadTile::kRowVectors; i < inputs.chunk.count)
+    copy_async(shared.k.at(i, column), inputs.k(i) + column);
   shared.q.fill_async<kRowThreads>(thread, [&](int32_t i) { return inputs.q(first + i); });
   shared.v.fill_async<kRowThreads>(thread, [&](int32_t i) { return inputs.v(first + i); });
+  commit_copies();
+}
+
+__device__ inline void load_old_rows(RowShared& shared, const ChunkInputs& inputs) {
+  const int32_t thread = threadIdx.x;
+  const int32_t first = inputs.chunk.first_new;
+  shared.k.fill_async<kRowThreads>(
+      thread, [&](int32_t i) { return inputs.k(i); }, [&](int32_t i) { return !inputs.is_new(i); });
   shared.r.fill_async<kRowThreads>(thread, [&](int32_t i) {
     const SolvedRow* row = inputs.solved(i);
     return row != nullptr ? row->r : nullptr;
@@ -102,20 +113,22 @@ __device__ inline void append(HeadTile& tile, Bf16 (SolvedRow::*member)[kGdnHead
 }
 
 __device__ inline void answer_new_rows(RowShared& shared, const ChunkInputs& inputs,
-                                       const StateSlice& state) {
+                                       const RoundedState& state) {
   const int32_t first = inputs.chunk.first_new;
   const int32_t column = warp_index() * 16;
   relate_new_rows(shared, first);
   __syncthreads();
   if (threadIdx.x < kChunkRows) substitute_new_rows(shared, inputs);
+  shared.decays.keep_new_rows(
+      inputs, [&](int32_t i, int32_t at) { return shared.k.at(i, at); },
+      [&](int32_t i, int32_t at) { return shared.v.at(i - first, at); });
 
   float r[4] = {};
   float y[4] = {};
 #pragma unroll
   for (int32_t keys = 0; keys < kHeadBlocks; ++keys) {
-    const Left operand = state.operand(keys);
-    multiply_add(r, operand, shared.k.right(first, keys * 16));
-    multiply_add(y, operand, shared.q.right(0, keys * 16));
+    multiply_add(r, state[keys], shared.k.right(first, keys * 16));
+    multiply_add(y, state[keys], shared.q.right(0, keys * 16));
   }
 #pragma unroll
   for (int32_t element = 0; element < 4; ++element) {
@@ -141,30 +154,36 @@ __device__ inline void answer_new_rows(RowShared& shared, const ChunkInputs& inp
   store_by_token(inputs.y(first + fragment_row()), column, pack(y[0], y[1]), pack(y[2], y[3]));
 }
 
-/// The grid is value heads × the most row chains that a step can have.
-__global__ __launch_bounds__(kRowThreads,
-                             2) void scan_rows(const __grid_constant__ GdnScanArgs args) {
-  auto& shared = shared_memory<RowShared>();
-  const StepTable& table = *args.step.table;
-  const int32_t head = blockIdx.x;
-  const int32_t column = warp_index() * 16;
-  if (blockIdx.y >= table.row_chains.count) return await_inputs();
-  const ScanChain chain = table.row_chains[blockIdx.y];
+/// `shared.chunk` is on its way. What earlier steps left loads while the kernels before this one
+/// run.
+__device__ inline void take_new_rows(RowShared& shared, const GdnScanArgs& args,
+                                     const RoundedState& state) {
+  __syncthreads();
+  const ChunkInputs inputs{args, shared.chunk, static_cast<int32_t>(blockIdx.x)};
+  load_old_rows(shared, inputs);
   await_inputs();
-  StateSlice state(head, column);
-  state.load(args.states, chain.state);
+  load_new_rows(shared, inputs);
+  shared.decays.compute(inputs);
+  await_copies();
+  __syncthreads();
+  if (shared.chunk.first_new < shared.chunk.count) answer_new_rows(shared, inputs, state);
+}
 
+/// The rare chain that folds needs its state in fp32. It stands apart, so that only it spills.
+__device__ __noinline__ inline void take_folding_chain(const GdnScanArgs& args, ScanChain chain) {
+  auto& shared = shared_memory<RowShared>();
+  const int32_t column = warp_index() * 16;
+  StateSlice state(blockIdx.x, column);
+  state.load(args.states, chain.state);
   for (int32_t index = 0; index < chain.chunk_count; ++index) {
-    const ScanChunk& chunk = table.chunks[chain.first_chunk + index];
-    const ChunkInputs inputs{args, chunk, head};
-    if (index > 0) __syncthreads();
-    load_rows(shared, inputs);
-    shared.decays.compute(inputs);
-    inputs.keep_new_rows(shared.decays.g, shared.decays.factors.beta);
-    await_copies();
     __syncthreads();
-    if (chunk.first_new < chunk.count) answer_new_rows(shared, inputs, state);
-    if (index + 1 == chain.chunk_count && chunk.state_store == kNoBlock) break;
+    copy_chunk<kRowThreads>(shared.chunk, args.step.table->chunks[chain.first_chunk + index],
+                            threadIdx.x);
+    RoundedState rounded_state;
+    state.round(rounded_state);
+    take_new_rows(shared, args, rounded_state);
+    const BlockId store = shared.chunk.state_store;
+    if (index + 1 == chain.chunk_count && store == kNoBlock) break;
 
     Left u[kRowBlocks];
 #pragma unroll
@@ -172,8 +191,27 @@ __global__ __launch_bounds__(kRowThreads,
       u[block] = shared.u.left_down(block * 16, column);
     }
     state.fold(u, shared.decays.factors, shared.k);
-    if (chunk.state_store != kNoBlock) state.store(args.states, chunk.state_store);
+    if (store != kNoBlock) state.store(args.states, store);
   }
+}
+
+/// The grid is value heads × the most row chains that a step can have. Latency bounds a block, so
+/// it keeps to the registers that let three share a multiprocessor.
+__global__ __launch_bounds__(kRowThreads,
+                             3) void scan_rows(const __grid_constant__ GdnScanArgs args) {
+  auto& shared = shared_memory<RowShared>();
+  const StepTable& table = *args.step.table;
+  if (blockIdx.y >= table.row_chains.count) return await_inputs();
+  const ScanChain chain = table.row_chains[blockIdx.y];
+  const ScanChunk& chunk = table.chunks[chain.first_chunk];
+  StateSlice state(blockIdx.x, warp_index() * 16);
+  const bool folds = chain.chunk_count > 1 || chunk.state_store != kNoBlock;
+  copy_chunk<kRowThreads>(shared.chunk, chunk, threadIdx.x);
+  if (folds) return take_folding_chain(args, chain);
+  state.load(args.states, chain.state);
+  RoundedState rounded_state;
+  state.round(rounded_state);
+  take_new_rows(shared, args, rounded_state);
 }
 
 }  // namespace reprise::cuda::scan

@@ -24,7 +24,23 @@ struct SolveShared {
     System system;
   };
   Decays decays;
+  ScanChunk chunk;
 };
+
+/// The threads that have no gates to work out call it.
+__device__ inline void load_keys_and_queries(SolveShared::Inputs& tiles,
+                                             const ChunkInputs& inputs) {
+  constexpr int32_t kThreads = kSolveThreads - kChunkRows;
+  const int32_t thread = threadIdx.x - kChunkRows;
+  if (!inputs.is_all_new()) {
+    tiles.k.fill_async<kThreads>(thread, [&](int32_t i) { return inputs.k(i); });
+    tiles.q.fill_async<kThreads>(thread, [&](int32_t i) { return inputs.q(i); });
+    return;
+  }
+  const int64_t pitch = inputs.args.qkv.pitch;
+  tiles.k.fill_async<kThreads>(thread, inputs.k(0), pitch);
+  tiles.q.fill_async<kThreads>(thread, inputs.q(0), pitch);
+}
 
 /// Each warp takes 16 rows i against the rows j up to them.
 __device__ inline void relate_rows(SolveShared& shared, Triangle& scores) {
@@ -49,7 +65,6 @@ __device__ inline void relate_rows(SolveShared& shared, Triangle& scores) {
 #pragma unroll
   for (int32_t block = 0; block < kRowBlocks; ++block) {
     if (block > own) break;
-    RightPair packed;
 #pragma unroll
     for (int32_t part = 0; part < 4; ++part) {
       const int32_t i = own * 16 + part / 2 * 8 + fragment_row();
@@ -58,54 +73,56 @@ __device__ inline void relate_rows(SolveShared& shared, Triangle& scores) {
       const float* qk = queries[2 * block + part % 2] + part / 2 * 2;
       shared.system.coupling[j][i] = decays.coupling(i, j, kk[0]);
       shared.system.coupling[j + 1][i] = decays.coupling(i, j + 1, kk[1]);
-      packed.halves[part / 2].parts[part % 2] =
+      scores.at(own, block)[part][lane_index()] =
           pack(decays.score(i, j, qk[0]), decays.score(i, j + 1, qk[1]));
     }
-    scores.at(own, block) = packed;
   }
 }
 
-/// A thread takes one column of T. Going by j gives each T_i its terms in ascending order, and
-/// leaves the products of one j independent of each other.
+/// A warp takes 16 columns of T, and each of its halves every other four rows. Going by j gives
+/// each T_i its terms in ascending order, and leaves the products of one j independent of each
+/// other.
 __device__ inline void substitute(SolveShared::System& system) {
-  const int32_t column = threadIdx.x;
-  float t[kChunkRows];
+  constexpr int32_t kGroups = kChunkRows / 8;
+  const int32_t column = warp_index() * 16 + lane_index() % 16;
+  const int32_t first = lane_index() / 16 * 4;
+  float t[kGroups][4];
 #pragma unroll
-  for (int32_t i = 0; i < kChunkRows; ++i) t[i] = i == column ? 1 : 0;
+  for (int32_t i = 0; i < 4 * kGroups; ++i)
+    t[i / 4][i % 4] = i / 4 * 8 + first + i % 4 == column ? 1 : 0;
 #pragma unroll
-  for (int32_t half = 0; half < 2; ++half) {
-    // The second warp's columns are zero in the first 32 rows.
-    if (half < warp_index()) continue;
+  for (int32_t block = 0; block < kRowBlocks; ++block) {
+    // The rows above the warp's columns are zero.
+    if (block < warp_index()) continue;
 #pragma unroll
-    for (int32_t j = half * kWarp; j < (half + 1) * kWarp; ++j) {
+    for (int32_t j = block * 16; j < (block + 1) * 16; ++j) {
+      const float earlier =
+          __shfl_sync(kWholeWarp, t[j / 8][j % 4], j / 4 % 2 * 16 + lane_index() % 16);
 #pragma unroll
-      for (int32_t first = 0; first < kChunkRows; first += 4) {
-        if (first + 3 <= j) continue;
-        const float4 four = *reinterpret_cast<const float4*>(&system.coupling[j][first]);
+      for (int32_t group = (j + 1) / 8; group < kGroups; ++group) {
+        const float4 four =
+            *reinterpret_cast<const float4*>(&system.coupling[j][group * 8 + first]);
         const float couplings[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
-        for (int32_t i = first; i < first + 4; ++i) {
-          if (i > j) t[i] = fmaf(couplings[i - first], t[j], t[i]);
-        }
+        for (int32_t i = 0; i < 4; ++i) t[group][i] = fmaf(couplings[i], earlier, t[group][i]);
       }
     }
   }
 #pragma unroll
-  for (int32_t i = 0; i < kChunkRows; ++i) system.t[i][column] = t[i];
+  for (int32_t i = 0; i < 4 * kGroups; ++i)
+    system.t[i / 4 * 8 + first + i % 4][column] = t[i / 4][i % 4];
 }
 
 __device__ inline void publish(const SolveShared& shared, const ChunkInputs& inputs,
                                SolvedChunk& result) {
   const int32_t own = warp_index();
   for (int32_t block = 0; block <= own; ++block) {
-    RightPair packed;
 #pragma unroll
     for (int32_t part = 0; part < 4; ++part) {
       const float* pair = &shared.system.t[own * 16 + part / 2 * 8 + fragment_row()]
                                           [block * 16 + part % 2 * 8 + fragment_column()];
-      packed.halves[part / 2].parts[part % 2] = pack(pair[0], pair[1]);
+      result.solution.t.at(own, block)[part][lane_index()] = pack(pair[0], pair[1]);
     }
-    result.solution.t.at(own, block) = packed;
   }
   if (threadIdx.x < sizeof(Factors) / kVectorBytes) {
     copy_vector(reinterpret_cast<uint4*>(&result.solution.factors) + threadIdx.x,
@@ -125,25 +142,31 @@ __device__ inline void publish(const SolveShared& shared, const ChunkInputs& inp
 
 /// The grid is value heads × any number of chunks at a time.
 __global__ __launch_bounds__(kSolveThreads,
-                             4) void solve(const __grid_constant__ GdnScanArgs args) {
+                             5) void solve(const __grid_constant__ GdnScanArgs args) {
   auto& shared = shared_memory<SolveShared>();
   const StepTable& table = *args.step.table;
+  if (blockIdx.y < table.chunked_count)
+    copy_chunk<kSolveThreads>(shared.chunk, table.chunks[blockIdx.y], threadIdx.x);
   await_inputs();
   if (threadIdx.x + blockIdx.x + blockIdx.y == 0) workspace_of(args).ticket = 0;
 
   for (int32_t index = blockIdx.y; index < table.chunked_count; index += gridDim.y) {
-    const ChunkInputs inputs{args, table.chunks[index], static_cast<int32_t>(blockIdx.x)};
+    if (index != blockIdx.y)
+      copy_chunk<kSolveThreads>(shared.chunk, table.chunks[index], threadIdx.x);
+    __syncthreads();
+    const ChunkInputs inputs{args, shared.chunk, static_cast<int32_t>(blockIdx.x)};
     SolvedChunk& result = solved_chunk(args, index, inputs.head);
-    shared.inputs.k.fill_async<kSolveThreads>(threadIdx.x, [&](int32_t i) { return inputs.k(i); });
-    shared.inputs.q.fill_async<kSolveThreads>(threadIdx.x, [&](int32_t i) { return inputs.q(i); });
+    if (threadIdx.x >= kChunkRows) load_keys_and_queries(shared.inputs, inputs);
     commit_copies();
     shared.decays.compute(inputs);
-    inputs.keep_new_rows(shared.decays.g, shared.decays.factors.beta);
     await_copies();
     __syncthreads();
     relate_rows(shared, result.solution.scores);
     __syncthreads();
-    if (threadIdx.x < kChunkRows) substitute(shared.system);
+    substitute(shared.system);
+    shared.decays.keep_new_rows(
+        inputs, [&](int32_t i, int32_t at) { return inputs.k(i) + at; },
+        [&](int32_t i, int32_t at) { return inputs.v(i) + at; });
     __syncthreads();
     publish(shared, inputs, result);
     __syncthreads();

@@ -4,15 +4,26 @@
 
 namespace reprise::cuda::scan {
 
-/// The 16 × 16 blocks of a lower triangle, each as the lanes of a warp hold it.
-struct Triangle {
-  RightPair blocks[kRowBlocks * (kRowBlocks + 1) / 2][kWarp];
+/// The 16 × 16 blocks of a lower triangle, column by column.
+struct alignas(16) Triangle {
+  /// Top left, top right, bottom left, bottom right, each by rows: what wgmma reads unswizzled.
+  using Block = uint32_t[4][kWarp];
 
-  __device__ RightPair& at(int32_t row, int32_t column) {
-    return blocks[row * (row + 1) / 2 + column][lane_index()];
+  Block blocks[kRowBlocks * (kRowBlocks + 1) / 2];
+
+  __device__ Block& at(int32_t row, int32_t column) { return blocks[index(row, column)]; }
+  __device__ const Block& at(int32_t row, int32_t column) const {
+    return blocks[index(row, column)];
   }
-  __device__ RightPair at(int32_t row, int32_t column) const {
-    return blocks[row * (row + 1) / 2 + column][lane_index()];
+  /// From shared memory.
+  __device__ RightPair operand(int32_t row, int32_t column) const {
+    return as_pair(
+        load_parts<false>(reinterpret_cast<const uint4*>(at(row, column)) + lane_index()));
+  }
+
+ private:
+  __device__ static int32_t index(int32_t row, int32_t column) {
+    return column * kRowBlocks - column * (column + 1) / 2 + row;
   }
 };
 

@@ -24,7 +24,8 @@ class Caching : public BackEndTest {
  protected:
   void start(const ExecutorOptions& options, const CacheOptions& cache) {
     weights_.emplace(device(), program_, "");
-    cold_executor_.emplace(device(), program_, *weights_, ExecutorOptions{.step_rows = 2048});
+    cold_executor_.emplace(device(), program_, *weights_,
+                           ExecutorOptions{.step_rows = 2048, .runs_ahead = false});
     executor_.emplace(device(), program_, *weights_, with_cache(options, cache));
     cache_.emplace(device(), program_, *executor_, cache);
     engine_.emplace(*executor_, cache_->get());
@@ -80,7 +81,7 @@ REPRISE_ON_EVERY_BACK_END(Caching);
 TEST_P(Caching, SurvivesARandomWalkUnderTinyBudgets) {
   constexpr uint64_t kDeviceBytes = 1 << 20;
   constexpr uint64_t kRamBytes = 3 << 20;
-  start({.step_rows = 96, .runs = 3, .context = 400},
+  start({.step_rows = 96, .runs = 3, .context = 400, .runs_ahead = true},
         {.device_bytes = kDeviceBytes, .ram_bytes = kRamBytes, .ladder = {128, 64}});
   uint64_t draws = 0;
   const auto below = [&](size_t end) {
@@ -104,6 +105,7 @@ TEST_P(Caching, SurvivesARandomWalkUnderTinyBudgets) {
                               .cache_salt = below(20) == 0 ? "other" : "",
                               .boundaries = {below(prompt.size())}};
     if (below(8) == 0) request.prompt_logprobs = below(3);
+    if (below(3) == 0) request.on_token = [](TokenId token) { return token % 3 != 0; };
     latest = submit(request);
     for (int32_t steps = below(4); steps > 0 || engine_->pending() > 3; --steps) engine_->step();
     for (const auto& [asked, generation] : std::exchange(answers_, {})) {
@@ -117,6 +119,29 @@ TEST_P(Caching, SurvivesARandomWalkUnderTinyBudgets) {
   engine_->drain();
   EXPECT_LE(cache_->get()->device_bytes(), kDeviceBytes);
   for (const Tier tier : {Tier::kNone, Tier::kDevice, Tier::kRam}) EXPECT_GT(mounts[tier], 50);
+  expect_no_leak();
+}
+
+TEST_P(Caching, AStepQueuedAheadLeavesNoTrace) {
+  start({.context = 2048, .runs_ahead = true}, {});
+  // The answer ends on each side of a chunk's end, by a stop and by a cancellation.
+  for (int32_t count = 5; count < 12; ++count) {
+    for (const bool cancels : {false, true}) {
+      Tokens text = tokens(2 * count + (cancels ? 1 : 0), 120);
+      const int64_t waits = device().synchronizations();
+      const RequestId id = engine_->submit(
+          {.prompt = text, .sampling = {.temperature = 1}, .on_token = [&](TokenId token) {
+             text.push_back(token);
+             return cancels || std::ssize(text) < 120 + count;
+           }});
+      while (std::ssize(text) < 120 + count) engine_->step();
+      engine_->cancel(id);
+      EXPECT_EQ(device().synchronizations(), waits + 1);
+      EXPECT_EQ(ask(text + tokens(0, 9)).position, 120 + count - 1);
+    }
+  }
+  submit({.prompt = tokens(99, 120), .sampling = {.temperature = 1}, .max_tokens = 150});
+  engine_->drain();
   expect_no_leak();
 }
 

@@ -49,6 +49,7 @@ TEST_P(Execution, ARefusedStepLeavesItsSlotsWhole) {
       .parent = &slot, .tokens = std::span(tokens_).subspan(1, 90), .slot = &slot};
   const TokenId unknown = kSmallVocabulary;
   EXPECT_REFUSED(executor.step(Runs{onward, {.tokens = {&unknown, 1}}}), "token id 203");
+  EXPECT_REFUSED(executor.step(Runs{onward, {.tokens = tokens_, .drawn_by = 1}}), "from read 1");
 
   std::vector<Prefix> crowd(7);
   Runs runs = {onward};
