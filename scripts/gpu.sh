@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
-#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache
+#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache ceilings
 #                              (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -11,7 +11,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python=${PYTHON:-python3}
-shapes=${SHAPES:-qwen3.5-0.8b qwen3.5-9b qwen3.5-27b}
+shapes=${SHAPES:-qwen3.5-0.8b qwen3.5-4b qwen3.5-9b qwen3.5-27b}
 
 if [ "${1:-}" = bundle ]; then
   mkdir -p build/gpu/bin build/gpu/tests/bin
@@ -78,6 +78,13 @@ step_bench() {
     reprise bench decode "examples/shapes/$shape"
     reprise bench decode "examples/shapes/$shape" --parallel 64
   done
+  reprise bench branches examples/shapes/qwen3.5-9b --parallel 64 --tokens 9400
+  reprise bench kernels examples/shapes/qwen3.5-9b --parallel 64
+}
+
+step_ceilings() {
+  # The first time, flash-linear-attention tunes its kernels for over a minute.
+  "$python" scripts/ceilings.py examples/shapes/qwen3.5-9b
 }
 
 step_cache() {
@@ -88,7 +95,7 @@ step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }
