@@ -70,7 +70,7 @@ def median_ms(work: Callable[[], object], repeats: int = 7) -> float:
 
 
 def copy_bandwidth() -> float:
-    """GB/s, reads and writes together. In a graph a plain copy would take the slower copy engine."""
+    """GB/s, reads and writes together. A graph would give a plain copy to a slower engine."""
     source = random(1 << 30)
     target = torch.empty_like(source)
     return 2 * source.nbytes / 1e6 / median_ms(lambda: torch.neg(source, out=target))

@@ -190,8 +190,7 @@ void Engine::preempt_youngest(const char* cause) {
   Sequence& youngest = *std::next(requests_.begin(), running - 1)->second;
   if (running == 1) {
     // Mounted blocks lie scattered over more slabs than a cold read fills, and that always fits.
-    if (!youngest.leave_cache()) return youngest.abandon(cause);
-    cache_->clear();
+    if (!youngest.leave_cache()) youngest.abandon(cause);
     return;
   }
   log_debug(text("a request gives way, and will be read again: {}", cause));

@@ -69,7 +69,8 @@ PlanOutcome PlanPlayer::replay_alone(const Turn& turn) {
       return std::move(replay_together({&turn, 1})[0]);
     } catch (const OutOfMemory&) {
       // The tree's checkpoints do not fit, but one sequence always does.
-      if (cache_ != nullptr) cache_->clear();
+      while (cache_ != nullptr && cache_->give_way()) {
+      }
       const BoundPlan apart{share_nothing(turn.bound->plan)};
       return std::move(PlanPlayer(executor_).replay_together({{{&apart}}})[0]);
     }

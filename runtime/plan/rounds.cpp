@@ -39,13 +39,20 @@ Rounds::Rounds(std::span<const BoundPlan> plans, const PrefixCache* cache)
 // Empty if it has nothing worth waiting for.
 std::vector<TokenId> Rounds::uncached_opening(const Waiter& waiter) const {
   if (cache_ == nullptr) return {};
-  const auto& [plan, salt] = *waiter.bound;
+  const Plan& plan = waiter.bound->plan;
+  const auto resumes_at = [&](std::span<const TokenId> tokens) {
+    return cache_
+        ->peek({.salt = waiter.bound->cache_salt,
+                .tokens = tokens,
+                .limit = static_cast<int32_t>(tokens.size())})
+        .position;
+  };
   for (int32_t node = 0; node < std::ssize(plan.nodes); ++node) {
     if (!plan.nodes[node].is_head) continue;
     std::vector<TokenId> head = tokens_between(plan, kNoNode, node);
-    if (cache_->matched(salt, head) + 1 < std::ssize(head)) return head;
+    if (resumes_at(head) + 1 < std::ssize(head)) return head;
   }
-  const int32_t end = cache_->matched(salt, waiter.trunk) + kLeastSharedTokens;
+  const int32_t end = resumes_at(waiter.trunk) + kLeastSharedTokens;
   if (end > std::ssize(waiter.trunk)) return {};
   return {waiter.trunk.begin(), waiter.trunk.begin() + end};
 }

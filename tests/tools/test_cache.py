@@ -90,14 +90,18 @@ def test_the_shortest_match_spares_a_conversation_of_its_own(reprise, model):
 
 
 def test_what_fits_without_the_cache_fits_with_it(reprise):
-    # The heap holds exactly one sequence, and the last request's mount lies scattered over it.
+    # The heap holds exactly one sequence, and the fourth request's mount lies scattered over it.
     requests = [
+        ids(2, 40),
         {"prompt": ids(1, 63), "max_tokens": 70},
         {"prompt": [*ids(1, 35), 2], "max_tokens": 3},
         {"prompt": ids(1, 49), "max_tokens": 70},
+        ids(2, 40),
     ]
-    answers = hits(reprise, requests, *SMALL_HYBRID, "--step-rows", 64, "--device-memory-mib", 7)
-    assert answers[2]["cache"]["gap"] == "no_memory"
+    memory = ("--step-rows", 64, "--device-memory-mib", 7, "--cache-ram-mib", 64)
+    *_, cold, bystander = hits(reprise, requests, *SMALL_HYBRID, *memory)
+    assert cold["cache"]["gap"] == "no_memory"
+    assert positions([bystander]) == [39]
 
 
 def test_a_changing_time_stamp(anywhere):
@@ -224,6 +228,19 @@ def test_the_lines_of_a_batch_read_their_document_once(anywhere, tmp_path):
     )
     assert results(cached) == results(no_room) == results(cold)
     assert positions(cached) == [0, 0, 700, 700, 700, 700]
+
+
+def test_lines_also_wait_for_tokens_that_are_cached_without_a_checkpoint(reprise, tmp_path):
+    requests = [{"prompt": ids(1, 900) + ids(2, 700), "labels": [1]}] * 4
+    requests += [{"prompt": ids(1, 900) + [end] * 3, "labels": [1]} for end in range(4)]
+    (tmp_path / "r.jsonl").write_text("".join(json.dumps(line) + "\n" for line in requests))
+    options = ("score", *SMALL_HYBRID, "--parallel", 4, "--requests", tmp_path / "r.jsonl")
+    cached, cold = (
+        parse_answers(reprise.output(*options, *more))
+        for more in (("--prompt-cache-state-every", 0), ["--no-cache"])
+    )
+    assert results(cached) == results(cold)
+    assert positions(cached[4:]) == [0, 900, 900, 900]
 
 
 def test_a_state_that_holds_nan_is_not_cached(anywhere, hybrid, tmp_path):

@@ -73,12 +73,18 @@ void profile(const Bench& bench, Executor& executor, std::span<const Run> runs, 
 
 void bench_kernels(const Bench& bench) {
   constexpr int32_t kDecodeContext = 1000;
+  // See Executor::launches_of.
+  constexpr int32_t kMostSequences = 64;
   const auto& [command, model] = bench;
   const int32_t usual = model.device->kind() == DeviceKind::kCuda ? kGpuStepRows : kCpuStepRows;
   const std::vector<int32_t> lengths = command.tokens.empty() ? std::vector{usual} : command.tokens;
   ExecutorOptions options = command.engine.executor();
+  if (options.step_rows != 0 || options.context != 0)
+    fail("bench kernels takes --step-rows and --context from --tokens");
+  if (options.runs > kMostSequences)
+    fail("--parallel is {}; bench kernels takes up to {}", options.runs, kMostSequences);
   options.step_rows = std::max({std::ranges::max(lengths), options.runs, kDecodeContext});
-  options.context = options.step_rows + 1;
+  options.context = std::min(options.step_rows + 1, model.program.geometry().max_positions);
   Executor executor(*model.device, model.program, model.weights, options);
   const std::vector<TokenId> prompt =
       seeded_tokens(0, options.step_rows, executor.geometry().vocabulary);

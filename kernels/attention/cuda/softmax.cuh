@@ -165,8 +165,7 @@ class Partial {
 
   /// Writes one of this lane's two rows as row `row` of partials that are `kWidth` wide each.
   template <int32_t kWidth>
-  __device__ void store_row(int32_t half, typename Partial<kWidth>::Stored* pieces,
-                            int32_t row) const {
+  __device__ void store_row(int32_t half, Partial<kWidth>::Stored* pieces, int32_t row) const {
     constexpr int32_t kEach = Partial<kWidth>::kParts;
     const int32_t lane = row % 8 * 4 + lane_index() % 4;
 #pragma unroll

@@ -12,7 +12,7 @@ namespace reprise::cpu {
 inline constexpr int32_t kLanes = 16;
 
 /// A pitch for rows of that many floats, under which a column spreads over the cache's sets.
-inline constexpr int32_t spread_pitch(int32_t width) {
+constexpr int32_t spread_pitch(int32_t width) {
   return width % (4 * kLanes) == 0 ? width + kLanes : width;
 }
 
