@@ -7,7 +7,6 @@
 namespace reprise {
 namespace {
 
-constexpr int32_t kSegmentPages = kSegmentKeys / kPageRows;
 /// Fewer splits than this fit the chip beside the others, and cost less than a kernel of tiles.
 constexpr int64_t kLeastSavedSplits = 64;
 

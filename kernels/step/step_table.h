@@ -16,6 +16,7 @@ using TokenId = int32_t;
 inline constexpr int32_t kChunkRows = 64;
 inline constexpr int32_t kPageRows = 64;
 inline constexpr int32_t kSegmentKeys = 1024;
+inline constexpr int32_t kSegmentPages = kSegmentKeys / kPageRows;
 
 inline constexpr int32_t kConvTaps = 4;
 inline constexpr int32_t kMaxTopLogprobs = 20;

@@ -17,13 +17,14 @@ int32_t scored_up_to(const CachePath& path, int32_t top) {
 }
 
 void keep_scores(const CachePath& path, std::span<const ScoredToken> scores) {
+  // Nothing scores the first token.
+  const ScoredToken blank;
   for (CacheNode* node : path.nodes) {
     const int32_t end =
         std::min({node->end, path.matched, static_cast<int32_t>(scores.size()) + 1});
     for (int32_t position = node->start(); position < end; ++position) {
       const size_t index = position - node->start();
-      // Nothing scores the first token; it gets a blank.
-      const ScoredToken score = position > 0 ? scores[position - 1] : ScoredToken{};
+      const ScoredToken& score = position > 0 ? scores[position - 1] : blank;
       if (index == node->scores.size()) node->scores.push_back(score);
       if (score.top.size() > node->scores[index].top.size()) node->scores[index] = score;
     }

@@ -62,14 +62,14 @@ Mount PrefixCache::mount(const Lookup& lookup) {
       assemble(path, mount);
     } catch (const OutOfMemory&) {
       has_copied = true;
-      if (make_room_for_mount()) continue;
+      if (make_room_for_mount(mount.hit.position)) continue;
       trim(settings_.device_bytes);
       return {{.matched = path.matched, .gap = Gap::kNoMemory}};
     }
     if (has_copied) mount.hit.tier = Tier::kRam;
     if (lookup.scores) mount.scores = kept_scores(path, mount.hit.position, *lookup.scores);
-    for (const CacheNode* node : path.nodes) {
-      if (lookup.wants_tokens)
+    if (lookup.wants_tokens) {
+      for (const CacheNode* node : path.nodes)
         std::ranges::copy(node->tokens, std::back_inserter(mount.cached_tokens));
     }
     return mount;
@@ -98,7 +98,7 @@ void PrefixCache::assemble(const CachePath& path, Mount& mount) {
 }
 
 // What was just touched stays, so that the attempts come to an end.
-bool PrefixCache::make_room_for_mount() {
+bool PrefixCache::make_room_for_mount(int32_t position) {
   bool has_freed = settle();
   const uint64_t before = device_bytes();
   while (device_bytes() + heap_.layout().slab_bytes() > before) {
@@ -106,7 +106,7 @@ bool PrefixCache::make_room_for_mount() {
     if (lowest == nullptr) break;
     const bool is_wanted = lowest->rank.is_page ? lowest->rank.score == page_score()
                                                 : lowest->node->checkpoint->used_at == clock_;
-    if (is_wanted && (lowest->rank.is_page || lowest->node->end == wanted_position_)) break;
+    if (is_wanted && (lowest->rank.is_page || lowest->node->end == position)) break;
     has_freed = ranking_.demote_lowest();
   }
   settle();

@@ -34,10 +34,6 @@ CachePath PrefixCache::path_of(std::string_view salt, std::span<const TokenId> t
   return root != roots_.end() ? match(root->second, tokens) : CachePath{};
 }
 
-int32_t PrefixCache::matched(std::string_view salt, std::span<const TokenId> tokens) const {
-  return path_of(salt, tokens).matched;
-}
-
 void PrefixCache::store(const Deposit& deposit) {
   if (deposit.kept.empty()) return;
   settle();
@@ -135,7 +131,6 @@ void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
 void PrefixCache::touch(const CachePath& path, int32_t end) {
   const auto capacity = static_cast<double>(settings_.device_bytes + settings_.ram_bytes + 1);
   clock_ = 2 * static_cast<double>(store_.adopted_bytes() + ++touches_ * kBlockUnit) / capacity;
-  wanted_position_ = end;
   for (CacheNode* node : path.nodes) {
     if (node->start() >= end) break;
     node->parent->latest_child = node->tokens[0];

@@ -67,8 +67,6 @@ class PrefixCache {
   PrefixCache& operator=(const PrefixCache&) = delete;
   ~PrefixCache();
 
-  /// How many of `tokens` it holds.
-  int32_t matched(std::string_view salt, std::span<const TokenId> tokens) const;
   /// What `mount` would find. It changes nothing, and gives no tier.
   Hit peek(const Lookup& lookup) const {
     return best_hit(path_of(lookup.salt, lookup.tokens), lookup);
@@ -96,7 +94,7 @@ class PrefixCache {
   CachePath path_of(std::string_view salt, std::span<const TokenId> tokens) const;
   Hit best_hit(const CachePath& path, const Lookup& lookup) const;
   void assemble(const CachePath& path, Mount& mount);
-  bool make_room_for_mount();
+  bool make_room_for_mount(int32_t position);
 
   CacheNode& grow(CacheNode& from, std::span<const TokenId> tokens, const Prefix& prefix);
   void attach(CacheNode& node, const Kept& kept);
@@ -118,8 +116,6 @@ class PrefixCache {
   /// Counts in doublings of worth. See `touch`.
   double clock_ = 0;
   uint64_t touches_ = 0;
-  /// Where the path that was touched last ends.
-  int32_t wanted_position_ = 0;
 };
 
 }  // namespace reprise

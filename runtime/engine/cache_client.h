@@ -37,6 +37,8 @@ class CacheClient {
   }
 
   bool is_on() const { return cache_ != nullptr; }
+  /// Whether the cache takes pages alone, without checkpoints.
+  bool takes_bare_pages() const { return is_on() && !cache_->needs_checkpoints(); }
   const std::string& salt() const { return salt_; }
 
  private:

@@ -79,13 +79,14 @@ std::optional<Engine::Batch> Engine::queue_next() {
 }
 
 std::optional<Engine::Batch> Engine::overtake(const Batch& queued) {
+  if (!executor_.runs_ahead()) return std::nullopt;
   const auto running =
       std::ranges::count_if(queued.sequences, [](const Sequence* each) { return each != nullptr; });
   const bool all_decode = running == std::min<int64_t>(window_, pending()) &&
                           std::ranges::all_of(queued.sequences, [](const Sequence* each) {
                             return each == nullptr || each->can_run_ahead();
                           });
-  if (!executor_.runs_ahead() || !all_decode) return std::nullopt;
+  if (!all_decode) return std::nullopt;
   Batch batch;
   int64_t room =
       cache_ != nullptr ? cache_->room_for_checkpoints(static_cast<int32_t>(running)) : 0;

@@ -18,8 +18,7 @@ using RequestId = uint64_t;
 /// another is reading waits for it. When memory runs out the cache gives way first, and then the
 /// youngest request, which resumes later. While all requests decode, each step is queued before
 /// the tokens of the last have been read, so nobody else may use the executor while any is pending.
-/// One thread drives it. The executor and the cache, which
-/// is optional, must outlive it.
+/// One thread drives it. The executor and the cache, which is optional, must outlive it.
 class Engine {
  public:
   explicit Engine(Executor& executor, PrefixCache* cache = nullptr);

@@ -49,6 +49,14 @@ struct Generation {
   double decode_ms = 0;
 };
 
+/// The ids of the answer.
+inline std::vector<TokenId> tokens_of(const Generation& generation) {
+  std::vector<TokenId> tokens;
+  tokens.reserve(generation.tokens.size());
+  for (const ScoredToken& token : generation.tokens) tokens.push_back(token.chosen.token);
+  return tokens;
+}
+
 /// The callbacks run inside Engine::step, and must not call the engine.
 struct GenerationRequest {
   std::vector<TokenId> prompt;

@@ -193,7 +193,7 @@ void Sequence::absorb(const Run& run, StepResults& results) {
   if (!finished_ && is_read && !samples) finish(FinishReason::kLength);
   if (finished_) return;
   // Without checkpoints, a prompt's pages are left as they come, for the requests that wait.
-  if (run.tokens.size() == 1 || !slot_.conv_rows.blocks.empty())
+  if (run.tokens.size() == 1 || !cache_.takes_bare_pages())
     return cache_.deposit(tokens_, result_.prompt_scores, nullptr);
   Prefix pages = slot_;
   pages.step_back(pages.length - rows_ahead_);

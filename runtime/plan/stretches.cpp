@@ -94,7 +94,10 @@ void Stretches::find_cached(Added& added) const {
     // A scored node has no row to skip, and most leaves are scored.
     const bool may_hit =
         parent == kNoNode || (added.nodes[parent].cached == node.start && node.logprobs.empty());
-    if (may_hit) node.cached = cache_->matched(added.salt, tokens_between(added.plan, kNoNode, i));
+    if (!may_hit) continue;
+    node.cached =
+        cache_->peek({.salt = added.salt, .tokens = tokens_between(added.plan, kNoNode, i)})
+            .matched;
   }
 }
 

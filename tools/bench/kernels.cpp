@@ -24,7 +24,6 @@ std::vector<Group> groups_of(std::span<const Operation> step) {
   std::string stage;
   for (size_t i = 0; i < step.size(); ++i) {
     if (std::holds_alternative<GatherArgs>(step[i])) stage = "head ";
-    if (std::holds_alternative<NextSliceArgs>(step[i])) continue;
     std::string name = stage + std::string(kOperationNames[step[i].index()]);
     if (const auto* product = std::get_if<LinearArgs>(&step[i]))
       name += text(" {} x {}", product->weight.rows, product->weight.columns);

@@ -1,7 +1,6 @@
 #include "tools/bench/session.h"
 
 #include "kernels/support/error.h"
-#include "tools/seeded_tokens.h"
 
 namespace reprise {
 namespace {
@@ -15,11 +14,6 @@ ExecutorOptions options_of(const Bench& bench, int32_t context, const CacheOptio
 }
 
 }  // namespace
-
-Tokens operator+(Tokens first, const Tokens& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 Session::Session(const Bench& bench, int32_t context, const CacheOptions& options)
     : executor(*bench.model.device, bench.model.program, bench.model.weights,
@@ -39,12 +33,6 @@ Generation Session::answer(Engine& engine, GenerationRequest request) {
   engine.drain();
   if (result.finish_reason == FinishReason::kFailed) throw Error(result.error);
   return result;
-}
-
-Tokens tokens_of(const Generation& generation) {
-  Tokens tokens;
-  for (const ScoredToken& token : generation.tokens) tokens.push_back(token.chosen.token);
-  return tokens;
 }
 
 }  // namespace reprise

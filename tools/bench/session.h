@@ -2,12 +2,9 @@
 
 #include "runtime/engine/engine.h"
 #include "tools/bench/benchmarks.h"
+#include "tools/seeded_tokens.h"
 
 namespace reprise {
-
-using Tokens = std::vector<TokenId>;
-
-Tokens operator+(Tokens first, const Tokens& second);
 
 /// An executor with the command's cache, and a second engine over it that has none.
 class Session {
@@ -27,7 +24,5 @@ class Session {
   Engine with_cache_;
   Engine without_cache_;
 };
-
-Tokens tokens_of(const Generation& generation);
 
 }  // namespace reprise

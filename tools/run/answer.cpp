@@ -53,9 +53,7 @@ void AnswerText::finish() {
 
 std::string answer_line(const GenerationRequest& request, const Generation& generation,
                         const std::string& answer) {
-  std::vector<TokenId> tokens;
-  tokens.reserve(generation.tokens.size());
-  for (const ScoredToken& token : generation.tokens) tokens.push_back(token.chosen.token);
+  const std::vector<TokenId> tokens = tokens_of(generation);
   OrderedJson line = {
       {"text", answer},
       {"tokens", tokens},

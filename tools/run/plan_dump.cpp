@@ -1,5 +1,7 @@
 #include "tools/run/plan_dump.h"
 
+#include <algorithm>
+
 #include "kernels/support/format.h"
 #include "runtime/support/files.h"
 
@@ -14,7 +16,7 @@ std::string list_of(std::span<const TokenId> tokens) {
 
 std::string plan_of(const std::string& name, std::vector<TokenId> tokens,
                     const Generation& generation) {
-  for (const ScoredToken& token : generation.tokens) tokens.push_back(token.chosen.token);
+  std::ranges::copy(tokens_of(generation), std::back_inserter(tokens));
   std::string out = text("reprise.plan @{} {{\n", name);
   int32_t position = 0;
   int32_t value = 0;

@@ -9,7 +9,6 @@
 namespace reprise::cuda::attention {
 
 inline constexpr int32_t kThreads = 4 * kWarp;
-inline constexpr int32_t kSegmentPages = kSegmentKeys / kPageRows;
 /// A page of keys, in blocks of 16.
 inline constexpr int32_t kKeyBlocks = kPageRows / 16;
 /// Two in bf16.

@@ -29,6 +29,17 @@ struct Piece {
   }
 };
 
+/// Starts to copy a chunk's k and q, and its v from `column` on, row by row into a stage's tiles.
+template <int32_t kThreads, typename Stage>
+__device__ void fill_rows(Stage& stage, const ChunkInputs& inputs, int32_t column, int32_t thread) {
+  stage.k.template fill_async<kThreads>(thread, [&](int32_t i) { return inputs.k(i); });
+  stage.q.template fill_async<kThreads>(thread, [&](int32_t i) { return inputs.q(i); });
+  stage.v.template fill_async<kThreads>(thread, [&](int32_t i) {
+    const Bf16* v = inputs.v(i);
+    return v != nullptr ? v + column : nullptr;
+  });
+}
+
 __device__ inline auto handoff_flag(const GdnScanArgs& args, int32_t chunk, int32_t head,
                                     int32_t column) {
   return ::cuda::atomic_ref<int32_t, ::cuda::thread_scope_device>(

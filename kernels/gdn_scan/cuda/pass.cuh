@@ -38,13 +38,7 @@ __device__ inline void load_stage(PassStage& stage, const GdnScanArgs& args, int
   copy_chunk<kLoadThreads>(stage.chunk, args.step.table->chunks[index], thread);
   sync_threads(kLoadBarrier, kLoadThreads);
 
-  const ChunkInputs near{args, stage.chunk, head};
-  stage.k.fill_async<kLoadThreads>(thread, [&](int32_t i) { return near.k(i); });
-  stage.q.fill_async<kLoadThreads>(thread, [&](int32_t i) { return near.q(i); });
-  stage.v.fill_async<kLoadThreads>(thread, [&](int32_t i) {
-    const Bf16* v = near.v(i);
-    return v != nullptr ? v + column : nullptr;
-  });
+  fill_rows<kLoadThreads>(stage, {args, stage.chunk, head}, column, thread);
   commit_copies();
   await_copies();
 }

@@ -82,12 +82,7 @@ __device__ inline void load_solution(Stage& stage, Barrier& filled, const Soluti
 __device__ inline void load_rows(Stage& stage, Barrier& filled, const CUtensorMap& qkv,
                                  const ChunkInputs& inputs, int32_t column, int32_t thread) {
   if (!inputs.is_all_new()) {
-    stage.k.fill_async<kHelperThreads>(thread, [&](int32_t i) { return inputs.k(i); });
-    stage.q.fill_async<kHelperThreads>(thread, [&](int32_t i) { return inputs.q(i); });
-    stage.v.fill_async<kHelperThreads>(thread, [&](int32_t i) {
-      const Bf16* v = inputs.v(i);
-      return v != nullptr ? v + column : nullptr;
-    });
+    fill_rows<kHelperThreads>(stage, inputs, column, thread);
     publish_copies();
     sync_threads(kFeedBarrier, kHelperThreads);
     if (thread == kWarp) filled.arrive();

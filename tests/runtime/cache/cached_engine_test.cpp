@@ -11,14 +11,7 @@
 namespace reprise {
 namespace {
 
-using Tokens = std::vector<TokenId>;
-
 Tokens tokens(uint64_t seed, int32_t count) { return seeded_tokens(seed, count, kSmallVocabulary); }
-
-Tokens operator+(Tokens first, const Tokens& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 class Caching : public BackEndTest {
  protected:
@@ -111,7 +104,7 @@ TEST_P(Caching, SurvivesARandomWalkUnderTinyBudgets) {
     for (const auto& [asked, generation] : std::exchange(answers_, {})) {
       ++mounts[generation.hit.tier];
       if (asked != prompt) continue;
-      for (const ScoredToken& token : generation.tokens) prompt.push_back(token.chosen.token);
+      prompt = prompt + tokens_of(generation);
     }
     ASSERT_LE(cache_->get()->ram_bytes(), kRamBytes);
     ASSERT_FALSE(HasFailure()) << "at move " << move;
