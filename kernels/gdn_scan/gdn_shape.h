@@ -42,7 +42,7 @@ struct GdnShape {
   }
   /// SolvedRow[value_heads]
   size_t solved_row_bytes() const { return value_heads * sizeof(SolvedRow); }
-  /// float[value_heads][value dimension][key dimension]
+  /// float[value_heads][value dimension][key dimension]; on a GPU, see StoredSlice
   size_t state_bytes() const { return value_width() * sizeof(float) * kGdnHead; }
 };
 

@@ -16,6 +16,7 @@ struct Layer {
   int32_t pairs;
   /// Has q and k norms, an output gate and a scaled rotation.
   bool is_gated;
+  double value_scale = 1;
 };
 
 constexpr Layer kQwen{{4, 1, 256}, 32, true};
@@ -86,7 +87,12 @@ class AttentionRig : public SequenceRig {
     return y;
   }
 
-  Row input(uint64_t seed) const override { return random_row(seed, width(), -2, 2); }
+  Row input(uint64_t seed) const override {
+    Row row = random_row(seed, width(), -2, 2);
+    for (double& value : std::span(row).last(shape_.kv_width()))
+      value = as_bf16(value * layer_.value_scale);
+    return row;
+  }
 
   Grid launch(const Step& step, const Grid& inputs) override {
     const int32_t queries = shape_.query_width();
@@ -137,6 +143,11 @@ TEST_P(Attention, MergesSegmentsInLongSequences) {
   const Tokens tokens = random_tokens(1, 2100);
   rig.expect_float64(rig.inputs(tokens), rig.cold(tokens), {{1023, 1024, 1030, 2047, 2048, 2099}});
   rig.expect_exact_decoding(2040);
+}
+
+TEST_P(Attention, SubnormalSumsOfALongSequenceDecodeExactly) {
+  // With three heads, a tile lies across the end of a segment.
+  AttentionRig(device(), {{3, 1, 64}, 32, false, 0x1p-127}).expect_exact_decoding(1020);
 }
 
 TEST_P(Attention, TakesZeroRows) { EXPECT_TRUE(AttentionRig(device(), kQwen).step({}).empty()); }

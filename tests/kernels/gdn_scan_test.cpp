@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "tests/kernels/sequence_rig.h"
@@ -97,6 +98,23 @@ TEST_P(GdnScan, AgreesWithFloat64) {
   }
 }
 
+/// By head, value dimension and key dimension. A GPU keeps them as a StoredSlice.
+Row state_values(const std::vector<uint16_t>& halves, bool on_gpu) {
+  constexpr size_t kSlice = size_t{16} * kGdnHead;
+  Row values;
+  for (size_t i = 0; i < halves.size() / 2; ++i) {
+    const size_t row = i % kSlice / kGdnHead;
+    const size_t key = i % kGdnHead;
+    const size_t lane = row % 8 * 4 + key % 8 / 2;
+    const size_t at = i / kSlice * 2 * kSlice + (key / 16 * 32 + lane) * 8 + key % 16 / 8 * 4 +
+                      row / 8 * 2 + key % 2;
+    values.push_back(std::bit_cast<float>(
+        on_gpu ? (uint32_t{halves[at]} << 16) + static_cast<int16_t>(halves[at + kSlice])
+               : (uint32_t{halves[2 * i + 1]} << 16) + halves[2 * i]));
+  }
+  return values;
+}
+
 TEST_P(GdnScan, UpdatesAStateInPlace) {
   ScanRig rig(device());
   const Tokens tokens = random_tokens(2, 3 * kChunkRows + 1);
@@ -111,7 +129,8 @@ TEST_P(GdnScan, UpdatesAStateInPlace) {
 
     Grid states;
     rig.reference(rig.inputs({tokens.begin(), tokens.begin() + slot.state_position()}), states);
-    const Row stored = rig.floats_in(block, kShape.state_bytes() / sizeof(float));
+    const Row stored = state_values(rig.halves_in(block, kShape.state_bytes() / 2),
+                                    GetParam().starts_with("cuda"));
     for (int32_t head = 0; head < kShape.value_heads; ++head) {
       const auto first = stored.begin() + head * kGdnHead * kGdnHead;
       EXPECT_TRUE(rows_near({Row(first, first + kGdnHead * kGdnHead)}, {states[head]}, kScanError));

@@ -151,11 +151,11 @@ void SequenceRig::expect_exact_forests(uint64_t seed) {
   EXPECT_GT(inherited, 20);
 }
 
-Row SequenceRig::floats_in(BlockId block, size_t count) const {
-  std::vector<float> values(count);
-  device_.download(values.data(), blocks().at<float>(block), count * sizeof(float));
+std::vector<uint16_t> SequenceRig::halves_in(BlockId block, size_t count) const {
+  std::vector<uint16_t> halves(count);
+  device_.download(halves.data(), blocks().at<uint16_t>(block), count * sizeof(uint16_t));
   device_.synchronize();
-  return {values.begin(), values.end()};
+  return halves;
 }
 
 }  // namespace reprise

@@ -29,7 +29,7 @@ class SequenceRig {
   void expect_exact_forests(uint64_t seed);
 
   /// The floats at the start of a block.
-  Row floats_in(BlockId block, size_t count) const;
+  std::vector<uint16_t> halves_in(BlockId block, size_t count) const;
 
   /// Of the last step: how often a query met a segment in a shared tile.
   int32_t shared_queries = 0;

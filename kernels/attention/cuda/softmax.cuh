@@ -3,78 +3,14 @@
 // The arithmetic of one query row. Tiles and splits get equal bits by both using it: a page of keys
 // at a time within a segment, and then the segments in ascending order.
 
-#include "kernels/attention/attention.h"
-#include "kernels/device/cuda/hopper.cuh"
+#include "kernels/attention/cuda/queries.cuh"
 
 namespace reprise::cuda::attention {
 
-inline constexpr int32_t kThreads = 4 * kWarp;
 /// A page of keys, in blocks of 16.
 inline constexpr int32_t kKeyBlocks = kPageRows / 16;
 /// Two in bf16.
 inline constexpr uint32_t kOnes = 0x3F803F80;
-
-struct PagedArgs {
-  /// Only on Hopper. Its box is a page's keys or values, and its last axis counts in kBlockUnit
-  /// bytes.
-  CUtensorMap pages;
-  AttentionArgs args;
-};
-
-/// The queries of one run and KV head. Row r is token r / group, and head r % group of the group.
-struct Queries {
-  const AttentionArgs& args;
-  AttentionRun run;
-  int32_t kv_head;
-  int32_t first;
-  int32_t count;
-  /// If set, the queries come from several runs, and all see every key of `run`.
-  const SharedQuery* sharers = nullptr;
-
-  __device__ int32_t rows() const { return count * args.shape.group(); }
-  __device__ int32_t token(int32_t row) const { return first + row / args.shape.group(); }
-  /// The position of the last key that a row sees. Rows past the end repeat the last one's.
-  __device__ int32_t position(int32_t row) const {
-    return sharers ? run.keys - 1 : run.keys - run.queries + token(min(row, rows() - 1));
-  }
-  __device__ int32_t step_row(int32_t token) const {
-    return sharers ? sharers[token].row : run.first_row + token;
-  }
-  /// Null past the end.
-  template <typename T>
-  __device__ T* in(Rows<T> tensor, int32_t row) const {
-    const int32_t head = kv_head * args.shape.group() + row % args.shape.group();
-    return row < rows() ? tensor[step_row(token(row))] + head * args.shape.head_size : nullptr;
-  }
-
-  /// Starts to load a page's keys or values. Rows past the run's end become zeros.
-  template <int32_t kLoaders = kThreads, template <int32_t, int32_t> typename Page, int32_t kHead>
-  __device__ void load_page(Page<kPageRows, kHead>& tile, int32_t page, BlockId block,
-                            bool values) const {
-    const Bf16* plane = args.pages.at<Bf16>(block) + plane_at(values);
-    const int32_t present = run.keys - page * kPageRows;
-    tile.template fill_async<kLoaders>(threadIdx.x % kLoaders, [&](int32_t row) {
-      return row < present ? plane + row * kHead : nullptr;
-    });
-  }
-  /// The same, on Hopper, by one thread. See PagedArgs.
-  template <int32_t kHead>
-  __device__ void load_page(Panels<kPageRows, kHead>& tile, const CUtensorMap& map, BlockId block,
-                            bool values, Barrier& landed) const {
-    landed.arrive_expecting(sizeof(tile));
-    load_panels(&tile, map, block + plane_at(values) * sizeof(Bf16) / kBlockUnit, landed);
-  }
-  /// The copy engine cannot zero rows. The mask hides keys past the end, but 0 × NaN is not 0.
-  __device__ bool needs_zeros(int32_t page, bool values) const {
-    return values && run.keys < (page + 1) * kPageRows;
-  }
-  __device__ int32_t plane_at(bool values) const {
-    return values ? args.shape.values_at(kv_head) : args.shape.keys_at(kv_head);
-  }
-  __device__ BlockId block_of(int32_t page) const {
-    return args.step.table->pages[run.first_page + page];
-  }
-};
 
 /// Which keys a warp's 16 rows see.
 class Mask {
@@ -103,6 +39,8 @@ class Mask {
   int32_t lowest_;
   int32_t positions_[2];
 };
+
+enum Order : uint8_t { kEarlier, kLater };
 
 /// A warp's unnormalised result for 16 rows and `kColumns` value dimensions, over some of the keys.
 template <int32_t kColumns>
@@ -149,8 +87,14 @@ class Partial {
 
   /// Moves a whole segment into `merged`, and starts afresh.
   __device__ void end_segment(Stored& merged, bool has_earlier) {
-    if (has_earlier) merge(merged);
-    store(merged);
+    if (!has_earlier) {
+      store(merged);
+    } else if (const Shares shares = join_totals<kEarlier>(merged); shares.can_add_in_place()) {
+      add_in_place(merged, shares);
+    } else {
+      join_sums(merged, shares);
+      store(merged);
+    }
     *this = {};
   }
 
@@ -159,7 +103,7 @@ class Partial {
     for (int32_t i = 0; i < kParts; ++i) {
       stored.parts[i][lane_index()] = {sums_[i][0], sums_[i][1], sums_[i][2], sums_[i][3]};
     }
-    stored.parts[kParts][lane_index()] = {top_[0], top_[1], mass_[0][0], mass_[0][2]};
+    store_totals(stored);
   }
 
   /// Writes one of this lane's two rows as row `row` of partials that are `kWidth` wide each.
@@ -178,29 +122,11 @@ class Partial {
     }
   }
 
-  /// Takes in the keys of another partial. The arithmetic is symmetric, so it does not matter
-  /// which of the two is in registers, and an empty one changes nothing.
+  /// Takes in the keys of another partial, which come `kOrder` than its own. An empty one changes
+  /// nothing.
+  template <Order kOrder>
   __device__ void merge(const Stored& stored) {
-    const float4 totals = __ldcg(&stored.parts[kParts][lane_index()]);
-    const float tops[] = {totals.x, totals.y};
-    float own[2];
-    float other[2];
-#pragma unroll
-    for (int32_t half = 0; half < 2; ++half) {
-      const float top = fmaxf(top_[half], tops[half]);
-      own[half] = power_of_two(top_[half] - top);
-      other[half] = power_of_two(tops[half] - top);
-      top_[half] = top;
-    }
-    const auto combine = [&](float (&mine)[4], float4 theirs) {
-      mine[0] = mine[0] * own[0] + theirs.x * other[0];
-      mine[1] = mine[1] * own[0] + theirs.y * other[0];
-      mine[2] = mine[2] * own[1] + theirs.z * other[1];
-      mine[3] = mine[3] * own[1] + theirs.w * other[1];
-    };
-    combine(mass_[0], {totals.z, totals.z, totals.w, totals.w});
-#pragma unroll
-    for (int32_t i = 0; i < kParts; ++i) combine(sums_[i], __ldcg(&stored.parts[i][lane_index()]));
+    join_sums(stored, join_totals<kOrder>(stored));
   }
 
   __device__ void finish(const Queries& queries, int32_t first_row, int32_t first_column) const {
@@ -220,7 +146,8 @@ class Partial {
       const float share = __frcp_rn(mass_[0][2 * half]);
 #pragma unroll
       for (int32_t i = 0; i < kParts; ++i) {
-        uint32_t pair = pack(sums_[i][2 * half] * share, sums_[i][2 * half + 1] * share);
+        uint32_t pair =
+            pack(normalised(sums_[i][2 * half], share), normalised(sums_[i][2 * half + 1], share));
         if (args.gate) {
           const float2 value = unpack(pair);
           const float2 gate = unpack(gates[i]);
@@ -238,6 +165,74 @@ class Partial {
   /// seldom rescaled.
   static constexpr float kHeadroom = 6;
 
+  /// What each side of a merge is multiplied by, for the lane's two rows.
+  struct Shares {
+    float own[2];
+    float other[2];
+
+    __device__ bool can_add_in_place() const {
+      return kIsHopperCode && __all_sync(kWholeWarp, other[0] == 1 && other[1] == 1);
+    }
+    __device__ float join(int32_t half, float mine, float theirs) const {
+      return add_flushing(mine * own[half], theirs * other[half]);
+    }
+  };
+
+  __device__ void store_totals(Stored& stored) const {
+    stored.parts[kParts][lane_index()] = {top_[0], top_[1], mass_[0][0], mass_[0][2]};
+  }
+
+  template <Order kOrder>
+  __device__ Shares join_totals(const Stored& stored) {
+    const float4 totals = __ldcg(&stored.parts[kParts][lane_index()]);
+    const float tops[] = {totals.x, totals.y};
+    const float masses[] = {totals.z, totals.w};
+    Shares shares;
+#pragma unroll
+    for (int32_t half = 0; half < 2; ++half) {
+      const float top =
+          kOrder == kEarlier ? raised(tops[half], top_[half]) : raised(top_[half], tops[half]);
+      shares.own[half] = power_of_two(top_[half] - top);
+      shares.other[half] = power_of_two(tops[half] - top);
+      top_[half] = top;
+      mass_[0][2 * half] = shares.join(half, mass_[0][2 * half], masses[half]);
+    }
+    return shares;
+  }
+
+  __device__ void join_sums(const Stored& stored, const Shares& shares) {
+#pragma unroll
+    for (int32_t i = 0; i < kParts; ++i) {
+      const float4 four = __ldcg(&stored.parts[i][lane_index()]);
+      const float theirs[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int32_t j = 0; j < 4; ++j) sums_[i][j] = shares.join(j / 2, sums_[i][j], theirs[j]);
+    }
+  }
+
+  /// Gives the bits of `join_sums` and `store`, and waits for no load.
+  __device__ void add_in_place(Stored& stored, const Shares& shares) const {
+#pragma unroll
+    for (int32_t i = 0; i < kParts; ++i) {
+      add_in_memory(stored.parts[i][lane_index()],
+                    {sums_[i][0] * shares.own[0], sums_[i][1] * shares.own[0],
+                     sums_[i][2] * shares.own[1], sums_[i][3] * shares.own[1]});
+    }
+    store_totals(stored);
+  }
+
+  /// A merge with an empty partial flushes subnormal sums and drops a zero's sign, so this does
+  /// too.
+  __device__ static float normalised(float sum, float share) {
+    float result = 0;
+    asm("fma.rn.ftz.f32 %0, %1, %2, 0f00000000;" : "=f"(result) : "f"(sum), "f"(share));
+    return result;
+  }
+
+  __device__ static float raised(float top, float score) {
+    return score > top + kHeadroom ? score : top;
+  }
+
   __device__ void raise_top(const float (&scores)[2 * kKeyBlocks][4]) {
     float factors[2];
 #pragma unroll
@@ -247,7 +242,7 @@ class Partial {
       for (const auto& four : scores) top = fmaxf(top, fmaxf(four[2 * half], four[2 * half + 1]));
       top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, 1));
       top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, 2));
-      if (top <= top_[half] + kHeadroom) top = top_[half];
+      top = raised(top_[half], top);
       factors[half] = power_of_two(top_[half] - top);
       top_[half] = top;
     }

@@ -184,7 +184,8 @@ __global__ __launch_bounds__(kThreads) void attend_splits(const __grid_constant_
       if (threadIdx.x == 0) first->ended = 0;
       partial = {};
 #pragma unroll 2
-      for (int32_t i = 0; i < segments; ++i) partial.merge(first[i * heads].quarters[own]);
+      for (int32_t i = 0; i < segments; ++i)
+        partial.template merge<kLater>(first[i * heads].quarters[own]);
     }
     partial.finish(queries, 0, own * (kHead / kKeyBlocks));
   }

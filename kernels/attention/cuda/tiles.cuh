@@ -97,7 +97,7 @@ __device__ void attend_tile(const Queries& queries, int32_t block_row,
     if (page < last_page && (page + 1) % kSegmentPages == 0)
       partial.end_segment(merged, page >= kSegmentPages);
   }
-  if (last_page >= kSegmentPages) partial.merge(merged);
+  if (last_page >= kSegmentPages) partial.template merge<kEarlier>(merged);
   deliver(partial, queries, block_row + first_row);
 }
 

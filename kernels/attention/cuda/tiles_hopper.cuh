@@ -197,7 +197,7 @@ __device__ void attend_tile(const Queries& queries, Shared<kHead>& shared, PageR
   pin(partial.sums());
   pin(partial.mass());
   pages.give_back();
-  if (last_page >= kSegmentPages) partial.merge(merged);
+  if (last_page >= kSegmentPages) partial.template merge<kEarlier>(merged);
   deliver(partial, queries, warp_index() * 16);
 }
 

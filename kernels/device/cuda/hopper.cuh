@@ -122,6 +122,15 @@ __device__ inline void publish_copies() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+/// Adds at L2, and rounds like `add_flushing`.
+__device__ inline void add_in_memory([[maybe_unused]] float4& sums, [[maybe_unused]] float4 terms) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(&sums), "f"(terms.x),
+               "f"(terms.y), "f"(terms.z), "f"(terms.w)
+               : "memory");
+#endif
+}
+
 /// The opposite of Tile::left_down.
 template <int32_t kRows, int32_t kWidth>
 __device__ void store_down(Tile<kRows, kWidth>& tile, int32_t row, int32_t column, const Left& a) {

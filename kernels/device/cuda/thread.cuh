@@ -106,6 +106,13 @@ __device__ inline void copy_vector(void* to, const void* from) {
   *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
 }
 
+/// Subnormal terms and sums become zero.
+__device__ inline float add_flushing(float a, float b) {
+  float sum = 0;
+  asm("add.rn.ftz.f32 %0, %1, %2;" : "=f"(sum) : "f"(a), "f"(b));
+  return sum;
+}
+
 __device__ inline float power_of_two(float exponent) {
   float power = 0;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));

@@ -48,6 +48,8 @@ struct Stage {
   bool leaves_anything;
 };
 
+/// Whoever reads a stage awaits `filled` and arrives at `emptied`, even where `computed` implies
+/// it: racecheck does not follow an order through two barriers.
 struct Shared {
   Stage ring[kStages];
   Barrier filled[kStages];
@@ -143,6 +145,7 @@ __device__ inline void write_answers(Shared& shared, const GdnScanArgs& args) {
   const int32_t column = thread % kLanes * kVector;
   for (RingPosition<kStages> ring;; ring.advance()) {
     const Stage& stage = shared.ring[ring.stage];
+    shared.filled[ring.stage].await(ring.parity);
     shared.computed[ring.stage].await(ring.parity);
     if (stage.piece.chain.chunk_count == 0) return;
     const int32_t first = stage.chunk.first_new;
@@ -243,7 +246,10 @@ __device__ inline void compute(Shared& shared, const GdnScanArgs& args) {
       take_chunk(state, stage, {args, stage.chunk, piece.head}, piece.chain.first_chunk + i,
                  column);
       __syncwarp();
-      if (lane_index() == 0) shared.computed[ring.stage].arrive();
+      if (lane_index() == 0) {
+        shared.computed[ring.stage].arrive();
+        shared.emptied[ring.stage].arrive();
+      }
     }
   }
 }
@@ -256,7 +262,7 @@ __global__ __launch_bounds__(kThreads,
   if (threadIdx.x < kStages) {
     shared.filled[threadIdx.x].init(kHelperThreads / kWarp);
     shared.computed[threadIdx.x].init(kWarps);
-    shared.emptied[threadIdx.x].init(kHelperThreads / kWarp);
+    shared.emptied[threadIdx.x].init(kWarps + kHelperThreads / kWarp);
   }
   for (Stage& stage : shared.ring) {
     for (uint32_t i = threadIdx.x; i < sizeof(Square) / kVectorBytes; i += kThreads) {

@@ -53,7 +53,8 @@ __device__ inline void load_old_rows(RowShared& shared, const ChunkInputs& input
   });
   constexpr int32_t kLanes = kChunkRows / 4;
   for (int32_t i = thread / kLanes; i < first; i += kRowThreads / kLanes) {
-    copy_async(shared.t[i] + thread % kLanes * 4, inputs.solved(i)->t + thread % kLanes * 4);
+    const int32_t column = thread % kLanes * 4;
+    copy_async(shared.t[i] + column, inputs.solved(i)->t + column, column <= i);
   }
   commit_copies();
 }
@@ -176,9 +177,11 @@ __device__ __noinline__ inline void take_folding_chain(const GdnScanArgs& args, 
   StateSlice state(blockIdx.x, column);
   state.load(args.states, chain.state);
   for (int32_t index = 0; index < chain.chunk_count; ++index) {
-    __syncthreads();
-    copy_chunk<kRowThreads>(shared.chunk, args.step.table->chunks[chain.first_chunk + index],
-                            threadIdx.x);
+    if (index > 0) {
+      __syncthreads();
+      copy_chunk<kRowThreads>(shared.chunk, args.step.table->chunks[chain.first_chunk + index],
+                              threadIdx.x);
+    }
     RoundedState rounded_state;
     state.round(rounded_state);
     take_new_rows(shared, args, rounded_state);
@@ -204,13 +207,11 @@ __global__ __launch_bounds__(kRowThreads,
   if (blockIdx.y >= table.row_chains.count) return await_inputs();
   const ScanChain chain = table.row_chains[blockIdx.y];
   const ScanChunk& chunk = table.chunks[chain.first_chunk];
-  StateSlice state(blockIdx.x, warp_index() * 16);
-  const bool folds = chain.chunk_count > 1 || chunk.state_store != kNoBlock;
-  copy_chunk<kRowThreads>(shared.chunk, chunk, threadIdx.x);
-  if (folds) return take_folding_chain(args, chain);
-  state.load(args.states, chain.state);
   RoundedState rounded_state;
-  state.round(rounded_state);
+  load_rounded(rounded_state, args.states, chain.state, blockIdx.x, warp_index() * 16);
+  copy_chunk<kRowThreads>(shared.chunk, chunk, threadIdx.x);
+  if (chain.chunk_count > 1 || chunk.state_store != kNoBlock)
+    return take_folding_chain(args, chain);
   take_new_rows(shared, args, rounded_state);
 }
 

@@ -1,0 +1,74 @@
+#pragma once
+
+// Where a block finds its query rows and their pages.
+
+#include "kernels/attention/attention.h"
+#include "kernels/device/cuda/hopper.cuh"
+
+namespace reprise::cuda::attention {
+
+inline constexpr int32_t kThreads = 4 * kWarp;
+
+struct PagedArgs {
+  /// Only on Hopper. Its box is a page's keys or values, and its last axis counts in kBlockUnit
+  /// bytes.
+  CUtensorMap pages;
+  AttentionArgs args;
+};
+
+/// The queries of one run and KV head. Row r is token r / group, and head r % group of the group.
+struct Queries {
+  const AttentionArgs& args;
+  AttentionRun run;
+  int32_t kv_head;
+  int32_t first;
+  int32_t count;
+  /// If set, the queries come from several runs, and all see every key of `run`.
+  const SharedQuery* sharers = nullptr;
+
+  __device__ int32_t rows() const { return count * args.shape.group(); }
+  __device__ int32_t token(int32_t row) const { return first + row / args.shape.group(); }
+  /// The position of the last key that a row sees. Rows past the end repeat the last one's.
+  __device__ int32_t position(int32_t row) const {
+    return sharers ? run.keys - 1 : run.keys - run.queries + token(min(row, rows() - 1));
+  }
+  __device__ int32_t step_row(int32_t token) const {
+    return sharers ? sharers[token].row : run.first_row + token;
+  }
+  /// Null past the end.
+  template <typename T>
+  __device__ T* in(Rows<T> tensor, int32_t row) const {
+    const int32_t head = kv_head * args.shape.group() + row % args.shape.group();
+    return row < rows() ? tensor[step_row(token(row))] + head * args.shape.head_size : nullptr;
+  }
+
+  /// Starts to load a page's keys or values. Rows past the run's end become zeros.
+  template <int32_t kLoaders = kThreads, template <int32_t, int32_t> typename Page, int32_t kHead>
+  __device__ void load_page(Page<kPageRows, kHead>& tile, int32_t page, BlockId block,
+                            bool values) const {
+    const Bf16* plane = args.pages.at<Bf16>(block) + plane_at(values);
+    const int32_t present = run.keys - page * kPageRows;
+    tile.template fill_async<kLoaders>(threadIdx.x % kLoaders, [&](int32_t row) {
+      return row < present ? plane + row * kHead : nullptr;
+    });
+  }
+  /// The same, on Hopper, by one thread. See PagedArgs.
+  template <int32_t kHead>
+  __device__ void load_page(Panels<kPageRows, kHead>& tile, const CUtensorMap& map, BlockId block,
+                            bool values, Barrier& landed) const {
+    landed.arrive_expecting(sizeof(tile));
+    load_panels(&tile, map, block + plane_at(values) * sizeof(Bf16) / kBlockUnit, landed);
+  }
+  /// The copy engine cannot zero rows. The mask hides keys past the end, but 0 × NaN is not 0.
+  __device__ bool needs_zeros(int32_t page, bool values) const {
+    return values && run.keys < (page + 1) * kPageRows;
+  }
+  __device__ int32_t plane_at(bool values) const {
+    return values ? args.shape.values_at(kv_head) : args.shape.keys_at(kv_head);
+  }
+  __device__ BlockId block_of(int32_t page) const {
+    return args.step.table->pages[run.first_page + page];
+  }
+};
+
+}  // namespace reprise::cuda::attention
