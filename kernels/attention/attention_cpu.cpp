@@ -132,7 +132,8 @@ class TileAttention {
   void finish(int32_t row) {
     const std::span values = sums_of(row);
     const float mass = mass_[row];
-    for (float& value : values) value /= mass;
+    // Hidden keys add zeros, which can change the sign of a sum that is zero. Adding 0 drops it.
+    for (float& value : values) value = value / mass + 0.0F;
     if (args_.gate) {
       round_off(values);
       widen(in(args_.gate, row), std::span(plane_).first(size_));

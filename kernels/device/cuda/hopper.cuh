@@ -26,6 +26,10 @@ class Barrier {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
+  __device__ void expect(uint32_t bytes) {
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(bytes)
+                 : "memory");
+  }
   __device__ void arrive_expecting(uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)

@@ -48,8 +48,8 @@ struct Stage {
   bool leaves_anything;
 };
 
-/// Whoever reads a stage awaits `filled` and arrives at `emptied`, even where `computed` implies
-/// it: racecheck does not follow an order through two barriers.
+/// Every thread that touches a stage awaits and arrives itself, even where another barrier implies
+/// it: racecheck follows no other order.
 struct Shared {
   Stage ring[kStages];
   Barrier filled[kStages];
@@ -71,7 +71,7 @@ __device__ inline void load_solution(Stage& stage, Barrier& filled, const Soluti
       has_solved_rows(chunk) || (chunk.state_store | chunk.handoff) != kNoBlock;
   if (lane_index() != 0) return;
   stage.leaves_anything = leaves_anything;
-  filled.arrive_expecting(sizeof(Solution));
+  filled.expect(sizeof(Solution));
 #pragma unroll
   for (int32_t column = 0; column < kRowBlocks; ++column) {
     stage.t.load_column(solution.t, column, filled);
@@ -80,18 +80,16 @@ __device__ inline void load_solution(Stage& stage, Barrier& filled, const Soluti
   load_bytes(&stage.factors, &solution.factors, sizeof(Factors), filled);
 }
 
-/// Both warps that feed call it, and it arrives once.
+/// Both warps that feed call it.
 __device__ inline void load_rows(Stage& stage, Barrier& filled, const CUtensorMap& qkv,
                                  const ChunkInputs& inputs, int32_t column, int32_t thread) {
   if (!inputs.is_all_new()) {
     fill_rows<kHelperThreads>(stage, inputs, column, thread);
     publish_copies();
-    sync_threads(kFeedBarrier, kHelperThreads);
-    if (thread == kWarp) filled.arrive();
   } else if (thread == kWarp) {
     const int32_t row = stage.chunk.rows[0].row();
     const int32_t keys = inputs.args.shape.key_width();
-    filled.arrive_expecting(sizeof(stage.k) + sizeof(stage.q) + sizeof(stage.v));
+    filled.expect(sizeof(stage.k) + sizeof(stage.q) + sizeof(stage.v));
 #pragma unroll
     for (int32_t i = 0; i < kGdnHead / 64; ++i) {
       load_box(&stage.k.panels[i], qkv, keys + inputs.key_offset + i * 64, row, filled);
@@ -113,7 +111,7 @@ __device__ inline void feed(Shared& shared, const Launch& launch) {
     if (piece.chain.chunk_count == 0) {
       shared.emptied[ring.stage].await(ring.parity ^ 1);
       if (thread == 0) shared.ring[ring.stage].piece = piece;
-      if (lane_index() == 0) shared.filled[ring.stage].arrive();
+      shared.filled[ring.stage].arrive();
       return;
     }
     // A thread's part of the chunk is read one chunk ahead.
@@ -135,6 +133,7 @@ __device__ inline void feed(Shared& shared, const Launch& launch) {
       __syncwarp();
       load_rows(stage, filled, launch.qkv, {args, stage.chunk, piece.head}, piece.column, thread);
       __syncwarp();
+      filled.arrive();
     }
   }
 }
@@ -156,8 +155,7 @@ __device__ inline void write_answers(Shared& shared, const GdnScanArgs& args) {
 #pragma unroll 4
     for (int32_t i = first + thread / kLanes; i < count; i += kHelperThreads / kLanes)
       copy_vector(args.y[row + i] + offset, stage.y.at(i, column));
-    __syncwarp();
-    if (lane_index() == 0) shared.emptied[ring.stage].arrive();
+    shared.emptied[ring.stage].arrive();
   }
 }
 
@@ -233,7 +231,7 @@ __device__ inline void compute(Shared& shared, const GdnScanArgs& args) {
     const Piece piece = shared.ring[ring.stage].piece;
     const int32_t chunks = uniform(piece.chain.chunk_count);
     if (chunks == 0) {
-      if (lane_index() == 0) shared.computed[ring.stage].arrive();
+      shared.computed[ring.stage].arrive();
       return;
     }
     const int32_t column = piece.column + warp_index() * 16;
@@ -245,11 +243,8 @@ __device__ inline void compute(Shared& shared, const GdnScanArgs& args) {
       __syncwarp();
       take_chunk(state, stage, {args, stage.chunk, piece.head}, piece.chain.first_chunk + i,
                  column);
-      __syncwarp();
-      if (lane_index() == 0) {
-        shared.computed[ring.stage].arrive();
-        shared.emptied[ring.stage].arrive();
-      }
+      shared.computed[ring.stage].arrive();
+      shared.emptied[ring.stage].arrive();
     }
   }
 }
@@ -260,9 +255,9 @@ __global__ __launch_bounds__(kThreads,
   constexpr int32_t kWarps = kWarpgroup / kWarp;
   auto& shared = shared_memory<Shared>();
   if (threadIdx.x < kStages) {
-    shared.filled[threadIdx.x].init(kHelperThreads / kWarp);
-    shared.computed[threadIdx.x].init(kWarps);
-    shared.emptied[threadIdx.x].init(kWarps + kHelperThreads / kWarp);
+    shared.filled[threadIdx.x].init(kHelperThreads);
+    shared.computed[threadIdx.x].init(kWarpgroup);
+    shared.emptied[threadIdx.x].init(kWarpgroup + kHelperThreads);
   }
   for (Stage& stage : shared.ring) {
     for (uint32_t i = threadIdx.x; i < sizeof(Square) / kVectorBytes; i += kThreads) {
