@@ -26,6 +26,7 @@ REPRISE_ANYWHERE inline uint64_t logit_hash(TokenId token, float logit) {
 REPRISE_ANYWHERE inline float penalised(float logit, const Sampling& sampling, int32_t generated) {
   constexpr float kBound = 1e30F;
   const auto bounded = [](float value) { return fminf(fmaxf(value, -kBound), kBound); };
+  if (generated == SeenToken::kBanned) return -2 * kBound;
   logit = logit > 0 ? logit / sampling.repetition_penalty : logit * sampling.repetition_penalty;
   if (generated == 0) return bounded(logit);
   const float repeats = bounded(sampling.frequency_penalty * static_cast<float>(generated));

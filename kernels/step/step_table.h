@@ -161,6 +161,9 @@ struct Sampling {
 
 /// A token of the sequence so far, and how often it was generated (0: only in the prompt).
 struct SeenToken {
+  /// As a count: the token is never drawn.
+  static constexpr int32_t kBanned = -1;
+
   TokenId token;
   int32_t generated;
 };

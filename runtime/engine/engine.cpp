@@ -1,6 +1,7 @@
 #include "runtime/engine/engine.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "kernels/support/format.h"
@@ -24,8 +25,11 @@ void Engine::Batch::absorb() const {
   }
 }
 
-Engine::Engine(Executor& executor, PrefixCache* cache)
-    : executor_(executor), cache_(cache), window_(parallel()) {}
+Engine::Engine(Executor& executor, PrefixCache* cache, int32_t parallel)
+    : executor_(executor),
+      cache_(cache),
+      parallel_(std::clamp(parallel, 1, executor.limits().runs)),
+      window_(parallel_) {}
 
 Engine::~Engine() = default;
 
@@ -51,17 +55,42 @@ void Engine::cancel(RequestId id) {
 
 void Engine::step() {
   if (requests_.empty()) return;
-  if (const std::optional<Batch> batch = ahead_ ? std::exchange(ahead_, {}) : queue_next()) {
+  if (const std::optional<Batch> batch = ahead_ ? std::exchange(ahead_, {}) : queue_next(true)) {
     ahead_ = overtake(*batch);
     if (!ahead_) executor_.finish();
     batch->absorb();
   }
+  end_step();
+}
+
+void Engine::settle() {
+  if (!ahead_) return;
+  executor_.finish();
+  std::exchange(ahead_, {})->absorb();
+  end_step();
+}
+
+void Engine::step_beside() {
+  if (!ahead_ && !requests_.empty()) ahead_ = queue_next(false);
+  ahead_ ? settle() : end_step();
+}
+
+bool Engine::give_way() {
+  for (const auto& [id, sequence] : std::views::reverse(requests_)) {
+    if (!sequence->is_mounted()) continue;
+    sequence->evict();
+    return true;
+  }
+  return false;
+}
+
+void Engine::end_step() {
   // Whatever was mounted from RAM has had this step to arrive.
   if (std::exchange(has_arrivals_, false)) cache_->settle();
   retire_finished();
 }
 
-std::optional<Engine::Batch> Engine::queue_next() {
+std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
   const std::vector<Sequence*> running = runnable();
   for (Thrift thrift = Thrift::kAllThatFit;;) {
     Batch batch = next_batch(running, thrift);
@@ -72,7 +101,7 @@ std::optional<Engine::Batch> Engine::queue_next() {
     } catch (const OutOfMemory& error) {
       batch.retract();
       if (economise(thrift)) continue;
-      preempt_youngest(error.what());
+      if (may_preempt) preempt_youngest(error.what());
       return std::nullopt;
     }
   }

@@ -13,15 +13,19 @@ class Sequence;
 /// Counts up in the order of submission.
 using RequestId = uint64_t;
 
+/// Refuses what `Engine::submit` would. Any thread may call it.
+void check_request(const GenerationRequest& request, const Executor& executor);
+
 /// Generates for many requests with continuous batching. The oldest requests run, up to `parallel`;
 /// a step gives each decoding one its row and fills the rest with prompts. A request whose prefix
 /// another is reading waits for it. When memory runs out the cache gives way first, and then the
 /// youngest request, which resumes later. While all requests decode, each step is queued before
-/// the tokens of the last have been read, so nobody else may use the executor while any is pending.
+/// the tokens of the last have been read, so whoever else uses the executor calls `settle` first.
 /// One thread drives it. The executor and the cache, which is optional, must outlive it.
 class Engine {
  public:
-  explicit Engine(Executor& executor, PrefixCache* cache = nullptr);
+  /// `parallel` is at most the executor's runs, which is the default.
+  explicit Engine(Executor& executor, PrefixCache* cache = nullptr, int32_t parallel = kMaxRuns);
   ~Engine();
 
   /// Queues a request, or refuses it.
@@ -36,8 +40,17 @@ class Engine {
   /// Steps until every request has finished.
   void drain();
 
+  /// Ends the step that is queued ahead, if any, so that the executor is free.
+  void settle();
+  /// A step between those of another user of the executor. It leaves the executor free, and does
+  /// nothing if memory is short, since the other may hold it.
+  void step_beside();
+  /// Frees the memory of the youngest request that has any; it resumes later. Returns false if
+  /// there is none. The engine must have settled.
+  bool give_way();
+
   /// The most requests that run at once.
-  int32_t parallel() const { return executor_.limits().runs; }
+  int32_t parallel() const { return parallel_; }
   /// Requests that run or wait.
   int64_t pending() const { return std::ssize(requests_); }
 
@@ -53,8 +66,9 @@ class Engine {
   };
 
   /// Neither gives a batch if it queues no step.
-  std::optional<Batch> queue_next();
+  std::optional<Batch> queue_next(bool may_preempt);
   std::optional<Batch> overtake(const Batch& queued);
+  void end_step();
   std::vector<Sequence*> runnable();
   bool must_wait(RequestId id, Sequence& sequence);
   Batch next_batch(std::vector<Sequence*> running, Thrift thrift);
@@ -65,6 +79,7 @@ class Engine {
 
   Executor& executor_;
   PrefixCache* cache_;
+  int32_t parallel_;
   /// The first `window_` of them run. The others hold no device memory.
   std::map<RequestId, std::unique_ptr<Sequence>> requests_;
   /// Shrinks with a preemption, and grows by one with each request that leaves.

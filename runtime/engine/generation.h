@@ -76,6 +76,11 @@ struct GenerationRequest {
   /// Sees each sampled token but a stop token, once. Returning false ends the request.
   std::function<bool(TokenId)> on_token;
   std::function<void(Generation)> on_finish;
+  /// Sees the result so far: once the hit is known, and with each token, before `on_token`.
+  std::function<void(const Generation&)> on_progress;
+
+  /// It is never drawn. Log-probabilities stay the model's own.
+  std::optional<TokenId> banned_token;
 };
 
 }  // namespace reprise

@@ -6,6 +6,7 @@
 #include "kernels/step/step_plan.h"
 #include "kernels/support/format.h"
 #include "kernels/support/random.h"
+#include "runtime/engine/engine.h"
 
 namespace reprise {
 namespace {
@@ -36,17 +37,6 @@ void check_top_count(const char* name, int32_t count) {
   }
 }
 
-// A value that the executor refused would fail the whole step, and the request's neighbours with
-// it.
-void check_request(const GenerationRequest& request, const Executor& executor) {
-  check_prompt(request, executor);
-  if (request.max_tokens < 0) fail("max_tokens is {}; it must be 0 or more", request.max_tokens);
-  check_top_count("top_logprobs", request.top_logprobs);
-  check_top_count("prompt_logprobs", request.prompt_logprobs.value_or(0));
-  const StepPlan one_sample{.rows = {StepRow{}}, .outputs = {{.sampling = request.sampling}}};
-  validate(one_sample, executor.limits(), executor.geometry().vocabulary);
-}
-
 bool has_penalty(const Sampling& sampling) {
   return sampling.repetition_penalty != 1 || sampling.presence_penalty != 0 ||
          sampling.frequency_penalty != 0;
@@ -61,6 +51,18 @@ const T& take_first(std::span<const T>& items) {
 
 }  // namespace
 
+// A value that the executor refused would fail the whole step, and the request's neighbours with
+// it.
+void check_request(const GenerationRequest& request, const Executor& executor) {
+  check_prompt(request, executor);
+  if (request.max_tokens < 0) fail("max_tokens is {}; it must be 0 or more", request.max_tokens);
+  check_top_count("top_logprobs", request.top_logprobs);
+  check_top_count("prompt_logprobs", request.prompt_logprobs.value_or(0));
+  StepPlan one_sample{.rows = {StepRow{}}, .outputs = {{.sampling = request.sampling}}};
+  if (request.banned_token) one_sample.seen.push_back({*request.banned_token, 0});
+  validate(one_sample, executor.limits(), executor.geometry().vocabulary);
+}
+
 Sequence::Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache)
     : request_(std::move(request)),
       vocabulary_(executor.geometry().vocabulary),
@@ -72,6 +74,7 @@ Sequence::Sequence(GenerationRequest request, const Executor& executor, PrefixCa
   if (request_.sampling.repetition_penalty != 1) {
     for (const TokenId token : tokens_) note_seen(token, 0);
   }
+  if (request_.banned_token) note_seen(*request_.banned_token, 0);
 }
 
 bool Sequence::wants_scores() const {
@@ -92,6 +95,7 @@ bool Sequence::mount() {
         {Event::Kind::kMount, mount.hit.position, std::move(mount.cached_tokens)});
   slot_ = std::move(mount.prefix);
   is_mounted_ = true;
+  if (is_first && request_.on_progress) request_.on_progress(result_);
   return mount.hit.tier == Tier::kRam;
 }
 
@@ -138,7 +142,7 @@ Run Sequence::next_run(int32_t rows, Thrift thrift, int64_t& room) {
 }
 
 bool Sequence::can_run_ahead() const {
-  return unread() == 0 && !has_penalty(request_.sampling) &&
+  return unread() == 0 && !has_penalty(request_.sampling) && !request_.banned_token &&
          std::ssize(result_.tokens) + 1 < request_.max_tokens;
 }
 
@@ -240,7 +244,8 @@ void Sequence::deliver() {
 void Sequence::note_seen(TokenId token, int32_t generated) {
   const auto [entry, is_new] = seen_index_.try_emplace(token, seen_.size());
   if (is_new) seen_.push_back({token, 0});
-  seen_[entry->second].generated += generated;
+  int32_t& count = seen_[entry->second].generated;
+  count = token == request_.banned_token ? SeenToken::kBanned : count + generated;
 }
 
 void Sequence::append(const OutputResult& read) {
@@ -249,6 +254,7 @@ void Sequence::append(const OutputResult& read) {
   if (has_penalty(request_.sampling)) note_seen(token, 1);
   result_.tokens.push_back(scored(read.sampled, read, request_.top_logprobs));
   result_.logits_hash = scramble(result_.logits_hash + scramble(read.hash));
+  if (request_.on_progress) request_.on_progress(result_);
 
   const bool is_stop = std::ranges::find(request_.stop_tokens, token) != request_.stop_tokens.end();
   if (is_stop || (request_.on_token && !request_.on_token(token))) {

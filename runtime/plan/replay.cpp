@@ -72,7 +72,7 @@ PlanOutcome PlanPlayer::replay_alone(const Turn& turn) {
       while (cache_ != nullptr && cache_->give_way()) {
       }
       const BoundPlan apart{share_nothing(turn.bound->plan)};
-      return std::move(PlanPlayer(executor_).replay_together({{{&apart}}})[0]);
+      return std::move(PlanPlayer(executor_, nullptr, neighbour_).replay_together({{{&apart}}})[0]);
     }
   } catch (const Error& error) {
     return {.error = error.what()};
@@ -86,20 +86,33 @@ std::vector<PlanOutcome> PlanPlayer::replay_together(std::span<const Turn> round
   if (cache_ != nullptr) cache_->settle();
 
   std::vector<Delivery> deliveries;
+  const auto deliver = [&] {
+    executor_.finish();
+    for (const Delivery& delivery : deliveries) delivery.deliver(executor_.geometry().hidden);
+    deliveries.clear();
+  };
+  const auto queue = [&](const Wave& wave) {
+    if (neighbour_ != nullptr && !deliveries.empty()) {
+      deliver();
+      if (!neighbour_->take_turn()) {
+        batch.deposit();
+        fail("the replay was cancelled");
+      }
+    }
+    deliveries.push_back(
+        {executor_.queue(wave.runs, {.draws = false}), wave.logprobs, wave.hidden});
+  };
+  const auto make_room = [&] {
+    return (cache_ != nullptr && (cache_->give_way() || batch.drop_keepsakes())) ||
+           (neighbour_ != nullptr && neighbour_->give_way());
+  };
   try {
-    schedule(
-        batch.all(), executor_.limits(),
-        [&](const Wave& wave) {
-          deliveries.push_back(
-              {executor_.queue(wave.runs, {.draws = false}), wave.logprobs, wave.hidden});
-        },
-        [&] { return cache_ != nullptr && (cache_->give_way() || batch.drop_keepsakes()); });
+    schedule(batch.all(), executor_.limits(), queue, make_room);
   } catch (const Error&) {
     executor_.finish();
     throw;
   }
-  executor_.finish();
-  for (const Delivery& delivery : deliveries) delivery.deliver(executor_.geometry().hidden);
+  deliver();
   batch.deposit();
   std::vector<PlanOutcome> outcomes(round.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i] = batch.outcome(i);

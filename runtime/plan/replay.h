@@ -8,12 +8,26 @@
 
 namespace reprise {
 
+/// Whoever shares the executor with a PlanPlayer.
+class PlanNeighbour {
+ public:
+  virtual ~PlanNeighbour() = default;
+
+  /// The executor is free between two steps. Returning false ends the replay with an error, and the
+  /// cache keeps what was stored for it so far.
+  virtual bool take_turn() = 0;
+  /// Frees memory for a step that ran out. Returns false if it has none.
+  virtual bool give_way() = 0;
+};
+
 /// Runs bound plans. All steps of a round are queued before the host waits, once, for its results.
-/// The executor and the cache, which is optional, must outlive it.
+/// With a neighbour it waits after each step instead. The executor, and the cache and the
+/// neighbour, which are optional, must outlive it.
 class PlanPlayer {
  public:
-  explicit PlanPlayer(Executor& executor, PrefixCache* cache = nullptr)
-      : executor_(executor), cache_(cache) {}
+  explicit PlanPlayer(Executor& executor, PrefixCache* cache = nullptr,
+                      PlanNeighbour* neighbour = nullptr)
+      : executor_(executor), cache_(cache), neighbour_(neighbour) {}
 
   /// An outcome for each plan. One that is refused or fails spares the others.
   std::vector<PlanOutcome> replay(std::span<const BoundPlan> plans);
@@ -26,6 +40,7 @@ class PlanPlayer {
 
   Executor& executor_;
   PrefixCache* cache_;
+  PlanNeighbour* neighbour_;
 };
 
 /// What a replay would take, worked out without a device.

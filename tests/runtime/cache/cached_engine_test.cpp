@@ -1,9 +1,11 @@
 // The engine with its cache, against the same engine without one.
 
+#include <algorithm>
 #include <map>
 
 #include "runtime/cache/device_cache.h"
 #include "runtime/engine/engine.h"
+#include "runtime/plan/replay.h"
 #include "tests/support/back_end.h"
 #include "tests/support/small_model.h"
 #include "tools/seeded_tokens.h"
@@ -70,6 +72,53 @@ class Caching : public BackEndTest {
   std::vector<std::pair<Tokens, Generation>> answers_;
 };
 REPRISE_ON_EVERY_BACK_END(Caching);
+
+TEST_P(Caching, SharesTheExecutorWithAPlanThatNeedsItsMemory) {
+  struct Beside : PlanNeighbour {
+    bool take_turn() override {
+      if (given_way == 0) engine->step_beside();
+      return true;
+    }
+    bool give_way() override { return engine->give_way() && ++given_way > 0; }
+
+    Engine* engine = nullptr;
+    int32_t given_way = 0;
+  } beside;
+  constexpr int32_t kRequests = 12;
+  start({.step_rows = 128, .runs = kRequests, .context = 1500, .runs_ahead = true},
+        {.device_bytes = 0, .ram_bytes = 0});
+  beside.engine = &*engine_;
+  for (int32_t i = 0; i < kRequests; ++i) submit({.prompt = tokens(i, 700), .max_tokens = 90});
+  for (int32_t i = 0; i < 70; ++i) engine_->step();
+  engine_->settle();
+
+  Plan plan;
+  plan.results.push_back({"end",
+                          PlanResult::Kind::kLabels,
+                          plan.add(kNoNode, Piece::of(tokens(99, 1500))),
+                          kNoNode,
+                          {1, 2}});
+  const PlanOutcome outcome = PlanPlayer(*executor_, cache_->get(), &beside).replay(plan);
+  EXPECT_EQ(outcome.results[0].values, PlanPlayer(*cold_executor_).replay(plan).results[0].values);
+  EXPECT_GT(beside.given_way, 0);
+  engine_->drain();
+  EXPECT_EQ(answers_.size(), kRequests);
+  expect_no_leak();
+}
+
+TEST_P(Caching, NeverDrawsABannedToken) {
+  start({.context = 200, .runs_ahead = true}, {});
+  submit({.prompt = tokens(1, 9), .max_tokens = 9});
+  engine_->drain();
+  const TokenId banned = tokens_of(answers_[0].second)[3];
+  for (const Sampling sampling :
+       {Sampling{}, Sampling{.temperature = 0.01F, .repetition_penalty = 0.9F}}) {
+    submit(
+        {.prompt = tokens(1, 9), .sampling = sampling, .max_tokens = 30, .banned_token = banned});
+    engine_->drain();
+    EXPECT_EQ(std::ranges::count(tokens_of(answers_.back().second), banned), 0);
+  }
+}
 
 TEST_P(Caching, SurvivesARandomWalkUnderTinyBudgets) {
   constexpr uint64_t kDeviceBytes = 1 << 20;
