@@ -1,3 +1,4 @@
+add_subdirectory(answer)
 add_subdirectory(template)
 add_subdirectory(tokenizer)
 

@@ -113,6 +113,9 @@ ChatTemplate ChatTemplate::load(const std::filesystem::path& folder,
 
 bool ChatTemplate::available() const { return state_->plain.program.has_value(); }
 
+const std::string& ChatTemplate::source() const { return state_->plain.source; }
+const TokenVariables& ChatTemplate::special_tokens() const { return state_->tokens; }
+
 std::string ChatTemplate::identity() const {
   std::string result;
   const auto add = [&](std::string_view part) { result += text("{}:{}", part.size(), part); };

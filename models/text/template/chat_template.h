@@ -67,6 +67,8 @@ class ChatTemplate {
   /// False when the checkpoint has no template that could be parsed.
   bool available() const;
 
+  const std::string& source() const;
+  const TokenVariables& special_tokens() const;
   /// The sources and special tokens, without paths: equal for templates that render alike.
   std::string identity() const;
 

@@ -5,7 +5,7 @@ find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 
 add_library(reprise_tokenizer STATIC
-            added_tokens.cpp bpe.cpp nfc.cpp pattern.cpp pre_tokenizer.cpp tokenizer.cpp
+            added_tokens.cpp bpe.cpp nfc.cpp pattern.cpp pre_tokenizer.cpp text_memo.cpp tokenizer.cpp
             tokenizer_file.cpp tokenizer_json.cpp unicode_versions.cpp utf8.cpp vocabulary.cpp)
 target_include_directories(reprise_tokenizer SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR}
                                                             ${UTF8PROC_INCLUDE_DIR})

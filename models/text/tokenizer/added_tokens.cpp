@@ -62,6 +62,7 @@ void AddedTokens::add(std::string_view content, const AddedToken& token) {
     node = edge->second;
   }
   nodes_[node] = token;
+  nodes_[node].is_tag = is_tag(content);
   longest_ = std::max(longest_, content.size());
   looks_at_neighbours_ |= token.single_word || token.lstrip || token.rstrip;
 }
@@ -76,45 +77,47 @@ bool AddedTokens::could_grow(std::string_view start) const {
   return inner_nodes_.contains(node);
 }
 
-AddedTokens::Piece AddedTokens::last_certain_piece(std::string_view valid,
-                                                   std::span<const Range> plain_text) const {
+AddedTokens::Piece AddedTokens::last_certain_piece(std::string_view valid, PlainText plain) const {
   if (looks_at_neighbours_) return {};
   size_t certain = valid.size() - std::min(valid.size(), longest_);
   while (certain < valid.size() && !could_grow(valid.substr(certain))) ++certain;
   Piece last;
-  for (const Piece& piece : split(valid, plain_text)) {
+  for (const Piece& piece : split(valid, plain)) {
     if (piece.range.begin < certain) last = piece;
   }
   if (last.id == kNone) last.range.end = std::min(last.range.end, certain);
   return last;
 }
 
-AddedTokens::Match AddedTokens::longest_match(std::string_view input,
-                                              size_t longest_special) const {
+AddedTokens::Match AddedTokens::longest_match(std::string_view input, size_t longest_control,
+                                              bool has_plain_tags) const {
   Match match;
-  if (!is_first_byte_[static_cast<uint8_t>(input[0])]) return match;
   uint32_t node = 0;
   for (size_t length = 1; length <= input.size(); ++length) {
     const auto edge = edges_.find(edge_key(node, input[length - 1]));
     if (edge == edges_.end()) break;
     node = edge->second;
     const AddedToken& token = nodes_[node];
-    if (token.id != kNone && (!token.special || length <= longest_special))
-      match = {&token, length};
+    const bool is_control = token.special || (token.is_tag && has_plain_tags);
+    if (token.id != kNone && (!is_control || length <= longest_control)) match = {&token, length};
   }
   return match;
 }
 
-std::vector<AddedTokens::Piece> AddedTokens::split(std::string_view valid,
-                                                   std::span<const Range> plain_text) const {
+std::vector<AddedTokens::Piece> AddedTokens::split(std::string_view valid, PlainText plain) const {
+  std::span<const Range> plain_text = plain.ranges;
   std::vector<Piece> pieces;
   size_t done = 0;
   // Remembered, so that tokens made of white space do not each read the rest of a long run.
   size_t spaces_end = 0;
   for (size_t at = 0; at < valid.size();) {
+    if (!is_first_byte_[static_cast<uint8_t>(valid[at])]) {
+      ++at;
+      continue;
+    }
     while (!plain_text.empty() && plain_text[0].end <= at) plain_text = plain_text.subspan(1);
     const size_t next_plain = plain_text.empty() ? valid.size() : std::max(at, plain_text[0].begin);
-    const auto [token, length] = longest_match(valid.substr(at), next_plain - at);
+    const auto [token, length] = longest_match(valid.substr(at), next_plain - at, plain.has_tags);
     Range range{at, at + length};
     at += std::max<size_t>(length, 1);
     if (token == nullptr || (token->single_word && !stands_alone(valid, range))) continue;

@@ -22,6 +22,19 @@ struct AddedToken {
   /// It takes the white space to its left, or right, with it.
   bool lstrip = false;
   bool rstrip = false;
+  bool is_tag = false;
+};
+
+inline bool is_tag(std::string_view content) {
+  return content.size() > 2 && content.starts_with('<') && content.ends_with('>');
+}
+
+/// Where control tokens are ordinary text.
+struct PlainText {
+  /// Sorted, and none is empty.
+  std::span<const EncodeOptions::Range> ranges;
+  /// Tags are too, besides special tokens.
+  bool has_tags = false;
 };
 
 /// Finds whole tokens, such as "<|im_end|>", before the text around them is cut into words.
@@ -37,13 +50,12 @@ class AddedTokens {
   /// `content` is not empty.
   void add(std::string_view content, const AddedToken& token);
 
-  /// Cuts at the leftmost, longest matches. No special token is found where it would overlap
-  /// `plain_text`, whose ranges are sorted and not empty.
-  std::vector<Piece> split(std::string_view valid, std::span<const Range> plain_text) const;
+  /// Cuts at the leftmost, longest matches. No control token is found that overlaps `plain`.
+  std::vector<Piece> split(std::string_view valid, PlainText plain) const;
 
   /// The last piece of `valid` that starts before anything that more text could make a token. If it
   /// is text, it is cut off there. It is empty if some token looks at its neighbours.
-  Piece last_certain_piece(std::string_view valid, std::span<const Range> plain_text) const;
+  Piece last_certain_piece(std::string_view valid, PlainText plain) const;
 
  private:
   struct Match {
@@ -52,7 +64,7 @@ class AddedTokens {
   };
 
   bool could_grow(std::string_view start) const;
-  Match longest_match(std::string_view input, size_t longest_special) const;
+  Match longest_match(std::string_view input, size_t longest_control, bool has_plain_tags) const;
 
   // A trie. Node 0 is the root; a node at which no token ends has the id kNone.
   std::vector<AddedToken> nodes_{1};

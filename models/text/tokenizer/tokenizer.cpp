@@ -5,6 +5,7 @@
 
 #include "kernels/support/format.h"
 #include "models/text/tokenizer/nfc.h"
+#include "models/text/tokenizer/text_memo.h"
 #include "models/text/tokenizer/tokenizer_file.h"
 #include "models/text/tokenizer/utf8.h"
 #include "runtime/support/files.h"
@@ -53,20 +54,37 @@ std::string_view slice(std::string_view input, Range range) {
 /// One call of `encode`. Each method is a stage, and hands its pieces to the next.
 class Encoder {
  public:
-  Encoder(const TokenizerFile& file, std::vector<int32_t>& ids)
-      : file_(file), ids_(ids), merger_(file.merges) {}
+  Encoder(const TokenizerFile& file, bool has_plain_tags, const EncodeOptions& options,
+          std::vector<int32_t>& ids)
+      : file_(file),
+        has_plain_tags_(has_plain_tags),
+        memo_(options.memo),
+        memo_scope_(options.memo_scope),
+        ids_(ids),
+        merger_(file.merges) {}
 
-  void add_input(std::string_view input, std::span<const Range> plain_text) {
-    for (const auto& [range, id] : file_.raw_tokens.split(input, plain_text)) {
+  void add_input(std::string_view input, std::span<const Range> plain_text,
+                 std::span<size_t> offsets) {
+    for (const auto& [range, id] : file_.raw_tokens.split(input, {plain_text, has_plain_tags_})) {
+      size_t count = ids_.size();
       if (id != kNone) {
         ids_.push_back(id);
       } else {
         add_raw(slice(input, range), within(plain_text, range));
       }
+      for (size_t at = range.begin; !offsets.empty() && offsets[0] < range.end;
+           offsets = offsets.subspan(1)) {
+        for (; count < ids_.size() && at + bytes_of(count) <= offsets[0]; ++count)
+          at += bytes_of(count);
+        offsets[0] = count;
+      }
     }
+    std::ranges::fill(offsets, ids_.size());
   }
 
  private:
+  size_t bytes_of(size_t index) const { return file_.vocabulary.bytes(ids_[index]).size(); }
+
   void add_raw(std::string_view raw, std::vector<Range> plain_text) {
     if (!file_.nfc) return add_normalized(raw, plain_text);
     const NfcText normalized(raw);
@@ -75,21 +93,30 @@ class Encoder {
   }
 
   void add_normalized(std::string_view normalized, std::span<const Range> plain_text) {
-    for (const auto& [range, id] : file_.normalized_tokens.split(normalized, plain_text)) {
+    for (const auto& [range, id] :
+         file_.normalized_tokens.split(normalized, {plain_text, has_plain_tags_})) {
       if (id != kNone) {
         ids_.push_back(id);
       } else {
-        file_.pre_tokenizer.for_each_word(slice(normalized, range),
-                                          [this](std::string_view word) { add_word(word); });
+        add_text(slice(normalized, range));
       }
     }
+  }
+
+  void add_text(std::string_view text) {
+    if (memo_ != nullptr && memo_->recall(memo_scope_, text, ids_)) return;
+    const size_t before = ids_.size();
+    file_.pre_tokenizer.for_each_word(text, [this](std::string_view word) { add_word(word); });
+    if (memo_ != nullptr) memo_->keep(memo_scope_, text, std::span(ids_).subspan(before));
   }
 
   void add_word(std::string_view word) {
     if (file_.ignore_merges) {
       const int32_t whole = file_.vocabulary.find(spell(word));
       // A special token that is still text at this stage is meant to stay text.
-      if (whole != kNone && !file_.special_ids.contains(whole)) return ids_.push_back(whole);
+      const bool is_plain_tag = has_plain_tags_ && is_tag(word) && file_.added_ids.contains(word);
+      if (whole != kNone && !file_.special_ids.contains(whole) && !is_plain_tag)
+        return ids_.push_back(whole);
     }
     bool after_unknown = false;
     for (const char byte : word) {
@@ -105,6 +132,9 @@ class Encoder {
   }
 
   const TokenizerFile& file_;
+  bool has_plain_tags_;
+  TextMemo* memo_;
+  uint64_t memo_scope_;
   std::vector<int32_t>& ids_;
   Merger merger_;
 };
@@ -130,14 +160,14 @@ std::string_view kept_by_nfc(std::string_view open) {
 }
 
 /// Follows the stages of Encoder, each time into the piece that the text's end leaves open.
-size_t settled_bytes(const TokenizerFile& file, std::string_view input,
-                     std::span<const Range> plain) {
+size_t settled_bytes(const TokenizerFile& file, std::string_view input, PlainText plain) {
   const AddedTokens::Piece raw = file.raw_tokens.last_certain_piece(input, plain);
   if (raw.id != kNone) return raw.range.end;
   const std::string_view open =
       file.nfc ? kept_by_nfc(slice(input, raw.range)) : slice(input, raw.range);
   const auto [range, id] = file.normalized_tokens.last_certain_piece(
-      open, within(plain, {raw.range.begin, raw.range.begin + open.size()}));
+      open,
+      {within(plain.ranges, {raw.range.begin, raw.range.begin + open.size()}), plain.has_tags});
   if (id != kNone) return raw.range.begin + range.end;
   return raw.range.begin + range.begin + file.pre_tokenizer.settled_bytes(slice(open, range));
 }
@@ -159,6 +189,11 @@ Tokenizer Tokenizer::parse(std::string_view json, std::string_view origin) {
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view input, const EncodeOptions& options) const {
+  return encode(input, options, {});
+}
+
+std::vector<int32_t> Tokenizer::encode(std::string_view input, const EncodeOptions& options,
+                                       std::span<size_t> offsets) const {
   if (input.size() > tokenization::kMaxInputBytes) {
     fail("the text has {}; the tokenizer's limit is {}", mebibytes(input.size()),
          mebibytes(tokenization::kMaxInputBytes));
@@ -166,8 +201,8 @@ std::vector<int32_t> Tokenizer::encode(std::string_view input, const EncodeOptio
   tokenization::require_utf8(input, "the text");
   std::vector<int32_t> ids;
   if (options.add_special_tokens) ids = file_->leading_ids;
-  tokenization::Encoder(*file_, ids)
-      .add_input(input, tokenization::united(options.plain_text, input.size()));
+  tokenization::Encoder(*file_, has_plain_tags_, options, ids)
+      .add_input(input, tokenization::united(options.plain_text, input.size()), offsets);
   if (options.add_special_tokens) {
     ids.insert(ids.end(), file_->trailing_ids.begin(), file_->trailing_ids.end());
   }
@@ -178,13 +213,27 @@ SettledText Tokenizer::settle(std::string_view input,
                               std::vector<EncodeOptions::Range> plain_text) const {
   plain_text = tokenization::united(std::move(plain_text), input.size());
   SettledText settled{encode(input, {.plain_text = plain_text})};
-  settled.bytes = tokenization::settled_bytes(*file_, input, plain_text);
+  settled.bytes = tokenization::settled_bytes(*file_, input, {plain_text, has_plain_tags_});
   settled.plain_rest = tokenization::within(plain_text, {settled.bytes, input.size()});
   // The start alone could be cut differently, since a pattern may look ahead.
   const size_t rest =
       encode(input.substr(settled.bytes), {.plain_text = settled.plain_rest}).size();
   settled.ids.resize(settled.ids.size() - rest);
   return settled;
+}
+
+Tokenizer Tokenizer::with_plain_tags() const {
+  Tokenizer copy = *this;
+  copy.has_plain_tags_ = true;
+  return copy;
+}
+
+std::vector<std::string> Tokenizer::tags() const {
+  std::vector<std::string> all;
+  for (const auto& [content, id] : file_->added_ids) {
+    if (tokenization::is_tag(content) && !is_special(id)) all.push_back(content);
+  }
+  return all;
 }
 
 std::span<const int32_t> Tokenizer::leading_ids() const { return file_->leading_ids; }

@@ -16,6 +16,8 @@ namespace tokenization {
 struct TokenizerFile;
 }
 
+class TextMemo;
+
 struct EncodeOptions {
   /// The bytes [begin, end) of the input.
   struct Range {
@@ -29,6 +31,9 @@ struct EncodeOptions {
   /// A special token that overlaps one of these ranges is read as ordinary text, so that a message
   /// cannot forge the end of its turn. The ranges may come in any order.
   std::vector<Range> plain_text;
+  /// Optional. It changes no id.
+  TextMemo* memo = nullptr;
+  uint64_t memo_scope = 0;
 };
 
 struct SettledText {
@@ -51,6 +56,14 @@ class Tokenizer {
 
   /// Takes time linear in the input. Refuses invalid UTF-8, and more than 512 MiB.
   std::vector<int32_t> encode(std::string_view input, const EncodeOptions& options = {}) const;
+  /// The same, and turns each of the ascending byte `offsets` into the number of tokens that end by
+  /// it. That is exact next to added tokens, and wherever normalising keeps the text's length.
+  std::vector<int32_t> encode(std::string_view input, const EncodeOptions& options,
+                              std::span<size_t> offsets) const;
+  /// A copy that also reads `tags` as ordinary text within plain ranges.
+  Tokenizer with_plain_tags() const;
+  /// The added tokens such as "<think>" that are not special, but have a model's markup as form.
+  std::vector<std::string> tags() const;
   /// The start of a text that goes on. For any `more`, the ids of `input + more` are the settled
   /// ones and then those of `input.substr(bytes) + more`. It adds no special tokens.
   SettledText settle(std::string_view input,
@@ -74,6 +87,7 @@ class Tokenizer {
   explicit Tokenizer(tokenization::TokenizerFile&& file);
 
   std::shared_ptr<const tokenization::TokenizerFile> file_;
+  bool has_plain_tags_ = false;
 };
 
 /// Turns generated tokens into text as they arrive. The pieces, joined, equal `Tokenizer::decode`.

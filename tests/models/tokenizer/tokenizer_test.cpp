@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels/support/format.h"
+#include "models/text/tokenizer/text_memo.h"
 #include "tests/support/refusal.h"
 #include "tests/support/scratch_folder.h"
 
@@ -61,6 +62,34 @@ TEST(Tokenizer, LooksTokensUp) {
   EXPECT_TRUE(tokenizer.is_special(12));
   EXPECT_FALSE(tokenizer.is_special(13));
   EXPECT_FALSE(tokenizer.is_special(-1));
+}
+
+TEST(Tokenizer, ReadsTagsInPlainTextAsTextIfAsked) {
+  const Tokenizer tokenizer = original().with_plain_tags();
+  EXPECT_EQ(tokenizer.tags(), std::vector<std::string>{"<c>"});
+  EXPECT_EQ(tokenizer.encode("<c><c>", {.plain_text = {{0, 3}}}), (Ids{4, 2, 5, 13}));
+}
+
+TEST(Tokenizer, TurnsOffsetsIntoPositions) {
+  std::vector<size_t> offsets = {0, 1, 2, 5, 9, 11, 13};
+  // Normalising shortens the first piece by a byte.
+  EXPECT_EQ(original().encode("ab e\u0301<a>ab ab", {}, offsets), (Ids{8, 3, 6, 7, 11, 8, 9}));
+  EXPECT_EQ(offsets, (std::vector<size_t>{0, 0, 1, 4, 5, 6, 6}));
+}
+
+TEST(Tokenizer, AMemoIsBoundedAndKeepsScopesApart) {
+  const Tokenizer tokenizer = original();
+  TextMemo memo(2000);
+  const auto piece = [](size_t i) { return std::string(40 + i, 'a'); };
+  for (size_t i = 0; i < 30; ++i) {
+    const std::string input = piece(0) + "<a>" + piece(i);
+    EXPECT_EQ(tokenizer.encode(input, {.memo = &memo, .memo_scope = 1}), tokenizer.encode(input));
+  }
+  Ids ids;
+  EXPECT_FALSE(memo.recall(2, piece(0), ids));
+  EXPECT_FALSE(memo.recall(1, piece(1), ids));
+  EXPECT_TRUE(memo.recall(1, piece(0), ids));
+  EXPECT_EQ(ids, Ids(20, 10));
 }
 
 TEST(Tokenizer, ReadsSpecialTokensInPlainTextAsText) {

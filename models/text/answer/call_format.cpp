@@ -1,0 +1,40 @@
+#include "models/text/answer/call_format.h"
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "models/text/template/chat_template.h"
+
+namespace reprise {
+
+CallFormat call_format_of(const ChatTemplate& chat_template) {
+  const OrderedJson messages = parse_ordered_json(R"([
+      {"role": "user", "content": "Hello"},
+      {"role": "assistant", "content": "", "tool_calls": [{"id": "call00001", "type": "function",
+          "function": {"name": "probe", "arguments": {}}}]}])",
+                                                  "probe");
+  const OrderedJson tools = parse_ordered_json(R"([{"type": "function", "function": {
+      "name": "probe", "description": "A probe", "parameters": {"properties": {}}}}])",
+                                               "probe");
+  std::string rendered;
+  try {
+    rendered = chat_template.render(messages, {.tools = &tools}).text;
+  } catch (const Error&) {
+    return CallFormat::kNone;
+  }
+  const size_t opens = rendered.rfind(kCallOpens);
+  if (opens == std::string::npos) return CallFormat::kNone;
+  const Cursor call(std::string_view(rendered).substr(opens + kCallOpens.size()), true);
+  if (Cursor(call).word("<function=probe>").match() == Match::kYes) return CallFormat::kTags;
+  return Cursor(call).word("{").match() == Match::kYes ? CallFormat::kJson : CallFormat::kNone;
+}
+
+std::string call_opening(CallFormat format, std::string_view name) {
+  // Each ends where a token of the whole call would: "=" joins the name, and a space the brace.
+  if (format == CallFormat::kTags)
+    return text("{}\n<function{}", kCallOpens, name.empty() ? "" : text("={}>\n", name));
+  return text("{}\n{{\"name\": \"{}", kCallOpens,
+              name.empty() ? "" : text("{}\", \"arguments\":", name));
+}
+
+}  // namespace reprise

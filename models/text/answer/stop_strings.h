@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reprise {
+
+/// Cuts a text that arrives in pieces before its first stop string. No part of that gets out.
+class StopStrings {
+ public:
+  /// None is empty.
+  explicit StopStrings(std::vector<std::string> stops = {}) : stops_(std::move(stops)) {}
+
+  /// Returns the text that no stop string can begin in any more.
+  std::string push(std::string_view piece);
+  /// The text ends here. Returns what was held back.
+  std::string finish();
+
+  const std::optional<std::string>& found() const { return found_; }
+  /// The last bytes that were pushed and have not been returned. After a find they never will be.
+  size_t withheld() const { return held_.size(); }
+
+ private:
+  std::vector<std::string> stops_;
+  std::string held_;
+  std::optional<std::string> found_;
+};
+
+}  // namespace reprise

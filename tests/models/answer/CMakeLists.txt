@@ -1,0 +1,1 @@
+reprise_add_test(answer_test SOURCES answer_test.cpp LIBRARIES reprise_answer)
