@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
-#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache ceilings
+#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve ceilings
 #                              (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -58,7 +58,7 @@ step_reference() {
 
 step_commands() {
   # Each test starts the program anew, which takes a second, so the files run side by side.
-  printf '%s\n' tests/tools/test_*.py |
+  printf '%s\n' tests/tools/test_*.py tests/tools/serve/test_load.py tests/trained/test_*.py |
     xargs -P 4 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
 
@@ -91,11 +91,22 @@ step_cache() {
   for name in ledger agent cache; do reprise bench "$name" examples/shapes/qwen3.5-9b; done
 }
 
+step_serve() {
+  # A shape has no tokenizer. SmolLM2's is a real one, and the test model has Qwen3.5's chat format.
+  local model
+  model=$(mktemp -d)
+  cp examples/shapes/qwen3.5-9b/config.json "$model"
+  cp "$REPRISE_BUILD/smollm-cut/uncut-tokenizer.json" "$model/tokenizer.json" ||
+    cp tests/trained/model/tokenizer.json "$model"
+  reprise bench serve "$model" --chat-template tests/trained/model/chat_template.jinja
+  rm -r "$model"
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache ceilings
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

@@ -7,8 +7,8 @@ packages=(
   build-essential ca-certificates ccache cmake ninja-build
   libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools
   flatbuffers-compiler libflatbuffers-dev
-  libcli11-dev libcurl4-openssl-dev libfmt-dev libgtest-dev libpcre2-dev libspdlog-dev libssl-dev
-  libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+  libboost1.81-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgtest-dev libpcre2-dev
+  libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
   "$@"
 )
 

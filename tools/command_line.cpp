@@ -53,7 +53,10 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
       ->check(from_one_to(1024));
   app.add_option("--context", options.context, "The longest sequence (default: what fits)")
       ->check(from_one_to(INT32_MAX));
-  app.add_option("--parallel", options.parallel, "Sequences that run at once (default: 1)")
+  app.add_option("--parallel", options.parallel,
+                 options.parallel == 1
+                     ? "Sequences that run at once (default: 1)"
+                     : "Sequences that run at once (default: 64 on a GPU, 8 on a CPU)")
       ->check(from_one_to(kMaxRuns));
   app.add_option("--step-rows", options.step_rows, "The most tokens in one pass over the weights")
       ->check(from_one_to(kMaxStepRows));
@@ -94,11 +97,38 @@ void add_plan_option(CLI::App& app, std::vector<std::filesystem::path>& plans) {
       ->allow_extra_args(false);
 }
 
+void add_head_option(CLI::App& app, std::filesystem::path& head) {
+  app.add_option("--head", head, "A safetensors file with a linear head for hidden states");
+}
+
+void add_options(CLI::App& app, ServeCommand& serve) {
+  const auto add_limit = [&](const char* name, int32_t& value, int32_t least, int32_t most,
+                             const char* help) {
+    app.add_option(name, value, help)
+        ->check(CLI::Range(least, most).description(""))
+        ->capture_default_str();
+  };
+  app.add_option("--host", serve.host, "The address to listen on")->capture_default_str();
+  add_limit("--port", serve.port, 0, 65535, "0 takes a free port");
+  app.add_option("--api-key", serve.api_key, "What clients must send, but to /health")
+      ->envname("REPRISE_API_KEY")
+      ->check([](const std::string& key) { return key.empty() ? "the key is empty" : ""; });
+  app.add_option("--served-model-name", serve.name, "The name that /v1/models lists");
+  add_plan_option(app, serve.plans);
+  add_head_option(app, serve.head);
+  add_limit("--max-body-mib", serve.max_body_mib, 1, 512, "The largest request");
+  add_limit("--max-connections", serve.max_connections, 1, 1 << 16, "Open connections");
+  add_limit("--max-queue", serve.max_queue, 0, 1 << 20, "Requests that may wait for their turn");
+  add_limit("--idle-seconds", serve.idle_seconds, 1, 1 << 20,
+            "How long a silent client is waited for");
+  add_limit("--keep-alive-ms", serve.keep_alive_ms, 1, 1 << 30, "The longest silence in a stream");
+}
+
 void add_options(CLI::App& app, ScoreCommand& score) {
   app.add_option("--requests", score.requests, "A JSON Lines file; - is standard input")
       ->required();
   add_plan_option(app, score.plans);
-  app.add_option("--head", score.head, "A safetensors file with a linear head for hidden states");
+  add_head_option(app, score.head);
   app.add_flag("--no-share", score.no_share, "Read every candidate's whole prompt");
 }
 
@@ -140,8 +170,8 @@ void add_options(CLI::App& app, VerifyCommand& verify) {
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(CLI::IsMember(
-          {"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent", "cache"}));
+      ->check(CLI::IsMember({"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent",
+                             "cache", "serve"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -173,11 +203,13 @@ Command parse_command_line(int argc, char** argv) {
   Command chosen = Exit{kBadUsage};
   add_command<RunCommand>(app, "run", "Generate text", chosen);
   add_command<ScoreCommand>(app, "score", "Score candidates under shared prefixes", chosen);
+  add_command<ServeCommand>(app, "serve", "Serve the OpenAI and Anthropic APIs", chosen);
   add_command<InspectCommand>(app, "inspect", "Show a program or a plan", chosen);
   add_command<TokenizeCommand>(app, "tokenize", "Print the token ids of standard input", chosen);
   add_command<CompileCommand>(app, "compile", "Compile a model ahead of time", chosen);
   add_command<VerifyCommand>(app, "verify", "Test that reuse gives the bits of a cold run", chosen);
-  add_command<BenchCommand>(app, "bench", "Time prefill, decode, scoring or the cache", chosen);
+  add_command<BenchCommand>(app, "bench", "Time prefill, decode, scoring, the cache or the server",
+                            chosen);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

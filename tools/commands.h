@@ -37,6 +37,27 @@ struct ScoreCommand {
   bool no_share = false;
 };
 
+/// The default of --parallel for a server.
+inline constexpr int32_t kGpuServeParallel = 64;
+inline constexpr int32_t kCpuServeParallel = 8;
+
+struct ServeCommand {
+  EngineOptions engine{.parallel = 0};
+  std::string host = "127.0.0.1";
+  int32_t port = 8000;
+  std::string api_key;
+  /// What /v1/models calls the model.
+  std::string name;
+  std::vector<std::filesystem::path> plans;
+  std::filesystem::path head;
+  int32_t max_body_mib = 32;
+  int32_t max_connections = 1024;
+  int32_t max_queue = 256;
+  int32_t idle_seconds = 120;
+  int32_t keep_alive_ms = 5000;
+  bool logs_requests = true;
+};
+
 struct InspectCommand {
   EngineOptions engine;
   std::vector<std::filesystem::path> plans;
@@ -77,6 +98,7 @@ struct BenchCommand {
 
 int execute(const RunCommand& command);
 int execute(const ScoreCommand& command);
+int execute(const ServeCommand& command);
 int execute(const InspectCommand& command);
 int execute(const TokenizeCommand& command);
 int execute(const CompileCommand& command);
@@ -88,8 +110,8 @@ struct Exit {
   int status;
 };
 
-using Command = std::variant<Exit, RunCommand, ScoreCommand, InspectCommand, TokenizeCommand,
-                             CompileCommand, VerifyCommand, BenchCommand>;
+using Command = std::variant<Exit, RunCommand, ScoreCommand, ServeCommand, InspectCommand,
+                             TokenizeCommand, CompileCommand, VerifyCommand, BenchCommand>;
 
 Command parse_command_line(int argc, char** argv);
 

@@ -4,6 +4,7 @@
 
 #include "kernels/support/format.h"
 #include "models/text/template/template_files.h"
+#include "models/text/tokenizer/text_memo.h"
 #include "runtime/support/files.h"
 
 namespace reprise {
@@ -27,6 +28,22 @@ OrderedJson with_parts_joined(OrderedJson messages) {
   return messages;
 }
 
+void add_all_but_tags(ChatText& chat, EncodeOptions::Range range,
+                      std::span<const std::string> tags) {
+  const std::string_view head = std::string_view(chat.text).substr(0, range.end);
+  for (size_t at = range.begin; (at = head.find('<', at)) != std::string_view::npos;) {
+    const auto tag = std::ranges::find_if(
+        tags, [&](const std::string& each) { return head.substr(at).starts_with(each); });
+    if (tag == tags.end()) {
+      ++at;
+      continue;
+    }
+    if (range.begin < at) chat.plain.push_back({range.begin, at});
+    range.begin = at += tag->size();
+  }
+  if (range.begin < range.end) chat.plain.push_back(range);
+}
+
 }  // namespace
 
 Sampling with_fields(Sampling sampling, const JsonFields& fields) {
@@ -48,11 +65,24 @@ Sampling with_fields(Sampling sampling, const JsonFields& fields) {
   return sampling;
 }
 
+std::string decode_strictly(const Tokenizer& tokenizer, std::span<const TokenId> ids) {
+  for (const TokenId id : ids) {
+    if (id >= 0 && id < tokenizer.size()) continue;
+    fail("token id {} is out of range; the tokenizer has {} entries", id,
+         grouped(tokenizer.size()));
+  }
+  return tokenizer.decode(ids);
+}
+
 ModelText::ModelText(const fs::path& folder, const fs::path& template_file)
-    : folder_(folder), chat_template_(ChatTemplate::load(folder, template_file)) {
+    : folder_(folder),
+      chat_template_(ChatTemplate::load(folder, template_file)),
+      late_systems_(chat_template_) {
   read_generation_settings();
   if (!is_listed(folder / "tokenizer.json")) return;
-  tokenizer_ = Tokenizer::load(folder);
+  tokenizer_ = Tokenizer::load(folder).with_plain_tags();
+  tags_ = tokenizer_->tags();
+  memo_ = std::make_shared<TextMemo>();
   // Qwen3.5's config names only the end of a document, not the end of a turn.
   for (const std::string& name :
        {read_special_tokens(folder)["eos_token"], std::string("<|im_end|>")}) {
@@ -92,11 +122,20 @@ std::vector<TokenId> ModelText::encode(std::string_view prompt) const {
 }
 
 ChatText ModelText::render(OrderedJson messages, const ChatOptions& options) const {
-  RenderedChat chat = chat_template_.render(with_parts_joined(std::move(messages)), options);
-  ChatText result{std::move(chat.text)};
-  for (const auto* spans : {&chat.message_text, &chat.tool_text}) {
-    for (const SourceSpan& span : *spans) result.plain.push_back({span.begin, span.end});
+  messages = with_parts_joined(std::move(messages));
+  RenderedChat chat = late_systems_.render(messages, options);
+  ChatText result{.text = std::move(chat.text),
+                  .generation_prompt_start = chat.generation_prompt_start};
+  for (const SourceSpan& span : chat.message_text) {
+    const OrderedJson role = messages[span.index].value("role", OrderedJson());
+    // The model writes tags itself, and its instructions may show them.
+    if (role == "assistant" || role == "system") {
+      add_all_but_tags(result, {span.begin, span.end}, tags_);
+    } else {
+      result.plain.push_back({span.begin, span.end});
+    }
   }
+  for (const SourceSpan& span : chat.tool_text) result.plain.push_back({span.begin, span.end});
   std::ranges::sort(result.plain, {}, &EncodeOptions::Range::begin);
   result.boundaries = std::move(chat.message_starts);
   result.boundaries.push_back(chat.generation_prompt_start);
@@ -107,26 +146,23 @@ ChatText ModelText::render(OrderedJson messages, const ChatOptions& options) con
 }
 
 Prompt ModelText::encode(const OrderedJson& messages, const ChatOptions& options) const {
-  const Tokenizer& tokenizer = require_tokenizer();
-  const ChatText chat = render(messages, options);
-  Prompt prompt{tokenizer.encode(chat.text, {.plain_text = chat.plain})};
-  // Normalisation can change a length, so each part is measured as its tokens spell it. A boundary
-  // that is off costs only some reading.
-  size_t done = 0;
-  int64_t bytes_ahead = 0;
-  int32_t position = 0;
-  for (const size_t boundary : chat.boundaries) {
-    for (const TokenId token :
-         tokenizer.encode(std::string_view(chat.text).substr(done, boundary - done))) {
-      bytes_ahead += std::ssize(tokenizer.token_bytes(token));
-    }
-    for (; position < std::ssize(prompt.tokens); ++position) {
-      const int64_t bytes = std::ssize(tokenizer.token_bytes(prompt.tokens[position]));
-      if (bytes > bytes_ahead) break;
-      bytes_ahead -= bytes;
-    }
-    if (boundary < chat.text.size()) prompt.boundaries.push_back(position);
-    done = boundary;
+  require_tokenizer();
+  return encode_chat(render(messages, options));
+}
+
+void ModelText::append_answer(ChatText& chat, std::string_view start) const {
+  chat.text += start;
+  add_all_but_tags(chat, {chat.text.size() - start.size(), chat.text.size()}, tags_);
+}
+
+Prompt ModelText::encode_chat(ChatText chat, const std::optional<std::string>& salt) const {
+  const EncodeOptions options{.plain_text = std::move(chat.plain),
+                              .memo = salt ? memo_.get() : nullptr,
+                              .memo_scope = std::hash<std::string>()(salt.value_or(""))};
+  Prompt prompt{require_tokenizer().encode(chat.text, options, chat.boundaries)};
+  for (const size_t position : chat.boundaries) {
+    if (position < prompt.tokens.size())
+      prompt.boundaries.push_back(static_cast<int32_t>(position));
   }
   return prompt;
 }

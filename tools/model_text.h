@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "kernels/step/step_table.h"
-#include "models/text/template/chat_template.h"
+#include "models/text/template/late_systems.h"
 #include "models/text/tokenizer/tokenizer.h"
 #include "runtime/support/json_fields.h"
 
@@ -14,10 +14,11 @@ Sampling with_fields(Sampling sampling, const JsonFields& fields);
 
 struct ChatText {
   std::string text;
-  /// What came from messages and tools, in ascending order. Special tokens there are plain text.
+  /// What came from messages and tools, in ascending order. Control tokens there are plain text.
   std::vector<EncodeOptions::Range> plain;
   /// Byte offsets: where messages start, and where the generation prompt's header ends.
   std::vector<size_t> boundaries;
+  size_t generation_prompt_start = 0;
 };
 
 struct Prompt {
@@ -25,6 +26,9 @@ struct Prompt {
   /// See GenerationRequest.
   std::vector<int32_t> boundaries;
 };
+
+/// Refuses an id that the tokenizer lacks.
+std::string decode_strictly(const Tokenizer& tokenizer, std::span<const TokenId> ids);
 
 /// All of a checkpoint that stands between text and token ids. A folder without a tokenizer, as
 /// for random weights, still takes prompts that are ids.
@@ -42,6 +46,11 @@ class ModelText {
   std::vector<TokenId> encode(std::string_view prompt) const;
   ChatText render(OrderedJson messages, const ChatOptions& options) const;
   Prompt encode(const OrderedJson& messages, const ChatOptions& options) const;
+  /// Adds the start of the assistant's answer.
+  void append_answer(ChatText& chat, std::string_view start) const;
+  /// With a salt it remembers the messages' ids, for later chats with that salt.
+  Prompt encode_chat(ChatText chat, const std::optional<std::string>& salt = {}) const;
+  const ChatTemplate& chat_template() const { return chat_template_; }
   /// Refuses if there is none.
   const Tokenizer& require_tokenizer() const;
 
@@ -51,6 +60,9 @@ class ModelText {
   std::filesystem::path folder_;
   std::optional<Tokenizer> tokenizer_;
   ChatTemplate chat_template_;
+  LateSystems late_systems_;
+  std::vector<std::string> tags_;
+  std::shared_ptr<TextMemo> memo_;
   Sampling sampling_;
   std::vector<TokenId> stop_tokens_;
 };

@@ -1,11 +1,10 @@
 #include <nlohmann/json.hpp>
 
-#include "kernels/support/format.h"
-#include "models/text/tokenizer/tokenizer.h"
 #include "runtime/support/files.h"
 #include "runtime/support/json_fields.h"
 #include "tools/commands.h"
 #include "tools/loaded_model.h"
+#include "tools/model_text.h"
 #include "tools/output.h"
 
 namespace reprise {
@@ -21,12 +20,7 @@ int execute(const TokenizeCommand& command) {
   }
   const std::vector<int32_t> ids =
       token_ids_of(parse_ordered_json(input, "standard input"), "standard input");
-  for (const int32_t id : ids) {
-    if (id >= 0 && id < tokenizer.size()) continue;
-    fail("token id {} is out of range; the tokenizer has {} entries", id,
-         grouped(tokenizer.size()));
-  }
-  print(tokenizer.decode(ids));
+  print(decode_strictly(tokenizer, ids));
   return 0;
 }
 

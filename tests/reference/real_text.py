@@ -38,6 +38,7 @@ def write_cut(source: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     save_file(weights, folder / "model.safetensors", {"format": "pt"})
     (folder / "config.json").write_text(json.dumps(config))
+    (folder / "uncut-tokenizer.json").write_bytes((source / "tokenizer.json").read_bytes())
     (folder / "tokens.json").write_text(json.dumps([kept.index(token) for token in tokens]))
 
 

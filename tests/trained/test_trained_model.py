@@ -1,6 +1,5 @@
 """The trained model has the skills that other tests rely on."""
 
-import json
 
 import pytest
 
@@ -44,10 +43,13 @@ def test_a_round_of_tool_use_through_the_template(anywhere):
 
 
 @pytest.mark.parametrize("roles", [("user", "system"), ("developer", "user"), ("system",)])
-def test_the_template_refuses_what_qwens_refuses(reprise, roles):
-    request = {"messages": [{"role": role, "content": "Hello"} for role in roles], "max_tokens": 1}
-    done = reprise.call("run", MODEL, "--requests", "-", stdin=json.dumps(request))
-    assert "error" in json.loads(done.stdout)
+def test_the_template_refuses_what_qwens_refuses(roles):
+    from jinja2 import TemplateError
+    from transformers import AutoTokenizer
+
+    messages = [{"role": role, "content": "Hello"} for role in roles]
+    with pytest.raises(TemplateError):
+        AutoTokenizer.from_pretrained(MODEL).apply_chat_template(messages)
 
 
 def test_the_drafter_agrees_with_the_trunk():

@@ -38,14 +38,16 @@ std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
 }
 
 int execute(const BenchCommand& command) {
-  const LoadedModel model(find_model(command.engine, {.config = true, .weights = true}),
-                          command.engine.device);
+  const LoadedModel model(
+      find_model(command.engine,
+                 {.config = true, .text = command.name == "serve", .weights = true}),
+      command.engine.device);
   if (!command.json)
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
   const std::map<std::string, void (*)(const Bench&)> benchmarks = {
       {"prefill", bench_steps},   {"decode", bench_steps}, {"branches", bench_steps},
       {"kernels", bench_kernels}, {"tree", bench_tree},    {"ledger", bench_ledger},
-      {"agent", bench_agent},     {"cache", bench_cache}};
+      {"agent", bench_agent},     {"cache", bench_cache},  {"serve", bench_serve}};
   benchmarks.at(command.name)({command, model});
   return 0;
 }

@@ -30,5 +30,6 @@ void bench_tree(const Bench& bench);
 void bench_ledger(const Bench& bench);
 void bench_agent(const Bench& bench);
 void bench_cache(const Bench& bench);
+void bench_serve(const Bench& bench);
 
 }  // namespace reprise

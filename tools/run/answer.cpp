@@ -35,20 +35,24 @@ AnswerText::AnswerText(const std::optional<Tokenizer>& tokenizer, std::vector<st
 
 bool AnswerText::push(TokenId token) {
   if (!decoder_) return true;
-  const size_t searched = text_.size();
-  text_ += decoder_->push(token);
-  size_t cut = std::string::npos;
-  for (const std::string& stop : stops_) {
-    cut = std::min(cut, text_.find(stop, searched - std::min(searched, stop.size() - 1)));
-  }
-  if (cut == std::string::npos) return true;
-  text_.resize(cut);
-  decoder_.reset();
-  return false;
+  text_ += stops_.push(decoder_->push(token));
+  return !stops_.found();
 }
 
 void AnswerText::finish() {
-  if (decoder_) text_ += decoder_->finish();
+  if (!decoder_) return;
+  text_ += stops_.push(decoder_->finish());
+  text_ += stops_.finish();
+}
+
+void add_hit_and_timings(OrderedJson& answer, const Generation& generation) {
+  const Hit& hit = generation.hit;
+  answer["cache"] = {{"matched_tokens", hit.matched},
+                     {"mount_position", hit.position},
+                     {"tier", name_of(hit.tier)},
+                     {"gap", name_of(hit.gap)}};
+  answer["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
+                       {"decode_ms", to_microseconds(generation.decode_ms)}};
 }
 
 std::string answer_line(const GenerationRequest& request, const Generation& generation,
@@ -69,13 +73,7 @@ std::string answer_line(const GenerationRequest& request, const Generation& gene
   line["usage"] = {{"prompt_tokens", generation.prompt_tokens},
                    {"cached_tokens", generation.hit.position},
                    {"completion_tokens", tokens.size()}};
-  const Hit& hit = generation.hit;
-  line["cache"] = {{"matched_tokens", hit.matched},
-                   {"mount_position", hit.position},
-                   {"tier", name_of(hit.tier)},
-                   {"gap", name_of(hit.gap)}};
-  line["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
-                     {"decode_ms", to_microseconds(generation.decode_ms)}};
+  add_hit_and_timings(line, generation);
   return as_line(line);
 }
 

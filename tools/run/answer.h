@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/text/answer/stop_strings.h"
 #include "tools/run/request.h"
 
 namespace reprise {
@@ -18,9 +19,11 @@ class AnswerText {
 
  private:
   std::optional<IncrementalDecoder> decoder_;
-  std::vector<std::string> stops_;
+  StopStrings stops_;
   std::string text_;
 };
+
+void add_hit_and_timings(OrderedJson& answer, const Generation& generation);
 
 /// The line of JSON that answers `request`.
 std::string answer_line(const GenerationRequest& request, const Generation& generation,

@@ -12,17 +12,6 @@ namespace {
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 
-// Ignoring one of these would give an answer to another question.
-void refuse_unsupported(const JsonFields& fields) {
-  if (fields.integer("n", 1, INT32_MAX, 1) != 1) fields.refuse("n", "only one answer is supported");
-  if (const OrderedJson* bias = fields.find("logit_bias"); bias != nullptr && !bias->empty()) {
-    fields.refuse("logit_bias", "it is not supported");
-  }
-  if (fields.object("response_format").string("type", "text") != "text") {
-    fields.refuse("response_format", "only text is supported");
-  }
-}
-
 Prompt read_prompt(const JsonFields& fields, const ModelText& model) {
   const OrderedJson* prompt = fields.find("prompt");
   const OrderedJson* messages = fields.find("messages");
@@ -37,12 +26,13 @@ Prompt read_prompt(const JsonFields& fields, const ModelText& model) {
   return {fields.token_ids("prompt")};
 }
 
-std::vector<std::string> read_stops(const JsonFields& fields, const ModelText& model) {
-  std::vector<std::string> stops = fields.strings("stop");
+std::vector<std::string> read_stops(const JsonFields& fields, const char* name,
+                                    const ModelText& model) {
+  std::vector<std::string> stops = fields.strings(name);
   std::erase(stops, "");
   const auto is_long = [](const std::string& stop) { return stop.size() > kMaxStopBytes; };
   if (stops.size() > kMaxStops || std::ranges::any_of(stops, is_long)) {
-    fields.refuse("stop",
+    fields.refuse(name,
                   text("the limit is {} strings of {} bytes", kMaxStops, grouped(kMaxStopBytes)));
   }
   if (!stops.empty()) model.require_tokenizer();
@@ -59,29 +49,44 @@ uint64_t read_seed(const JsonFields& fields) {
 
 }  // namespace
 
+void refuse_constraints(const JsonFields& fields) {
+  if (const OrderedJson* bias = fields.find("logit_bias"); bias != nullptr && !bias->empty()) {
+    fields.refuse("logit_bias", "it is not supported");
+  }
+  if (fields.object("response_format").string("type", "text") != "text") {
+    fields.refuse("response_format", "only text is supported");
+  }
+}
+
 Request read_request(OrderedJson body, const OrderedJson& defaults, const ModelText& model) {
   const JsonFields fields(body, "");
   for (const auto& entry : defaults.items()) {
     if (!fields.has(entry.key())) body[entry.key()] = entry.value();
   }
-  refuse_unsupported(fields);
+  if (fields.integer("n", 1, INT32_MAX, 1) != 1) fields.refuse("n", "only one answer is supported");
+  refuse_constraints(fields);
+  return read_generation(fields, read_prompt(fields, model), model);
+}
+
+Request read_generation(const JsonFields& fields, Prompt prompt, const ModelText& model,
+                        const FieldNames& names) {
   const auto count = [&](const char* name, int32_t most, int32_t fallback) {
     return static_cast<int32_t>(fields.integer(name, 0, most, fallback));
   };
-  Prompt prompt = read_prompt(fields, model);
-  GenerationRequest generation{.prompt = std::move(prompt.tokens),
-                               .sampling = with_fields(model.sampling(), fields),
-                               .max_tokens = count("max_completion_tokens", INT32_MAX,
-                                                   count("max_tokens", INT32_MAX, INT32_MAX)),
-                               .top_logprobs = count("top_logprobs", kMaxTopLogprobs, 0),
-                               .cache_salt = fields.string("cache_salt", ""),
-                               .boundaries = std::move(prompt.boundaries)};
+  GenerationRequest generation{
+      .prompt = std::move(prompt.tokens),
+      .sampling = with_fields(model.sampling(), fields),
+      .max_tokens = count("max_completion_tokens", INT32_MAX,
+                          count(names.max_tokens, INT32_MAX, names.default_max_tokens)),
+      .top_logprobs = count("top_logprobs", kMaxTopLogprobs, 0),
+      .cache_salt = fields.string("cache_salt", ""),
+      .boundaries = std::move(prompt.boundaries)};
   generation.sampling.seed = read_seed(fields);
   if (!fields.flag("ignore_eos")) generation.stop_tokens = model.stop_tokens();
   if (fields.has("prompt_logprobs")) {
     generation.prompt_logprobs = count("prompt_logprobs", kMaxTopLogprobs, 0);
   }
-  return {std::move(generation), read_stops(fields, model)};
+  return {std::move(generation), read_stops(fields, names.stop, model)};
 }
 
 }  // namespace reprise

@@ -12,6 +12,19 @@ struct Request {
   std::vector<std::string> stop;
 };
 
+/// Where the APIs differ.
+struct FieldNames {
+  const char* max_tokens = "max_tokens";
+  const char* stop = "stop";
+  int32_t default_max_tokens = INT32_MAX;
+};
+
+/// Refuses a demand on the answer's form. Ignoring it would give an answer to another question.
+void refuse_constraints(const JsonFields& fields);
+/// All of a request but its prompt.
+Request read_generation(const JsonFields& fields, Prompt prompt, const ModelText& model,
+                        const FieldNames& names = {});
+
 /// Fields that `body` lacks come from `defaults`, and then from the model. Unknown ones are
 /// ignored.
 Request read_request(OrderedJson body, const OrderedJson& defaults, const ModelText& model);

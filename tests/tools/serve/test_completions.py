@@ -1,0 +1,131 @@
+"""/v1/completions and /v1/candidates, and lm_eval as their client."""
+
+import json
+
+import openai
+import pytest
+from openai.types import Completion
+
+from tests.support.server import TRAINED, cached, essence
+
+PATH = "/v1/completions"
+DOCUMENT = " ".join(f"The code of box {i} is {i * 7919}." for i in range(20))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_text_and_ids_give_one_answer(server):
+    client = openai.OpenAI(base_url=server.url + "/v1", api_key="any")
+    prompt = "<|im_start|>user\nRepeat: one two<|im_end|>\n<|im_start|>assistant\n<think>\n"
+    ids = server.answer("/tokenize", {"prompt": prompt})["tokens"]
+    expected = "I will repeat the text.\n</think>\n\none two"
+    for each in (prompt, ids):
+        answer = client.completions.create(model="any", prompt=each, max_tokens=99)
+        assert answer.choices[0].text == expected
+        chunks = client.completions.create(model="any", prompt=each, max_tokens=99, stream=True)
+        assert "".join(chunk.choices[0].text for chunk in chunks) == expected
+    default = Completion.model_validate(server.answer(PATH, {"prompt": ids, "ignore_eos": True}))
+    assert default.usage.completion_tokens == 16
+
+
+@pytest.mark.parametrize("max_tokens", [0, 3])
+def test_echo_scores_the_prompt_also_in_a_stream(server, max_tokens):
+    body = {"prompt": "café 🙂 now", "echo": True, "logprobs": 2, "max_tokens": max_tokens}
+    (choice,) = server.answer(PATH, body | {"ignore_eos": True})["choices"]
+    scores = choice["logprobs"]
+    assert choice["text"].startswith("café 🙂 now")
+    count = server.answer("/tokenize", body)["count"] + max_tokens
+    assert {len(values) for values in scores.values()} == {count}
+    assert (scores["token_logprobs"][0], scores["top_logprobs"][0]) == (None, None)
+    for i in range(1, count):
+        assert scores["top_logprobs"][i][scores["tokens"][i]] == scores["token_logprobs"][i]
+        if not scores["tokens"][i].startswith("bytes:"):
+            assert choice["text"][scores["text_offset"][i] :].startswith(scores["tokens"][i])
+    chunks = [each["choices"][0] for each in server.events(PATH, body | {"ignore_eos": True})]
+    assert "".join(chunk["text"] for chunk in chunks) == choice["text"]
+    for name, values in scores.items():
+        assert [value for chunk in chunks for value in chunk["logprobs"][name]] == values
+
+
+@pytest.mark.parametrize("scores", [{}, {"echo": True, "logprobs": 1}])
+def test_a_list_is_read_as_one_tree(server, cold, salt, scores):
+    # More than run at once, and not in the order of the tree.
+    prompts = [
+        [5] * 150 + [10 + group] * 70 + [20 + leaf] * 5 for leaf in range(4) for group in range(3)
+    ]
+    body = salt | scores | {"prompt": prompts, "max_tokens": 2}
+    answer = server.answer(PATH, body)
+    assert essence(answer) == essence(cold.answer(PATH, body))
+    # A scored branch needs the row before it.
+    assert answer["usage"]["prompt_tokens"] - cached(answer) == 150 + 3 * 70 + 12 * 5 + (
+        11 if scores else 0
+    )
+    alone = cold.answer(PATH, body | {"prompt": prompts[7]})
+    assert answer["choices"][7]["logits_hash"] == alone["choices"][0]["logits_hash"]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({}, "prompt is missing"),
+        ({"prompt": ""}, "the prompt is empty"),
+        ({"prompt": [[1], [99999]]}, "token id 99999"),
+        ({"prompt": ["a", 1]}, "prompt[1] is 1"),
+        ({"prompt": ["a"] * 17, "n": 128}, "2,048 answers"),
+        ({"prompt": "a", "suffix": "b"}, "suffix"),
+        ({"prompt": "a", "logprobs": 21}, "logprobs is 21"),
+    ],
+)
+def test_refusals(server, body, cause):
+    assert cause in server.refusal(PATH, body)
+
+
+def test_candidates_are_those_of_score(server, reprise, salt):
+    body = salt | {"prompt": DOCUMENT, "candidates": [" yes", " no way"]}
+    (expected,) = reprise.scores([body], TRAINED)
+    first, second = (server.answer("/v1/candidates", body) for _ in range(2))
+    assert first["candidates"] == second["candidates"] == expected["candidates"]
+    assert first["usage"] == expected["usage"]
+    assert second["usage"]["cached_tokens"] > 200
+    assert "candidates is missing" in server.refusal("/v1/candidates", {"prompt": "a"})
+    assert "too long" in server.refusal("/v1/candidates", body | {"prompt": [1] * 5000})
+
+
+def test_lm_eval_gives_the_likelihoods_of_score(server, reprise, tmp_path, monkeypatch):
+    import datasets
+    import lm_eval
+    from lm_eval.tasks import TaskManager
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    rows = [
+        {"question": f"{DOCUMENT} The code of box {i} is", "choices": [f"{i * 7919}.", "unknown."]}
+        for i in range(4)
+    ]
+    task = {
+        "task": "codes",
+        "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(rows)},
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "question",
+        "doc_to_choice": "choices",
+        "doc_to_target": 0,
+        "metric_list": [{"metric": "acc"}],
+    }
+    before = server.metric("cached_tokens_total")
+    results = lm_eval.simple_evaluate(
+        "local-completions",
+        {"base_url": server.url + PATH, "model": "any", "batch_size": 3},
+        tasks=[task],
+        task_manager=TaskManager(include_path=str(tmp_path), include_defaults=False),
+        bootstrap_iters=0,
+    )
+    requests = [
+        {"prompt": row["question"], "candidates": [" " + choice for choice in row["choices"]]}
+        for row in rows
+    ]
+    scores = reprise.scores(requests, TRAINED)
+    for sample, score in zip(results["samples"]["codes"], scores, strict=True):
+        theirs = [logprob for logprob, _ in sample["filtered_resps"]]
+        ours = [sum(candidate["token_logprobs"]) for candidate in score["candidates"]]
+        assert json.dumps(theirs) == json.dumps(ours)
+    shared = server.answer("/tokenize", {"prompt": DOCUMENT})["count"]
+    assert server.metric("cached_tokens_total") - before >= 7 * shared

@@ -1,0 +1,79 @@
+#include "tools/serve/api/api.h"
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+
+namespace reprise::serve {
+
+void add_choices(ApiCall& call, const Question& question, int32_t count) {
+  int64_t tokens = count * std::ssize(question.generation.prompt);
+  for (const Question& earlier : call.questions) tokens += std::ssize(earlier.generation.prompt);
+  if (std::ssize(call.questions) + count > kMaxSequences || tokens > kMaxRequestTokens) {
+    fail("a request may ask for {} answers, to prompts of {} tokens in all", grouped(kMaxSequences),
+         grouped(kMaxRequestTokens));
+  }
+  for (int32_t i = 0; i < count; ++i) {
+    Question& added = call.questions.emplace_back(question);
+    added.choice = static_cast<int32_t>(call.questions.size() - 1);
+    added.generation.sampling.choice = i;
+  }
+}
+
+StatusError too_long(int64_t tokens, int32_t context) {
+  return {400,
+          text("prompt is too long: {0} tokens > {1} maximum. This model's maximum context length "
+               "is {2} tokens, the answer included (--context)",
+               tokens, context - 1, context),
+          "context_length_exceeded"};
+}
+
+OrderedJson tokenize(const OrderedJson& body, const ServedModel& model) {
+  const JsonFields fields(body, "");
+  const std::vector<TokenId> tokens =
+      fields.has("messages") ? read_chat(body, model).questions[0].generation.prompt
+                             : model.text.require_tokenizer().encode(
+                                   fields.string("prompt"),
+                                   {.add_special_tokens = fields.flag("add_special_tokens", true)});
+  return {{"tokens", tokens}, {"count", tokens.size()}, {"max_model_len", model.context}};
+}
+
+OrderedJson detokenize(const OrderedJson& body, const ServedModel& model) {
+  const JsonFields fields(body, "");
+  if (!fields.has("tokens")) fields.refuse("tokens", "it must be a list of token ids");
+  return {{"prompt", decode_strictly(model.text.require_tokenizer(), fields.token_ids("tokens"))}};
+}
+
+OrderedJson tokenizer_info(const ServedModel& model) {
+  OrderedJson info = {{"bos_token", nullptr}, {"eos_token", nullptr}, {"pad_token", nullptr}};
+  for (const auto& [name, token] : model.text.chat_template().special_tokens()) info[name] = token;
+  info["chat_template"] = nullptr;
+  if (model.text.chat_template().available())
+    info["chat_template"] = model.text.chat_template().source();
+  info["vocab_size"] = model.text.require_tokenizer().size();
+  info["model_max_length"] = model.context;
+  return info;
+}
+
+// These two have the fields of both OpenAI's answer and Anthropic's.
+OrderedJson model_list(const ServedModel& model) {
+  return {{"object", "list"},
+          {"data", OrderedJson::array({model_entry(model, model.name)})},
+          {"has_more", false},
+          {"first_id", model.name},
+          {"last_id", model.name}};
+}
+
+OrderedJson model_entry(const ServedModel& model, std::string_view name) {
+  return {{"id", name},
+          {"object", "model"},
+          {"created", 0},
+          {"owned_by", "reprise"},
+          {"type", "model"},
+          {"display_name", model.name},
+          {"created_at", "1970-01-01T00:00:00Z"},
+          {"max_model_len", model.context},
+          {"max_input_tokens", model.context - 1}};
+}
+
+}  // namespace reprise::serve

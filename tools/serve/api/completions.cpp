@@ -1,0 +1,170 @@
+// OpenAI's /v1/completions.
+
+#include "kernels/support/format.h"
+#include "tools/output.h"
+#include "tools/run/request.h"
+#include "tools/serve/api/api.h"
+#include "tools/serve/api/chunked_reply.h"
+
+namespace reprise::serve {
+namespace {
+
+struct TextPrompt {
+  std::vector<TokenId> tokens;
+  /// What `echo` repeats.
+  std::string text;
+};
+
+std::vector<TextPrompt> prompts_of(const JsonFields& request, const ModelText& model, bool echoes) {
+  const OrderedJson* field = request.find("prompt");
+  if (field == nullptr || !(field->is_string() || field->is_array()))
+    request.refuse("prompt", "it must be text, token ids, or a list of either");
+  const bool is_list = field->is_array() && !field->empty() && !field->front().is_number();
+  if (is_list && std::ssize(*field) > kMaxSequences)
+    fail("prompt has {} entries; the limit is {}", grouped(std::ssize(*field)),
+         grouped(kMaxSequences));
+  std::vector<TextPrompt> prompts;
+  for (const OrderedJson& each : is_list ? request.list("prompt") : std::span(field, 1)) {
+    const std::string place = is_list ? text("prompt[{}]", prompts.size()) : "prompt";
+    TextPrompt& prompt = prompts.emplace_back();
+    if (each.is_string()) {
+      prompt.tokens = model.encode(each.get_ref<const std::string&>());
+      if (echoes) prompt.text = each;
+    } else {
+      if (!each.is_array()) refuse_value(place, each, "it must be text or a list of token ids");
+      prompt.tokens = token_ids_of(each, place);
+      if (echoes && model.tokenizer()) prompt.text = model.tokenizer()->decode(prompt.tokens);
+    }
+  }
+  return prompts;
+}
+
+// In the order of a walk through their tree, each with a checkpoint wherever a later one parts from
+// it. So what they share is read once, however few of them run at a time.
+void arrange_as_tree(std::vector<Question>& questions) {
+  std::ranges::stable_sort(
+      questions, {}, [](const Question& each) -> const auto& { return each.generation.prompt; });
+  std::vector<int32_t> forks;
+  for (size_t i = questions.size() - 1; i-- > 0;) {
+    GenerationRequest& request = questions[i].generation;
+    const auto shared = static_cast<int32_t>(
+        std::ranges::mismatch(request.prompt, questions[i + 1].generation.prompt).in1 -
+        request.prompt.begin());
+    // To score the first token that differs takes the row before it.
+    const int32_t fork = request.prompt_logprobs ? shared - 1 : shared;
+    while (!forks.empty() && forks.back() >= fork) forks.pop_back();
+    forks.push_back(fork);
+    request.boundaries = forks;
+  }
+}
+
+class CompletionReply final : public ChunkedReply {
+ public:
+  CompletionReply(const JsonFields& request, const ServedModel& model,
+                  std::span<const Question> questions, int32_t per_prompt,
+                  std::vector<TextPrompt> echoed)
+      : ChunkedReply({"cmpl-", "text_completion", "text_completion"}, request, model.name,
+                     questions, per_prompt),
+        tokenizer_(model.text.tokenizer()),
+        has_scores_(questions[0].wants_scores),
+        echoed_(std::move(echoed)),
+        offsets_(questions.size()) {}
+
+ private:
+  OrderedJson whole(int32_t index) const override {
+    std::optional<int64_t> offset;
+    return fields_of(index, choices_[index].joined(Delta::Kind::kText), choices_[index].scores,
+                     offset);
+  }
+
+  OrderedJson nothing() const override { return {{"text", ""}}; }
+  void extend_part(const Choice&, const std::string& text) override { text_ += text; }
+  void end_update(const Update& update) override {
+    send_chunk(update.choice, fields_of(update.choice, std::exchange(text_, {}), update.scores,
+                                        offsets_[update.choice]));
+  }
+
+  /// `offset` counts the choice's characters so far, and is absent before its first chunk.
+  OrderedJson fields_of(int32_t index, std::string text, std::span<const ScoredToken> scores,
+                        std::optional<int64_t>& offset) const {
+    OrderedJson logprobs;
+    for (const char* name : {"tokens", "token_logprobs", "top_logprobs", "text_offset"})
+      logprobs[name] = OrderedJson::array();
+    const bool echoes = !offset && !echoed_.empty();
+    if (!offset) offset = 0;
+    if (echoes) {
+      const TextPrompt& prompt = echoed_[index / (choices_.size() / echoed_.size())];
+      text.insert(0, prompt.text);
+      if (has_scores_) add_token(logprobs, prompt.tokens[0], nullptr, *offset);
+      for (const ScoredToken& score : choices_[index].prompt_scores)
+        add_token(logprobs, score.chosen.token, &score, *offset);
+    }
+    for (const ScoredToken& score : scores)
+      add_token(logprobs, score.chosen.token, &score, *offset);
+    return {{"text", std::move(text)},
+            {"logprobs", has_scores_ ? std::move(logprobs) : OrderedJson()}};
+  }
+
+  void add_token(OrderedJson& logprobs, TokenId token, const ScoredToken* score,
+                 int64_t& offset) const {
+    OrderedJson top;
+    if (score != nullptr) {
+      for (const TokenLogprob rival : score->top)
+        top[token_name(tokenizer_, rival.token)] = shortest(rival.logprob);
+      top[token_name(tokenizer_, token)] = shortest(score->chosen.logprob);
+    }
+    logprobs["tokens"].push_back(token_name(tokenizer_, token));
+    logprobs["token_logprobs"].push_back(score ? OrderedJson(shortest(score->chosen.logprob))
+                                               : OrderedJson());
+    logprobs["top_logprobs"].push_back(std::move(top));
+    logprobs["text_offset"].push_back(offset);
+    if (tokenizer_)
+      offset += std::ranges::count_if(tokenizer_->token_bytes(token),
+                                      [](char byte) { return (byte & 0xC0) != 0x80; });
+  }
+
+  const std::optional<Tokenizer>& tokenizer_;
+  bool has_scores_;
+  /// Empty without `echo`.
+  std::vector<TextPrompt> echoed_;
+  std::vector<std::optional<int64_t>> offsets_;
+  /// Of the update in hand.
+  std::string text_;
+};
+
+}  // namespace
+
+ApiCall read_completion(const OrderedJson& body, const ServedModel& model) {
+  const JsonFields request(body, "");
+  refuse_constraints(request);
+  const auto count = static_cast<int32_t>(request.integer("n", 1, kMaxChoices, 1));
+  if (request.integer("best_of", 1, INT32_MAX, 1) > count)
+    request.refuse("best_of", "it cannot exceed n");
+  if (!request.string("suffix", "").empty()) request.refuse("suffix", "it is not supported");
+  const bool echoes = request.flag("echo");
+
+  Request read = read_generation(request, {}, model.text, {.default_max_tokens = 16});
+  Question question{std::move(read.generation), {.stops = std::move(read.stop)}};
+  GenerationRequest& generation = question.generation;
+  const OrderedJson* logprobs = request.find("logprobs");
+  question.wants_scores = logprobs != nullptr && *logprobs != false;
+  generation.top_logprobs =
+      question.wants_scores ? static_cast<int32_t>(request.integer("logprobs", 0, kMaxTopLogprobs))
+                            : 0;
+  generation.prompt_logprobs.reset();
+  if (echoes && question.wants_scores) generation.prompt_logprobs = generation.top_logprobs;
+
+  ApiCall call;
+  std::vector<TextPrompt> prompts = prompts_of(request, model.text, echoes);
+  for (const TextPrompt& prompt : prompts) {
+    generation.prompt = prompt.tokens;
+    add_choices(call, question, count);
+  }
+  if (!echoes) prompts.clear();
+  call.reply =
+      std::make_unique<CompletionReply>(request, model, call.questions, count, std::move(prompts));
+  arrange_as_tree(call.questions);
+  return call;
+}
+
+}  // namespace reprise::serve

@@ -1,0 +1,206 @@
+#include "tools/serve/http/connection.h"
+
+#include <array>
+#include <cerrno>
+#include <span>
+
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "kernels/support/format.h"
+
+namespace reprise::serve {
+namespace {
+
+namespace http = boost::beast::http;
+using Clock = Connection::Clock;
+
+constexpr uint32_t kMaxHeadBytes = 64 << 10;
+
+/// Returns false if nothing has happened by the deadline.
+bool poll_until(std::span<pollfd> watched, Clock::time_point deadline) {
+  while (true) {
+    const int64_t left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+    const int ready = poll(watched.data(), watched.size(),
+                           static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
+    if (ready >= 0) return ready > 0;
+    if (errno != EINTR) throw Disconnected();
+  }
+}
+
+bool poll_until(int descriptor, int16_t events, Clock::time_point deadline) {
+  pollfd watched{descriptor, events};
+  return poll_until({&watched, 1}, deadline);
+}
+
+bool should_retry() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+struct Connection::Parser {
+  bool has_head() const { return parser.is_header_done(); }
+  bool has_all() const { return parser.is_done(); }
+  std::string field(const char* name) const { return std::string(parser.get()[name]); }
+  bool can_chunk() const { return parser.get().version() > 10; }
+
+  http::request_parser<http::string_body> parser;
+  size_t head_bytes = 0;
+};
+
+Connection::Connection(Descriptor socket, const ConnectionLimits& limits, const Wakeup& closing)
+    : socket_(std::move(socket)), limits_(limits), closing_(closing) {}
+
+Connection::~Connection() = default;
+
+std::optional<RequestHead> Connection::read_head() {
+  if (!stays_open_) return std::nullopt;
+  parser_ = std::make_unique<Parser>();
+  // Some clients end a body with a line break that its length leaves out.
+  for (deadline_ = Clock::now() + limits_.idle;
+       received_.erase(0, received_.find_first_not_of("\r\n")).empty();) {
+    std::array watched = {pollfd{socket_.get(), POLLIN}, pollfd{closing_.descriptor(), POLLIN}};
+    if (!poll_until(watched, deadline_) || watched[0].revents == 0 || !receive())
+      return std::nullopt;
+  }
+  deadline_ = Clock::now() + limits_.idle;
+  parser_->parser.header_limit(kMaxHeadBytes);
+  // The length is checked with the body, so that a wrong key or path is named first.
+  parser_->parser.body_limit(UINT64_MAX);
+  parse(&Parser::has_head);
+
+  const auto& request = parser_->parser.get();
+  const std::string target(request.target());
+  const std::string authorization = parser_->field("Authorization");
+  constexpr size_t kScheme = sizeof("Bearer ") - 1;
+  const bool is_bearer = boost::beast::iequals(authorization.substr(0, kScheme), "Bearer ");
+  return RequestHead{std::string(request.method_string()), target.substr(0, target.find('?')),
+                     is_bearer ? authorization.substr(kScheme) : "", parser_->field("x-api-key")};
+}
+
+std::string Connection::read_body() {
+  const std::string encoding = parser_->field("Content-Encoding");
+  if (!encoding.empty() && encoding != "identity")
+    throw StatusError(
+        415, text("Content-Encoding is {}; the body must not be compressed", printable(encoding)));
+  parser_->parser.body_limit(limits_.body_bytes);
+  const bool fits = parser_->parser.content_length().value_or(0) <= limits_.body_bytes;
+  if (fits && boost::beast::iequals(parser_->field("Expect"), "100-continue"))
+    write("HTTP/1.1 100 Continue\r\n\r\n");
+  if (fits) parse(&Parser::has_all);
+  if (!parser_->has_all())
+    throw StatusError(
+        413, text("the body is too large; --max-body-mib is {}", limits_.body_bytes >> 20));
+  return std::move(parser_->parser.get().body());
+}
+
+void Connection::parse(bool (Parser::*is_done)() const) {
+  for (size_t used = 0; !(*parser_.*is_done)();) {
+    boost::beast::error_code error = http::error::need_more;
+    const bool is_in_head = !parser_->has_head();
+    if (used < received_.size()) {
+      const size_t taken = parser_->parser.put(boost::asio::buffer(received_) + used, error);
+      used += taken;
+      // The parser's own limit holds only for what it is given at once.
+      if (is_in_head && (parser_->head_bytes += taken) > kMaxHeadBytes)
+        error = http::error::header_limit;
+    }
+    if (error || (*parser_.*is_done)()) received_.erase(0, std::exchange(used, 0));
+    if (!error) continue;
+    if (error == http::error::body_limit) return;
+    // The parser sets no limit to a chunk's own header.
+    if (error == http::error::header_limit ||
+        (error == http::error::need_more && received_.size() > kMaxHeadBytes))
+      throw StatusError(
+          431, text("the headers are too large; the limit is {} bytes", grouped(kMaxHeadBytes)));
+    if (error != http::error::need_more)
+      throw StatusError(400, "the request is not valid HTTP: " + error.message());
+    if (!receive())
+      throw StatusError(408, text("the request did not arrive in time; --idle-seconds is {}",
+                                  limits_.idle.count()));
+  }
+}
+
+bool Connection::receive() {
+  std::array<char, 64 << 10> buffer;
+  while (Clock::now() < deadline_) {
+    const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    if (count > 0) {
+      received_.append(buffer.data(), count);
+      return true;
+    }
+    if (count == 0 || !should_retry()) throw Disconnected();
+    poll_until(socket_.get(), POLLIN, deadline_);
+  }
+  return false;
+}
+
+void Connection::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+    } else if (!should_retry() ||
+               !poll_until(socket_.get(), POLLOUT, Clock::now() + limits_.idle)) {
+      throw Disconnected();
+    }
+  }
+}
+
+std::string Connection::head_of(int status, std::string_view type) {
+  stays_open_ = stays_open_ && parser_->has_all() && parser_->parser.keep_alive() &&
+                !poll_until(closing_.descriptor(), POLLIN, Clock::now());
+  return text("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}", status,
+              std::string(http::obsolete_reason(http::int_to_status(status))), type,
+              stays_open_ ? "keep-alive" : "close",
+              status == 429   ? "Retry-After: 1\r\n"
+              : status == 401 ? "WWW-Authenticate: Bearer\r\n"
+                              : "");
+}
+
+void Connection::respond(int status, std::string_view type, std::string_view body) {
+  const bool is_head = parser_->has_head() && parser_->parser.get().method() == http::verb::head;
+  write(text("{}Content-Length: {}\r\n\r\n{}", head_of(status, type), body.size(),
+             is_head ? "" : body));
+  if (!parser_->has_all()) linger();
+}
+
+// Closing with bytes unread resets the connection, and a client that is still sending would never
+// see the answer.
+void Connection::linger() {
+  constexpr std::chrono::seconds kLongest(5);
+  shutdown(socket_.get(), SHUT_WR);
+  deadline_ = Clock::now() + std::min(limits_.idle, kLongest);
+  try {
+    while (receive()) received_.clear();
+  } catch (const Disconnected&) {
+    return;
+  }
+}
+
+void Connection::begin_events() {
+  is_streaming_ = true;
+  if (!parser_->can_chunk()) stays_open_ = false;
+  write(text("{}Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}\r\n",
+             head_of(200, "text/event-stream"),
+             parser_->can_chunk() ? "Transfer-Encoding: chunked\r\n" : ""));
+}
+
+void Connection::send_events(std::string_view events) {
+  if (events.empty()) return;
+  write(parser_->can_chunk() ? text("{:x}\r\n{}\r\n", events.size(), events) : std::string(events));
+}
+
+void Connection::end_events() {
+  is_streaming_ = false;
+  if (parser_->can_chunk()) write("0\r\n\r\n");
+}
+
+void Connection::await(const Wakeup& wakeup, Clock::time_point deadline) {
+  std::array watched = {pollfd{socket_.get(), POLLRDHUP}, pollfd{wakeup.descriptor(), POLLIN}};
+  if (poll_until(watched, deadline) && watched[0].revents != 0) throw Disconnected();
+}
+
+}  // namespace reprise::serve

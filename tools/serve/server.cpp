@@ -1,0 +1,356 @@
+#include "tools/serve/server.h"
+
+#include <nlohmann/json.hpp>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include "kernels/support/format.h"
+#include "runtime/support/log.h"
+#include "tools/output.h"
+#include "tools/score/answer.h"
+#include "tools/score/binding.h"
+
+namespace reprise::serve {
+namespace {
+
+using Clock = Connection::Clock;
+
+constexpr int kClientLeft = 499;
+constexpr ConnectionLimits kSurplusLimits{0, std::chrono::seconds(2)};
+
+// Digests have one length, so the time tells nothing of the key's either.
+bool equal_in_constant_time(std::string_view a, std::string_view b) {
+  const auto digest_of = [](std::string_view key) {
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+    SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());
+    return digest;
+  };
+  return CRYPTO_memcmp(digest_of(a).data(), digest_of(b).data(), SHA256_DIGEST_LENGTH) == 0;
+}
+
+/// What the exception in flight means to a client. Disconnected passes through.
+StatusError current_error() {
+  try {
+    throw;
+  } catch (const StatusError& error) {
+    return error;
+  } catch (const Error& error) {
+    return {400, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {503, "the host is out of memory"};
+  } catch (const std::exception& error) {
+    return {500, error.what()};
+  }
+}
+
+void send_json(Connection& connection, const OrderedJson& body, int status = 200) {
+  connection.respond(status, "application/json", as_line(body));
+}
+
+int32_t parallel_on(const Device& device, int32_t asked) {
+  return asked != 0                           ? asked
+         : device.kind() == DeviceKind::kCuda ? kGpuServeParallel
+                                              : kCpuServeParallel;
+}
+
+EngineOptions with_parallel(EngineOptions options, int32_t parallel) {
+  options.parallel = parallel;
+  return options;
+}
+
+std::string name_of(const ServeCommand& command) {
+  if (!command.name.empty()) return command.name;
+  // A path would tell clients about the machine.
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::canonical(command.engine.model, error);
+  return error ? command.engine.model : path.filename().string();
+}
+
+int64_t longest_sequence(const Plan& plan) {
+  std::vector<int64_t> ends;
+  ends.reserve(plan.nodes.size());
+  for (const PlanNode& node : plan.nodes)
+    ends.push_back((node.parent == kNoNode ? 0 : ends[node.parent]) +
+                   std::ssize(node.piece.tokens));
+  return ends.empty() ? 0 : std::ranges::max(ends);
+}
+
+}  // namespace
+
+struct Server::Exchange {
+  Connection& connection;
+  /// The end of a path whose route ends in a slash.
+  std::string rest;
+  // For the log, which holds nothing that the client wrote.
+  std::string_view route = "other";
+  std::optional<Usage> usage;
+  int status = 200;
+};
+
+struct Server::Route {
+  std::string_view method;
+  std::string_view path;
+  void (*answer)(Server&, Exchange&);
+};
+
+/// A place among the requests that run or wait.
+class Server::Ticket {
+ public:
+  explicit Ticket(Server& server) : server_(server) {
+    if (++server.metrics_.requests <= int64_t{server.parallel_} + server.command_.max_queue) return;
+    --server.metrics_.requests;
+    throw StatusError(
+        429, text("too many requests are waiting; --max-queue is {}", server.command_.max_queue),
+        "rate_limit_exceeded");
+  }
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+  ~Ticket() {
+    if (job_) job_->is_released = true;
+    --server_.metrics_.requests;
+  }
+
+  void submit(std::shared_ptr<Job> job) { server_.worker_.submit(job_ = std::move(job)); }
+
+ private:
+  Server& server_;
+  std::shared_ptr<Job> job_;
+};
+
+Server::Server(const ServeCommand& command, Listener& listener, const LoadedModel& model,
+               const ModelText& text, std::vector<Plan> plans)
+    : command_(command),
+      listener_(listener),
+      limits_{static_cast<uint64_t>(command.max_body_mib) << 20,
+              std::chrono::seconds(command.idle_seconds)},
+      parallel_(parallel_on(*model.device, command.engine.parallel)),
+      worker_(model, with_parallel(command.engine, parallel_), text.tokenizer(), metrics_,
+              closing_),
+      model_{text, name_of(command), call_format_of(text.chat_template()),
+             worker_.executor().context()},
+      plans_(std::move(plans)) {
+  if (!command.head.empty()) head_.emplace(command.head, worker_.executor().geometry().hidden);
+  listener_.listen();
+}
+
+void Server::run() {
+  log_info(text(
+      "serving {} at {} with a context of {} tokens, {} at once{}", printable(model_.name),
+      listener_.url(), grouped(model_.context), parallel_,
+      model_.calls == CallFormat::kNone ? "; its template has no known form of tool call" : ""));
+  listener_.run(command_.max_connections, closing_, [this](Descriptor socket, bool is_surplus) {
+    serve(std::move(socket), is_surplus);
+  });
+  if (const std::optional<std::string> failure = worker_.failure()) throw Error(*failure);
+}
+
+template <typename Read>
+auto Server::with_body(Exchange& exchange, const Read& read) {
+  const std::string body = exchange.connection.read_body();
+  readers_.acquire();
+  const auto release = [](std::counting_semaphore<>* readers) { readers->release(); };
+  const std::unique_ptr<std::counting_semaphore<>, decltype(release)> turn(&readers_, release);
+  return read(parse_ordered_json(body, "the body"), model_);
+}
+
+std::span<const Server::Route> Server::routes() {
+  static constexpr Route kRoutes[] = {
+      {"POST", "/v1/chat/completions",
+       [](Server& server, Exchange& it) { server.generate(it, read_chat); }},
+      {"POST", "/v1/completions",
+       [](Server& server, Exchange& it) { server.generate(it, read_completion); }},
+      {"POST", "/v1/responses",
+       [](Server& server, Exchange& it) { server.generate(it, read_response); }},
+      {"POST", "/v1/messages",
+       [](Server& server, Exchange& it) { server.generate(it, read_message); }},
+      {"POST", "/v1/candidates", [](Server& server, Exchange& it) { server.score(it); }},
+      {"POST", "/v1/messages/count_tokens",
+       [](Server& server, Exchange& it) {
+         send_json(it.connection, server.with_body(it, count_message_tokens));
+       }},
+      {"POST", "/tokenize",
+       [](Server& server, Exchange& it) {
+         send_json(it.connection, server.with_body(it, tokenize));
+       }},
+      {"POST", "/detokenize",
+       [](Server& server, Exchange& it) {
+         send_json(it.connection, server.with_body(it, detokenize));
+       }},
+      {"GET", "/tokenizer_info",
+       [](Server& server, Exchange& it) {
+         send_json(it.connection, tokenizer_info(server.model_));
+       }},
+      {"GET", "/v1/models",
+       [](Server& server, Exchange& it) { send_json(it.connection, model_list(server.model_)); }},
+      {"GET", "/v1/models/",
+       [](Server& server, Exchange& it) {
+         send_json(it.connection, model_entry(server.model_, it.rest));
+       }},
+      {"GET", "/health",
+       [](Server&, Exchange& it) { send_json(it.connection, {{"status", "ok"}}); }},
+      {"GET", "/metrics",
+       [](Server& server, Exchange& it) {
+         it.connection.respond(200, "text/plain; version=0.0.4; charset=utf-8",
+                               server.metrics_.report(server.listener_.connections()));
+       }},
+  };
+  return kRoutes;
+}
+
+void Server::serve(Descriptor socket, bool is_surplus) {
+  try {
+    Connection connection(std::move(socket), is_surplus ? kSurplusLimits : limits_, closing_);
+    try {
+      while (const std::optional<RequestHead> head = connection.read_head())
+        answer(connection, *head, is_surplus);
+    } catch (const StatusError& error) {
+      metrics_.count_request("other", error.status);
+      send_json(connection, error_body(error), error.status);
+    }
+  } catch (const Disconnected&) {
+    log_debug("a client has left");
+  } catch (const std::exception&) {
+    log_warning("a connection was dropped, for lack of memory or descriptors");
+  }
+}
+
+void Server::answer(Connection& connection, const RequestHead& head, bool is_surplus) {
+  const Clock::time_point start = Clock::now();
+  Exchange exchange{connection};
+  if (is_surplus) connection.close_after_answer();
+  const auto record = [&](int status) {
+    metrics_.count_request(exchange.route, status);
+    const std::optional<Usage>& used = exchange.usage;
+    const std::string line =
+        text("{} {} in {:.0f} ms{}", exchange.route, status, milliseconds_since(start),
+             used ? text(": read {} tokens ({} cached), wrote {}", grouped(used->prompt),
+                         grouped(used->cached), grouped(used->generated))
+                  : "");
+    command_.logs_requests && (used || status != 200) ? log_info(line) : log_debug(line);
+  };
+  try {
+    try {
+      dispatch(exchange, head, is_surplus);
+    } catch (const std::exception&) {
+      const StatusError error = current_error();
+      send_json(connection, error_body(error), exchange.status = error.status);
+    }
+  } catch (const Disconnected&) {
+    record(kClientLeft);
+    throw;
+  }
+  record(exchange.status);
+}
+
+void Server::dispatch(Exchange& exchange, const RequestHead& head, bool is_surplus) {
+  const auto route = std::ranges::find_if(routes(), [&](const Route& each) {
+    return each.path.ends_with('/') ? head.path.starts_with(each.path) : head.path == each.path;
+  });
+  if (route != routes().end()) exchange.route = route->path;
+  // A router must not take a busy replica for a dead one.
+  if (head.path != "/health") {
+    if (is_surplus) {
+      throw StatusError(
+          429,
+          text("there are too many connections; --max-connections is {}", command_.max_connections),
+          "rate_limit_exceeded");
+    }
+    check_key(head);
+  }
+  if (route == routes().end())
+    throw StatusError(404, text("there is no route {}", printable(head.path)));
+  if (route->method != (head.method == "HEAD" ? "GET" : head.method))
+    throw StatusError(
+        405, text("{} takes {}, not {}", route->path, route->method, printable(head.method)));
+  exchange.rest = head.path.substr(route->path.size());
+  route->answer(*this, exchange);
+}
+
+void Server::check_key(const RequestHead& head) const {
+  if (command_.api_key.empty()) return;
+  const bool as_bearer = equal_in_constant_time(head.bearer, command_.api_key);
+  const bool as_header = equal_in_constant_time(head.api_key, command_.api_key);
+  if (!as_bearer && !as_header)
+    throw StatusError(401,
+                      "the API key is missing or wrong; send it as a Bearer token or as x-api-key",
+                      "invalid_api_key");
+}
+
+void Server::generate(Exchange& exchange, ApiCall (*read)(const OrderedJson&, const ServedModel&)) {
+  Connection& connection = exchange.connection;
+  ApiCall call = with_body(exchange, read);
+  Reply& reply = *call.reply;
+  const auto open = [&] {
+    connection.begin_events();
+    reply.open();
+  };
+  try {
+    for (const Question& question : call.questions) {
+      const GenerationRequest& request = question.generation;
+      if (std::ssize(request.prompt) + std::min(request.max_tokens, 1) > model_.context) {
+        if (reply.refuses_in_stream()) open();
+        throw too_long(std::ssize(request.prompt), model_.context);
+      }
+      check_request(request, worker_.executor());
+    }
+    Ticket ticket(*this);
+    const auto job = std::make_shared<Job>(reply.streams());
+    job->questions = std::move(call.questions);
+    ticket.submit(job);
+    if (reply.streams()) open();
+    await_answers(connection, *job, reply);
+    exchange.usage = reply.usage();
+    if (reply.streams()) reply.close();
+  } catch (const std::exception&) {
+    if (!connection.is_streaming()) throw;
+    const StatusError error = current_error();
+    exchange.status = error.status;
+    reply.abort(error);
+  }
+  if (!reply.streams()) return send_json(connection, reply.body());
+  connection.send_events(reply.take_events());
+  connection.end_events();
+}
+
+void Server::await_answers(Connection& connection, Job& job, Reply& reply) const {
+  const std::chrono::milliseconds patience(command_.keep_alive_ms);
+  for (Clock::time_point due = Clock::now() + patience; !reply.is_complete();) {
+    if (reply.streams() && Clock::now() >= due) reply.keep_alive();
+    if (const std::string events = reply.take_events(); !events.empty()) {
+      connection.send_events(events);
+      due = Clock::now() + patience;
+    }
+    connection.await(job.wakeup(), reply.streams() ? due : Clock::time_point::max());
+    News news = job.take();
+    for (Update& update : news.updates) reply.absorb(std::move(update));
+    if (news.failure) throw StatusError(500, *news.failure);
+  }
+}
+
+void Server::score(Exchange& exchange) {
+  const auto job = std::make_shared<Job>(false);
+  Clock::time_point start = Clock::now();
+  job->plan = with_body(exchange, [&](const OrderedJson& body, const ServedModel& model) {
+    start = Clock::now();
+    return bind_request(body, model.text, plans_, head_.has_value());
+  });
+  const double compile_ms = milliseconds_since(std::exchange(start, Clock::now()));
+  if (const int64_t longest = longest_sequence(job->plan->plan); longest > model_.context)
+    throw too_long(longest, model_.context);
+  News news;
+  {
+    Ticket ticket(*this);
+    ticket.submit(job);
+    for (; !news.outcome && !news.failure; news = job->take())
+      exchange.connection.await(job->wakeup(), Clock::time_point::max());
+  }
+  if (news.failure) throw StatusError(500, *news.failure);
+  const PlanOutcome& outcome = *news.outcome;
+  if (outcome.error) throw Error(*outcome.error);
+  exchange.usage = {outcome.cached_tokens + outcome.computed_tokens, outcome.cached_tokens};
+  OrderedJson answer = score_answer(job->plan->plan, outcome, head_);
+  answer["timings"] = {{"compile_ms", compile_ms}, {"replay_ms", milliseconds_since(start)}};
+  send_json(exchange.connection, answer);
+}
+
+}  // namespace reprise::serve
