@@ -20,6 +20,7 @@ struct CompileOptions {
   bool fingerprints = false;
   /// Compiled plans, to store in the program.
   std::vector<Plan> plans;
+  KvFormat kv;
 };
 
 Program compile(const CompileOptions& options);

@@ -5,6 +5,7 @@
 #include "compiler/context.h"
 #include "compiler/passes.h"
 #include "compiler/plan_ir.h"
+#include "kernels/kv/kv_format.h"
 #include "kernels/support/format.h"
 #include "runtime/plan/merge.h"
 #include "runtime/support/files.h"
@@ -71,9 +72,10 @@ std::vector<Plan> parse_plans(const std::filesystem::path& path) {
   if (!context.module) diagnostic.raise();
   std::vector<Plan> plans;
   for (ir::PlanOp op : context.module->getOps<ir::PlanOp>()) {
-    if (op.getKv() != "bf16") {
+    // A plan runs in the model's format, whichever it was written for.
+    if (std::ranges::count(kKvFormats, std::string_view(op.getKv()), &NamedKvFormat::name) == 0) {
       mlir::emitError(op.getLoc())
-          << "the KV format is " << op.getKv() << "; only bf16 is supported";
+          << "the KV format is " << op.getKv() << ", which --kv does not know";
       diagnostic.raise();
     }
     plans.push_back(plan_of(op));

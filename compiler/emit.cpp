@@ -20,7 +20,21 @@ using Offsets = std::vector<flatbuffers::Offset<Table>>;
 }
 
 rpx::Encoding encoding_of(ir::Encoding encoding) {
-  return encoding == ir::Encoding::kF32 ? rpx::Encoding::Fp32 : rpx::Encoding::Bf16;
+  switch (encoding) {
+    case ir::Encoding::kF32:
+      return rpx::Encoding::Fp32;
+    case ir::Encoding::kF16:
+      return rpx::Encoding::Fp16;
+    case ir::Encoding::kInt8:
+      return rpx::Encoding::Int8;
+    case ir::Encoding::kRotatedInt8:
+      return rpx::Encoding::RotatedInt8;
+    case ir::Encoding::kRotatedQ4:
+      return rpx::Encoding::RotatedQ4;
+    case ir::Encoding::kBf16:
+      break;
+  }
+  return rpx::Encoding::Bf16;
 }
 
 rpx::WeightKind kind_of(ir::WeightKind kind) {

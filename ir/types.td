@@ -28,7 +28,10 @@ class Reprise_Enum<string name, string summary, list<I32EnumCase> cases>
 }
 
 def Encoding : Reprise_Enum<"Encoding", "how values are held on the device", [
-  I32EnumCase<"kBf16", 0, "bf16">, I32EnumCase<"kF32", 1, "f32">]>;
+  I32EnumCase<"kBf16", 0, "bf16">, I32EnumCase<"kF32", 1, "f32">,
+  // For keys and values alone.
+  I32EnumCase<"kF16", 2, "f16">, I32EnumCase<"kInt8", 3, "int8">,
+  I32EnumCase<"kRotatedInt8", 4, "int8_rot">, I32EnumCase<"kRotatedQ4", 5, "q4_0_rot">]>;
 
 def RowSet : Reprise_Enum<"RowSet", "which rows a value has", [
   I32EnumCase<"kStep", 0, "step">, I32EnumCase<"kRead", 1, "read">]>;
@@ -95,7 +98,11 @@ def ScanState : Reprise_GdnState<"ScanState", "scan_state"> {
 
 def Kv : Reprise_Type<"Kv", "kv"> {
   let summary = "keys and values";
-  let description = "`!reprise.kv<heads = 4, head_size = 256, k = bf16, v = bf16>`";
+  let description = [{
+    `!reprise.kv<heads = 4, head_size = 256, k = int8, v = q4_0_rot>`. Each may have any encoding
+    but `f32`. A `_rot` encoding stores a head's Walsh-Hadamard transform; `attention` gives the
+    result for the heads themselves.
+  }];
   let parameters = (ins "int64_t":$heads, "int64_t":$head_size, "Encoding":$k, "Encoding":$v);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;

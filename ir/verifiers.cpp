@@ -144,14 +144,21 @@ LogicalResult verify_used_once(mlir::ValueRange values) {
   return mlir::success();
 }
 
+LogicalResult verify_plain(EmitError error, Encoding encoding) {
+  if (encoding == Encoding::kBf16 || encoding == Encoding::kF32) return mlir::success();
+  return error() << "only keys and values can be " << stringifyEncoding(encoding);
+}
+
 }  // namespace
 
-LogicalResult RowsType::verify(EmitError error, RowSet, int64_t width, Encoding) {
+LogicalResult RowsType::verify(EmitError error, RowSet, int64_t width, Encoding encoding) {
+  if (mlir::failed(verify_plain(error, encoding))) return mlir::failure();
   return verify_sizes(error, {width});
 }
 
 LogicalResult WeightType::verify(EmitError error, WeightKind kind, int64_t rows, int64_t columns,
-                                 Encoding) {
+                                 Encoding encoding) {
+  if (mlir::failed(verify_plain(error, encoding))) return mlir::failure();
   if (kind == WeightKind::kGated && rows % 2 != 0) {
     return error() << "a gated matrix has " << rows << " rows; it needs two equal halves";
   }
@@ -166,8 +173,9 @@ LogicalResult ScanStateType::verify(EmitError error, int64_t key_heads, int64_t 
   return verify_gdn_heads(error, key_heads, value_heads);
 }
 
-LogicalResult KvType::verify(EmitError error, int64_t heads, int64_t head_size, Encoding,
-                             Encoding) {
+LogicalResult KvType::verify(EmitError error, int64_t heads, int64_t head_size, Encoding k,
+                             Encoding v) {
+  if (k == Encoding::kF32 || v == Encoding::kF32) return error() << "keys and values cannot be f32";
   return verify_sizes(error, {heads, head_size});
 }
 

@@ -6,8 +6,8 @@ add_library(reprise_kernels STATIC device/device.cpp step/attention_work.cpp ste
 target_sources(reprise_kernels PRIVATE
   support/contract.cpp device/shared_checks.cpp
   attention/attention.cpp embed/embed.cpp gated_norm/gated_norm.cpp gdn_conv/gdn_conv.cpp
-  gdn_scan/gdn_scan.cpp linear/linear.cpp norm/norm.cpp readout/readout.cpp
-  rope_append/rope_append.cpp row_copy/row_copy.cpp)
+  gdn_scan/gdn_scan.cpp kv/kv_format.cpp linear/linear.cpp norm/norm.cpp readout/readout.cpp
+  rope_append/rope_append.cpp row_copy/row_copy.cpp stream_pages/stream_pages.cpp)
 target_link_libraries(reprise_kernels PUBLIC reprise_support Threads::Threads)
 
 include(device/cpu/sources.cmake)

@@ -9,7 +9,8 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 add_executable(reprise
   main.cpp command_line.cpp compile.cpp line_reader.cpp loaded_model.cpp model_text.cpp output.cpp
   tokenize.cpp
-  bench/bench.cpp bench/cache.cpp bench/conversations.cpp bench/kernels.cpp bench/serve.cpp
+  bench/bench.cpp bench/cache.cpp bench/conversations.cpp bench/kernels.cpp bench/kv.cpp
+  bench/kv_quality.cpp bench/serve.cpp
   bench/session.cpp bench/steps.cpp bench/tree.cpp
   inspect/inspect.cpp inspect/plan_report.cpp inspect/program_report.cpp
   run/answer.cpp run/plan_dump.cpp run/request.cpp run/run.cpp

@@ -2,6 +2,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/compile_plan.h"
+#include "kernels/support/error.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 
@@ -63,6 +64,19 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_flag("--random-weights", options.random_weights,
                "Seeded weights, from config.json alone");
   app.add_option("--chat-template", options.chat_template, "A Jinja file to use as the template");
+  const auto set_kv = [&options](const std::string& name) {
+    try {
+      options.kv = kv_format_named(name);
+    } catch (const Error& error) {
+      throw CLI::ValidationError("--kv", error.what());
+    }
+  };
+  app.add_option_function<std::string>(
+      "--kv", set_kv,
+      "How keys and values are stored: bf16 (default), fp16, k16v8, int8, int8-rot, k8v4 or q4_0");
+  app.add_option("--kv-resident", options.kv_resident,
+                 "A sequence's positions on the GPU; the others stream from host memory")
+      ->check(CLI::Range(kPageRows, INT32_MAX).description(""));
   add_cache_options(app, options.cache);
   CLI::Option* trace = app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
   app.add_flag("--trace-kernels", options.trace_kernels, "Launch and trace each kernel alone")
@@ -171,7 +185,7 @@ void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
       ->check(CLI::IsMember({"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent",
-                             "cache", "serve"}));
+                             "cache", "serve", "kv"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)

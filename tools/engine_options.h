@@ -21,9 +21,16 @@ struct EngineOptions {
   CacheOptions cache;
   std::filesystem::path trace;
   bool trace_kernels = false;
+  /// By default bf16, or what a program has.
+  std::optional<KvFormat> kv;
+  int32_t kv_resident = 0;
 
   ExecutorOptions executor() const {
-    return {.step_rows = step_rows, .runs = parallel, .context = context, .sequences = parallel};
+    return {.step_rows = step_rows,
+            .runs = parallel,
+            .context = context,
+            .sequences = parallel,
+            .kv_resident = kv_resident};
   }
 };
 

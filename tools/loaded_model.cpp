@@ -39,6 +39,11 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
     fail("--random-weights conflicts with {}, which was compiled for the weights of {}",
          options.model, checkpoint.source);
   }
+  const Geometry geometry = files.program->geometry();
+  checkpoint.kv = geometry.attention.kv;
+  if (options.kv && *options.kv != checkpoint.kv && geometry.attention_layers > 0)
+    fail("--kv {} conflicts with {}, which was compiled for {}", name_of(*options.kv),
+         options.model, name_of(checkpoint.kv));
   needs.weights = needs.weights && !checkpoint.random_weights;
   checkpoint.folder = resolve_source(options.model, checkpoint.source, needs);
   return files;
@@ -52,7 +57,10 @@ ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
                                  ? fs::canonical(folder).string()
                                  : text("{}@{}", options.model.substr(0, options.model.find('@')),
                                         folder.filename().string());
-  return {{.folder = folder, .source = source, .random_weights = options.random_weights}};
+  return {{.folder = folder,
+           .source = source,
+           .random_weights = options.random_weights,
+           .kv = options.kv.value_or(KvFormat())}};
 }
 
 std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
@@ -66,6 +74,10 @@ std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
 }  // namespace
 
 ModelFiles find_model(const EngineOptions& options, Needs needs) {
+  const DeviceKind kind = options.device.kind;
+  if (options.kv_resident != 0 &&
+      (kind == DeviceKind::kCpu || (kind == DeviceKind::kAuto && !why_no_cuda().empty())))
+    fail("--kv-resident is for a GPU; on the CPU all keys and values are in host memory already");
   const fs::path model = options.model;
   if (is_folder(model)) return find_checkpoint(options, needs);
   refuse_other_formats(model);

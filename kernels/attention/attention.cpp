@@ -1,8 +1,14 @@
 #include "kernels/attention/attention.h"
 
 #include "kernels/device/shared_checks.h"
+#include "kernels/kv/coded_plane.h"
 
 namespace reprise {
+
+size_t AttentionShape::page_bytes() const {
+  return size_t{kv::kCodeStripBytes} * kv::code_strips(*this, kv_heads) +
+         size_t{kv::kScaleStripBytes} * kv::scale_strips(*this, kv_heads);
+}
 
 void validate(const AttentionArgs& args) {
   const Contract check = step_contract("attention", args.step);

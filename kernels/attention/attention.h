@@ -5,6 +5,7 @@
 namespace reprise {
 
 /// Causal attention of each run's queries over its pages, which already hold this step's keys.
+/// Where values are rotated, the result is turned back.
 /// With a gate, the result is rounded to bf16 and then multiplied by sigmoid(gate).
 ///
 /// The order of every sum depends on key positions alone. A page's rows past the run's keys may

@@ -7,6 +7,7 @@
 
 #include "kernels/device/cpu/floats.h"
 #include "kernels/device/cpu/forms.h"
+#include "kernels/kv/coding_cpu.h"
 #include "kernels/step/step_plan.h"
 
 namespace reprise::cpu {
@@ -47,15 +48,27 @@ class TileAttention {
   }
   std::span<float> sums_of(int32_t row) { return std::span(sums_).subspan(row * size_, size_); }
 
-  const Bf16* page_of(int32_t key) const {
-    return args_.pages.at<Bf16>(args_.step.table->pages[run_.first_page + key / kPageRows]);
+  BlockId page_of(int32_t key) const {
+    return args_.step.table->pages[run_.first_page + key / kPageRows];
   }
 
   /// Meanwhile it fetches as much of `next`, since the hardware cannot guess where that lies.
-  void load_plane(const Bf16* from, const Bf16* next, int32_t keys) {
-    constexpr int32_t kLine = 64 / sizeof(Bf16);
+  void load_plane(BlockId page, BlockId next, bool values, int32_t keys) {
+    constexpr int32_t kLineBytes = 64;
+    const AttentionShape& shape = args_.shape;
+    if (!shape.kv.is_plain()) {
+      const kv::CodedPlane ahead(args_.pages.at<std::byte>(next), shape, kv_head_, values);
+      const int32_t bytes = kv::code_strips(ahead.encoding, size_) * kv::kCodeStripBytes;
+      for (int32_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(ahead.codes + i, 0, 2);
+      return decode_rows({args_.pages.at<std::byte>(page), shape, kv_head_, values}, keys, size_,
+                         plane_.data());
+    }
+    constexpr int32_t kLine = kLineBytes / sizeof(Bf16);
+    const int32_t start = values ? shape.values_at(kv_head_) : shape.keys_at(kv_head_);
+    const Bf16* from = args_.pages.at<Bf16>(page) + start;
+    const Bf16* ahead = args_.pages.at<Bf16>(next) + start;
     for (int32_t i = 0; i < keys * size_; i += kLine) {
-      __builtin_prefetch(next + i, 0, 2);
+      __builtin_prefetch(ahead + i, 0, 2);
       widen(from + i, std::span(plane_).subspan(i, kLine));
     }
   }
@@ -71,10 +84,8 @@ class TileAttention {
     mass_.fill(0);
   }
 
-  void add_page(const Bf16* page, const Bf16* next, int32_t first_key, int32_t keys) {
-    const int32_t keys_at = args_.shape.keys_at(kv_head_);
-    const int32_t values_at = args_.shape.values_at(kv_head_);
-    load_plane(page + keys_at, next + keys_at, keys);
+  void add_page(BlockId page, BlockId next, int32_t first_key, int32_t keys) {
+    load_plane(page, next, false, keys);
     simd_.multiply({keys, width_, size_, plane_.data(), size_, 1, queries_.data(), width_,
                     scores_.data(), width_});
     for (int32_t row = 0; row < rows_; ++row) {
@@ -83,7 +94,7 @@ class TileAttention {
       }
     }
     weigh(keys);
-    load_plane(page + values_at, next + values_at, keys);
+    load_plane(page, next, true, keys);
     simd_.multiply({rows_, size_, keys, scores_.data(), 1, width_, plane_.data(), size_,
                     sums_.data(), size_, true});
   }
@@ -134,6 +145,7 @@ class TileAttention {
     const float mass = mass_[row];
     // Hidden keys add zeros, which can change the sign of a sum that is zero. Adding 0 drops it.
     for (float& value : values) value = value / mass + 0.0F;
+    if (is_rotated(args_.shape.kv.values)) rotate(values);
     if (args_.gate) {
       round_off(values);
       widen(in(args_.gate, row), std::span(plane_).first(size_));

@@ -2,6 +2,7 @@
 
 #include "kernels/attention/cuda/splits.cuh"
 #include "kernels/attention/cuda/tiles_hopper.cuh"
+#include "kernels/attention/cuda/unrotate.cuh"
 #include "kernels/device/cuda/forms.h"
 #include "kernels/device/cuda/tensor_map.h"
 
@@ -11,7 +12,7 @@ namespace {
 using attention::kThreads;
 
 // The workspace is a SplitResult for each split and KV head, then the tiles' scratch.
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 struct Forms {
   using Result = attention::SplitResult<kHead>;
   using Scratch = attention::Partial<kHead>::Stored;
@@ -33,7 +34,7 @@ struct Forms {
   static void launch_splits(const Gpu& gpu, const attention::PagedArgs& paged,
                             int32_t most_blocks) {
     const AttentionArgs& args = paged.args;
-    enqueue(gpu, attention::attend_splits<kHead, kRing, kOnHopper>,
+    enqueue(gpu, attention::attend_splits<Element, kHead, kRing, kOnHopper>,
             {dim3(std::min<size_t>(results(args.step.limits, args.shape), most_blocks)), kThreads,
              sizeof(attention::SplitShared<kHead, kRing>)},
             paged, reinterpret_cast<Result*>(args.workspace));
@@ -45,7 +46,7 @@ struct Forms {
                                                results(args.step.limits, args.shape));
     if (gpu.hopper) return launch_hopper(gpu, args, scratch);
     if (!args.step.decode_only) {
-      enqueue(gpu, attention::attend_tiles<kHead>,
+      enqueue(gpu, attention::attend_tiles<Element, kHead>,
               {dim3(blocks(gpu)), kThreads, sizeof(attention::TileShared<kHead>)}, args, scratch);
     }
     launch_splits<kStages, false>(gpu, {.args = args}, blocks(gpu));
@@ -60,23 +61,31 @@ struct Forms {
                                       {uint64_t{1} << 31, 1, kBlockUnit}}),
         args};
     if (!args.step.decode_only) {
-      enqueue(gpu, form::attend_tiles<kHead>,
+      enqueue(gpu, form::attend_tiles<Element, kHead>,
               {dim3(gpu.multiprocessors), form::kBlockThreads, sizeof(form::Shared<kHead>)}, paged,
               scratch);
     }
-    // With few runs each block has a multiprocessor to itself, and the latency of its loads
-    // decides.
-    if (args.step.bucket <= 8)
-      return launch_splits<2 * kStages, true>(gpu, paged, gpu.multiprocessors);
-    launch_splits<kStages, true>(gpu, paged, blocks(gpu));
+    if constexpr (attention::kIsCoded<Element>) {
+      // Two blocks on a multiprocessor hide each other's decoding.
+      launch_splits<kStages, false>(gpu, paged, blocks(gpu));
+    } else if (args.step.bucket <= 8) {
+      // With few runs each block has a multiprocessor to itself, and the latency of its loads
+      // decides.
+      launch_splits<2 * kStages, true>(gpu, paged, gpu.multiprocessors);
+    } else {
+      launch_splits<kStages, true>(gpu, paged, blocks(gpu));
+    }
   }
 };
 
 template <typename Action>
 auto with_forms(const AttentionShape& shape, const Action& action) {
-  if (shape.head_size == 64) return action(Forms<64>());
-  if (shape.head_size == 128) return action(Forms<128>());
-  return action(Forms<256>());
+  const auto with_element = [&]<typename Element>(Element) {
+    if (shape.head_size == 64) return action(Forms<Element, 64>());
+    if (shape.head_size == 128) return action(Forms<Element, 128>());
+    return action(Forms<Element, 256>());
+  };
+  return shape.kv.is_plain() ? with_element(Bf16()) : with_element(Fp16());
 }
 
 }  // namespace
@@ -88,7 +97,15 @@ size_t attention_workspace_bytes(const Gpu& gpu, const StepLimits& limits,
 }
 
 void launch(const Gpu& gpu, const AttentionArgs& args) {
-  with_forms(args.shape, [&](auto forms) { forms.launch(gpu, args); });
+  const bool turns_back = is_rotated(args.shape.kv.values);
+  AttentionArgs weighing = args;
+  if (turns_back) weighing.gate = {};
+  with_forms(args.shape, [&](auto forms) { forms.launch(gpu, weighing); });
+  if (!turns_back) return;
+  constexpr int32_t kWarps = attention::kUnrotateWarps;
+  enqueue(gpu, attention::unrotate,
+          {dim3(args.step.bucket, divide_up(args.shape.query_heads, kWarps)), kWarps * kWarp},
+          args);
 }
 
 }  // namespace reprise::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/kv/kv_format.h"
 #include "kernels/step/step_table.h"
 
 namespace reprise {
@@ -14,14 +15,15 @@ struct AttentionShape {
   int32_t kv_heads = 0;
   /// 64, 128 or 256.
   int32_t head_size = 0;
+  KvFormat kv;
 
   REPRISE_ANYWHERE int32_t group() const { return query_heads / kv_heads; }
   REPRISE_ANYWHERE int32_t query_width() const { return query_heads * head_size; }
   REPRISE_ANYWHERE int32_t kv_width() const { return kv_heads * head_size; }
 
-  /// Bf16[kv_heads][K, V][kPageRows][head_size]
-  size_t page_bytes() const { return 2 * sizeof(Bf16) * kPageRows * kv_width(); }
-  /// Where a head's keys and values start in a page, in elements.
+  /// A plain page is Bf16[kv_heads][K, V][kPageRows][head_size]. For the others, see CodedPlane.
+  size_t page_bytes() const;
+  /// Where a head's keys and values start in a plain page, in elements.
   REPRISE_ANYWHERE int32_t keys_at(int32_t kv_head) const {
     return 2 * kv_head * kPageRows * head_size;
   }

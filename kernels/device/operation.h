@@ -14,17 +14,18 @@
 #include "kernels/readout/readout.h"
 #include "kernels/rope_append/rope_append.h"
 #include "kernels/row_copy/row_copy.h"
+#include "kernels/stream_pages/stream_pages.h"
 
 namespace reprise {
 
 /// Unless its contract says otherwise, an operation's rows, vectors and blocks are aligned to 16
 /// bytes, its outputs do not overlap its inputs, and it takes zero rows.
-using Operation =
-    std::variant<AttentionArgs, EmbedArgs, GatedNormArgs, GatherArgs, GdnConvArgs, GdnScanArgs,
-                 LinearArgs, NextSliceArgs, NormArgs, ReadoutArgs, RopeAppendArgs, SpliceArgs>;
+using Operation = std::variant<AttentionArgs, EmbedArgs, GatedNormArgs, GatherArgs, GdnConvArgs,
+                               GdnScanArgs, LinearArgs, NextSliceArgs, NormArgs, ReadoutArgs,
+                               RopeAppendArgs, SpliceArgs, StreamPagesArgs>;
 
 inline constexpr std::array<std::string_view, std::variant_size_v<Operation>> kOperationNames = {
-    "attention", "embed",      "gated_norm", "gather",  "gdn_conv",    "gdn_scan",
-    "linear",    "next_slice", "norm",       "readout", "rope_append", "splice"};
+    "attention",  "embed", "gated_norm", "gather",      "gdn_conv", "gdn_scan",    "linear",
+    "next_slice", "norm",  "readout",    "rope_append", "splice",   "stream_pages"};
 
 }  // namespace reprise

@@ -20,6 +20,8 @@ void check_shape(const Contract& check, const AttentionShape& shape) {
   if (shape.head_size != 64 && shape.head_size != 128 && shape.head_size != 256) {
     check.refuse(text("head_size is {}; it must be 64, 128 or 256", shape.head_size));
   }
+  for (const KvEncoding encoding : {shape.kv.keys, shape.kv.values})
+    check.within("a KV encoding", static_cast<int32_t>(encoding), 0, kKvEncodingNames.size() - 1);
   check.within("kv_heads", shape.kv_heads, 1, kMaxHeads);
   check.within("query_heads", shape.query_heads, 1, kMaxHeads);
   check.multiple("query_heads", shape.query_heads, shape.kv_heads);

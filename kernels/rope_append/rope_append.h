@@ -5,7 +5,9 @@
 namespace reprise {
 
 /// Prepares attention: norms each q and k head (rounding to bf16), rotates it by the row's
-/// position, and writes k and v to the row's page.
+/// position, and writes k and v to the row's page in their encodings. If that of the keys is a
+/// rotated one, q passes through the same transform, which leaves its products with them as they
+/// were.
 ///
 /// Dimension i < pairs turns with i + pairs by the fp32 angle position · frequencies[i].
 struct RopeAppendArgs {

@@ -3,6 +3,7 @@
 
 #include "kernels/device/cpu/floats.h"
 #include "kernels/device/cpu/forms.h"
+#include "kernels/kv/coding_cpu.h"
 
 namespace reprise::cpu {
 namespace {
@@ -17,9 +18,7 @@ class Rotation {
     }
   }
 
-  void turn(const Bf16* from, const float* norm, Bf16* to) const {
-    std::array<float, kMaxHeadSize> storage;
-    const std::span head = std::span(storage).first(args_.shape.head_size);
+  void turn(const Bf16* from, const float* norm, std::span<float> head) const {
     widen(from, head);
     if (norm != nullptr) {
       normalise(head, norm, args_.weight_offset, args_.epsilon);
@@ -31,7 +30,6 @@ class Rotation {
       head[i] = first * cosines_[i] - second * sines_[i];
       head[i + args_.pairs] = second * cosines_[i] + first * sines_[i];
     }
-    narrow(head, to);
   }
 
  private:
@@ -48,13 +46,26 @@ void run(Cpu& cpu, const RopeAppendArgs& args) {
   const int32_t size = shape.head_size;
   cpu.for_each_row(rows.count, [&](int32_t row) {
     const Rotation rotation(args, rows[row].position);
+    std::array<float, kMaxHeadSize> storage;
+    const std::span head = std::span(storage).first(size);
     for (int32_t column = 0; column < shape.query_width(); column += size) {
-      rotation.turn(args.q[row] + column, args.q_norm, args.rotated_q[row] + column);
+      rotation.turn(args.q[row] + column, args.q_norm, head);
+      if (is_rotated(shape.kv.keys)) rotate(head);
+      narrow(head, args.rotated_q[row] + column);
     }
-    Bf16* cell = args.pages.at<Bf16>(rows[row].kv_page) + rows[row].position % kPageRows * size;
-    for (int32_t head = 0; head < shape.kv_heads; ++head) {
-      rotation.turn(args.k[row] + head * size, args.k_norm, cell + shape.keys_at(head));
-      std::copy_n(args.v[row] + head * size, size, cell + shape.values_at(head));
+    const BlockId page = rows[row].kv_page;
+    const int32_t cell = rows[row].position % kPageRows;
+    const auto store = [&](int32_t index, bool values) {
+      if (!shape.kv.is_plain())
+        return encode_row(head, {args.pages.at<std::byte>(page), shape, index, values}, cell);
+      narrow(head, args.pages.at<Bf16>(page) +
+                       (values ? shape.values_at(index) : shape.keys_at(index)) + cell * size);
+    };
+    for (int32_t index = 0; index < shape.kv_heads; ++index) {
+      rotation.turn(args.k[row] + index * size, args.k_norm, head);
+      store(index, false);
+      widen(args.v[row] + index * size, head);
+      store(index, true);
     }
   });
 }

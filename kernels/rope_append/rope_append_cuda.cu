@@ -1,5 +1,5 @@
 #include "kernels/device/cuda/forms.h"
-#include "kernels/device/cuda/thread.cuh"
+#include "kernels/kv/encoding.cuh"
 
 namespace reprise::cuda {
 namespace {
@@ -9,9 +9,12 @@ static_assert(kMaxHeadSize == kWarp * kVector);
 
 struct Head {
   const Bf16* from;
+  /// For a query, or in a plain page.
   Bf16* to;
   const float* norm;
   bool turns;
+  /// -1 for a query.
+  int32_t kv_head = -1;
 };
 
 // Counts all q heads, then the k heads, then the v heads.
@@ -25,12 +28,13 @@ __device__ Head head_at(const RopeAppendArgs& args, int32_t row, const StepRow& 
   const int32_t head = (index - shape.query_heads) % shape.kv_heads;
   Bf16* cell = args.pages.at<Bf16>(entry.kv_page) + entry.position % kPageRows * size;
   if (index < shape.query_heads + shape.kv_heads) {
-    return {args.k[row] + head * size, cell + shape.keys_at(head), args.k_norm, true};
+    return {args.k[row] + head * size, cell + shape.keys_at(head), args.k_norm, true, head};
   }
-  return {args.v[row] + head * size, cell + shape.values_at(head), nullptr, false};
+  return {args.v[row] + head * size, cell + shape.values_at(head), nullptr, false, head};
 }
 
 // A warp takes one head at a time; the blocks of a row share out its heads.
+template <bool kCoded>
 __global__ __launch_bounds__(kWarps* kWarp) void rope_append(
     const __grid_constant__ RopeAppendArgs args) {
   __shared__ float2 turns[kMaxHeadSize / 2];
@@ -75,6 +79,13 @@ __global__ __launch_bounds__(kWarps* kWarp) void rope_append(
       x[i] = fmaf(x[i], turn.x, partner * turn.y);
     }
     __syncwarp();
+    if (kCoded && head.kv_head >= 0) {
+      encode_row(x, size,
+                 {args.pages.at<std::byte>(entry.kv_page), args.shape, head.kv_head, !head.turns},
+                 entry.position % kPageRows);
+      continue;
+    }
+    if (kCoded && is_rotated(args.shape.kv.keys)) rotate(x, size);
     if (column < size) x.store(head.to + column);
   }
 }
@@ -85,7 +96,8 @@ void launch(const Gpu& gpu, const RopeAppendArgs& args) {
   const int32_t heads = args.shape.query_heads + 2 * args.shape.kv_heads;
   const bool rows_fill_the_chip = args.step.bucket > gpu.multiprocessors;
   const dim3 grid(args.step.bucket, rows_fill_the_chip ? 1 : divide_up(heads, kWarps));
-  enqueue(gpu, rope_append, {grid, kWarps * kWarp}, args);
+  enqueue(gpu, args.shape.kv.is_plain() ? rope_append<false> : rope_append<true>,
+          {grid, kWarps * kWarp}, args);
 }
 
 }  // namespace reprise::cuda

@@ -19,6 +19,11 @@ void run(Cpu& cpu, const SpliceArgs& args) {
                   int64_t{splice.rows} * args.row_bytes,
                   args.pages.at<std::byte>(splice.to) + offset);
     }
+    for (int32_t plane = 0; plane < args.scale_planes; ++plane) {
+      const int32_t offset = plane * kPageRows + splice.first_row;
+      std::copy_n(args.scales_of(splice.from) + offset, splice.rows,
+                  args.scales_of(splice.to) + offset);
+    }
   });
 }
 

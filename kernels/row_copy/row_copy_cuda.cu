@@ -28,6 +28,11 @@ __global__ void splice(const __grid_constant__ SpliceArgs args) {
     const int64_t offset = (item % args.planes * kPageRows + one.first_row) * args.row_bytes;
     copy_bytes(args.pages.at<std::byte>(one.to) + offset,
                args.pages.at<std::byte>(one.from) + offset, int64_t{one.rows} * args.row_bytes);
+    for (auto plane = static_cast<int32_t>(item % args.planes);
+         plane < args.scale_planes && threadIdx.x < one.rows; plane += args.planes) {
+      const int32_t at = plane * kPageRows + one.first_row + threadIdx.x;
+      args.scales_of(one.to)[at] = args.scales_of(one.from)[at];
+    }
   }
 }
 

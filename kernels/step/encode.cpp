@@ -6,7 +6,7 @@
 namespace reprise {
 namespace {
 
-constexpr size_t kSectionCount = 13;
+constexpr size_t kSectionCount = 14;
 
 class TableWriter {
  public:
@@ -75,6 +75,9 @@ bool write_attention(const StepPlan& plan, const StepLimits& limits, TableWriter
   writer.write(table.tiles, tiles);
   writer.write(table.splits, splits);
   writer.write(table.sharers, sharers);
+  writer.write(table.streamed, plan.streamed);
+  table.written_count =
+      static_cast<int32_t>(std::ranges::count(plan.streamed, true, &StreamedPage::is_written));
   return !tiles.empty();
 }
 
@@ -111,7 +114,8 @@ size_t table_bytes(const StepLimits& limits) {
          limits.chunks * sizeof(ScanChunk) + limits.pages * sizeof(BlockId) +
          limits.splits * (sizeof(AttentionSplit) + sizeof(AttentionTile) +
                           kSplitQueryRows * sizeof(SharedQuery)) +
-         limits.seen * sizeof(SeenToken) + limits.targets * sizeof(TokenId);
+         limits.seen * sizeof(SeenToken) + limits.targets * sizeof(TokenId) +
+         limits.streamed * sizeof(StreamedPage);
 }
 
 EncodedStep encode(const StepPlan& plan, const StepLimits& limits, std::span<std::byte> table) {

@@ -26,6 +26,7 @@ struct StepPlan {
   std::vector<StepOutput> outputs;
   std::vector<SeenToken> seen;
   std::vector<TokenId> targets;
+  std::vector<StreamedPage> streamed;
 };
 
 /// Limits that admit any step of that many rows and runs over sequences of `context` tokens.

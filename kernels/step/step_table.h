@@ -143,6 +143,16 @@ struct KvSplice {
   int32_t rows;
 };
 
+/// A KV page that lives in pinned host memory.
+struct StreamedPage {
+  std::byte* host;
+  /// Where each layer's part stands on the device while that layer runs.
+  BlockId place;
+  /// It has rows of earlier steps, and rows of this one.
+  bool is_read;
+  bool is_written = false;
+};
+
 /// Penalties apply first, then temperature, top-k, top-p and min-p. Ties at a cut all stay.
 struct Sampling {
   /// 0 picks the largest logit, and the lowest id among equals.
@@ -213,6 +223,9 @@ struct StepTable {
   Section<AttentionTile> tiles;
   Section<AttentionSplit> splits;
   Section<SharedQuery> sharers;
+  /// The first `written_count` are those that are written.
+  Section<StreamedPage> streamed;
+  int32_t written_count;
 
   Section<StepOutput> outputs;
   Section<SeenToken> seen;
@@ -236,6 +249,7 @@ struct StepLimits {
   int32_t slice = 0;
   /// Query heads for each KV head.
   int32_t query_group = 1;
+  int32_t streamed = 0;
 };
 
 /// What a kernel's launch knows of the steps that it will run.

@@ -122,6 +122,7 @@ void validate(const StepPlan& plan, const StepLimits& limits, int32_t vocabulary
   check_count("pages", plan.pages.size(), limits.pages);
   check_count("splices", plan.splices.size(), int64_t{limits.runs} * kPageRows);
   check_count("outputs", plan.outputs.size(), limits.rows);
+  check_count("streamed pages", plan.streamed.size(), limits.streamed);
   check_count("penalised tokens", plan.seen.size(), limits.seen);
   check_count("target tokens", plan.targets.size(), limits.targets);
   for (const StepRow& row : plan.rows) check_token(row.token, vocabulary);

@@ -146,7 +146,7 @@ Value Decoder::attention(const std::string& prefix, Value x) {
   q = builder_.rope(q, size, rope_);
   k = builder_.rope(k, size, rope_);
 
-  Value kv = builder_.state<ir::KvType>(kv_heads_, size, ir::Encoding::kBf16, ir::Encoding::kBf16);
+  Value kv = builder_.kv_state(kv_heads_, size);
   kv = builder_.make<ir::KvAppendOp>(kv.getType(), k, v, kv);
   auto attended = builder_.make<ir::AttentionOp>(q.getType(), kv.getType(), q, kv, Value(),
                                                  1 / std::sqrt(static_cast<float>(size)));

@@ -12,11 +12,19 @@ mlir::ShapedType shape_of(Value tensor) { return mlir::cast<mlir::ShapedType>(te
 }  // namespace
 
 ModelBuilder::ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint,
-                           bool fingerprints)
+                           bool fingerprints, KvFormat kv)
     : builder_(module.getBodyRegion()),
       location_(module.getLoc()),
       checkpoint_(checkpoint),
-      fingerprints_(fingerprints) {}
+      fingerprints_(fingerprints),
+      kv_(kv) {}
+
+Value ModelBuilder::kv_state(int64_t heads, int64_t head_size) {
+  const auto in_ir = [](KvEncoding encoding) {
+    return *ir::symbolizeEncoding(kKvEncodingNames[static_cast<size_t>(encoding)]);
+  };
+  return state<ir::KvType>(heads, head_size, in_ir(kv_.keys), in_ir(kv_.values));
+}
 
 Value ModelBuilder::begin(std::string_view architecture, int32_t max_positions) {
   model_ = ir::ModelOp::create(builder_, location_, architecture, "", checkpoint_ == nullptr,

@@ -7,6 +7,7 @@
 #include "mlir/IR/BuiltinOps.h"
 
 #include "ir/dialect.h"
+#include "kernels/kv/kv_format.h"
 #include "models/builders/rope.h"
 #include "runtime/weights/checkpoint_tensors.h"
 
@@ -25,7 +26,8 @@ class ModelBuilder {
   using Value = mlir::Value;
 
   /// Without a checkpoint the weights are random.
-  ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint, bool fingerprints);
+  ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint, bool fingerprints,
+               KvFormat kv = {});
 
   /// Returns the step's tokens.
   Value begin(std::string_view architecture, int32_t max_positions);
@@ -39,6 +41,8 @@ class ModelBuilder {
   Value vector(Value tensor);
   Value matrix(Value tensor);
 
+  /// New keys and values, in the model's KV format.
+  Value kv_state(int64_t heads, int64_t head_size);
   /// A new sequence state, which the step takes and returns.
   template <typename State, typename... Parameters>
   Value state(Parameters... parameters) {
@@ -79,6 +83,7 @@ class ModelBuilder {
   mlir::Location location_;
   const CheckpointTensors* checkpoint_;
   bool fingerprints_;
+  KvFormat kv_;
   ir::ModelOp model_;
   std::vector<Value> kept_;
 };

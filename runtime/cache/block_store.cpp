@@ -14,11 +14,12 @@ BlockStore::BlockStore(Heap& device, uint64_t ram_bytes, Copier* copier)
 Held BlockStore::adopt(const BlockRef& block, BlockKind kind) {
   if (const auto found = on_device_.find(block->id); found != on_device_.end())
     return found->second.lock();
-  Held held(new StoredBlock{kind}, [this](StoredBlock* stored) {
-    if (stored->device) leave_device(*stored);
-    if (stored->ram) ram_bytes_ -= bytes_of(stored->kind);
-    delete stored;
-  });
+  Held held(new StoredBlock{.kind = kind, .is_streamed = is_streamed(block->id)},
+            [this](StoredBlock* stored) {
+              if (stored->device) leave_device(*stored);
+              if (stored->ram) ram_bytes_ -= bytes_of(stored->kind);
+              delete stored;
+            });
   enter_device(held, block);
   adopted_bytes_ += bytes_of(kind);
   return held;
@@ -27,12 +28,12 @@ Held BlockStore::adopt(const BlockRef& block, BlockKind kind) {
 void BlockStore::enter_device(const Held& block, BlockRef place) {
   on_device_[place->id] = block;
   block->device = std::move(place);
-  device_bytes_ += bytes_of(block->kind);
+  if (!block->is_streamed) device_bytes_ += bytes_of(block->kind);
 }
 
 BlockRef BlockStore::leave_device(StoredBlock& block) {
   on_device_.erase(block.device->id);
-  device_bytes_ -= bytes_of(block.kind);
+  if (!block.is_streamed) device_bytes_ -= bytes_of(block.kind);
   return std::move(block.device);
 }
 
@@ -51,7 +52,8 @@ bool BlockStore::demote(StoredBlock& block) {
 }
 
 void BlockStore::promote(const Held& block) {
-  BlockRef place = device_.allocate(block->kind);
+  BlockRef place =
+      block->is_streamed ? device_.allocate_streamed_page() : device_.allocate(block->kind);
   place->filled = block->ram->filled;
   if (copier_ != nullptr) copier_->to_device(block->ram->id, place->id, bytes_of(block->kind));
   // Copies run in order, so the next one may have this room at once.

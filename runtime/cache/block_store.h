@@ -25,6 +25,8 @@ struct StoredBlock {
   BlockRef ram;
   /// The cache's entries that want it on the device.
   int32_t device_users = 0;
+  /// Its place as a live page is in host memory, and takes none of the device's budget.
+  bool is_streamed = false;
 };
 
 using Held = std::shared_ptr<StoredBlock>;

@@ -2,6 +2,7 @@
 
 #include "runtime/cache/prefix_cache.h"
 #include "runtime/executor/executor.h"
+#include "runtime/executor/pinned_slabs.h"
 
 namespace reprise {
 
@@ -31,12 +32,10 @@ class DeviceCache final : private Copier {
   void to_ram(BlockId device, BlockId ram, size_t bytes) override;
   void to_device(BlockId ram, BlockId device, size_t bytes) override;
   void join() override { device_.join_copies(); }
-  std::byte* ram_address(BlockId block);
 
   Device& device_;
   Executor& executor_;
-  /// Each slab is pinned when it is first used, so that a large budget costs nothing at start.
-  std::vector<Buffer> ram_slabs_;
+  PinnedSlabs ram_;
   std::optional<PrefixCache> cache_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "kernels/support/format.h"
 #include "runtime/engine/sequence.h"
+#include "runtime/executor/page_window.h"
 #include "runtime/support/log.h"
 
 namespace reprise {
@@ -100,7 +101,7 @@ std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
       return batch;
     } catch (const OutOfMemory& error) {
       batch.retract();
-      if (economise(thrift)) continue;
+      if (dynamic_cast<const WindowFull*>(&error) == nullptr && economise(thrift)) continue;
       if (may_preempt) preempt_youngest(error.what());
       return std::nullopt;
     }

@@ -1,5 +1,8 @@
 #include "runtime/executor/bind.h"
 
+#include <utility>
+
+#include "kernels/support/format.h"
 #include "runtime/program/program_generated.h"
 
 namespace reprise {
@@ -60,6 +63,7 @@ class StageBinder {
         rows_(rows) {}
 
   std::vector<Operation> bind_all() && {
+    if (&arena_.stage == binder_.program.root().trunk()) stream(StreamPagesArgs::Phase::kFetch, 0);
     for (const rpx::Operation* operation : *arena_.stage.operations()) {
       bind_any(operation->op_as_Embed(), operation->op_as_Norm(), operation->op_as_Linear(),
                operation->op_as_GdnConv(), operation->op_as_GdnScan(), operation->op_as_GatedNorm(),
@@ -141,6 +145,7 @@ class StageBinder {
   void bind(const rpx::RopeAppend& op) {
     const AttentionShape& shape = geometry_.attention;
     const Blocks pages = blocks(BlockKind::kKvPage, op.layer());
+    stream(StreamPagesArgs::Phase::kAwait, op.layer());
     add(RopeAppendArgs{.step = step_,
                        .shape = shape,
                        .q = bf16(op.q()),
@@ -155,11 +160,8 @@ class StageBinder {
                        .rotation_scale = op.rotation_scale(),
                        .pages = pages,
                        .rotated_q = bf16(op.rotated_q())});
-    if (step_.decode_only) return;
-    add(SpliceArgs{.step = step_,
-                   .pages = pages,
-                   .planes = 2 * shape.kv_heads,
-                   .row_bytes = static_cast<int32_t>(shape.head_size * sizeof(Bf16))});
+    if (!step_.decode_only) add(splice_of(step_, pages, shape));
+    stream(StreamPagesArgs::Phase::kStore, op.layer());
   }
 
   void bind(const rpx::Attention& op) {
@@ -171,6 +173,21 @@ class StageBinder {
                       .pages = blocks(BlockKind::kKvPage, op.layer()),
                       .workspace = binder_.memory.attention_workspace.get(),
                       .y = bf16(op.y())});
+    stream(StreamPagesArgs::Phase::kFetch, op.layer() + 1);
+  }
+
+  void stream(StreamPagesArgs::Phase phase, uint32_t layer) {
+    if (binder_.memory.window.places == 0) return;
+    // The window holds one layer at a time.
+    if (phase == StreamPagesArgs::Phase::kFetch ? layer != fetches_++ : layer + 1 != fetches_)
+      fail("--kv-resident needs a program whose attention layers run one after another");
+    if (std::cmp_equal(layer, geometry_.attention_layers)) return;
+    add(StreamPagesArgs{
+        .step = step_,
+        .phase = phase,
+        .pages = blocks(BlockKind::kKvPage, layer),
+        .offset = layout_.layer_offset(BlockKind::kKvPage, static_cast<int32_t>(layer)),
+        .bytes = static_cast<int32_t>(geometry_.attention.page_bytes())});
   }
 
   void bind(const rpx::Gather& op) {
@@ -197,6 +214,7 @@ class StageBinder {
   Step step_;
   RowCount rows_;
   std::vector<Operation> launches_;
+  uint32_t fetches_ = 0;
 };
 
 }  // namespace

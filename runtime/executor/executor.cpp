@@ -7,6 +7,7 @@
 #include "runtime/executor/bind.h"
 #include "runtime/executor/bucket_graphs.h"
 #include "runtime/executor/packer.h"
+#include "runtime/executor/pinned_slabs.h"
 #include "runtime/executor/staging.h"
 #include "runtime/executor/step_memory.h"
 #include "runtime/program/program_generated.h"
@@ -47,6 +48,7 @@ struct Executor::State {
         rope(device, program),
         memory(device, program, options),
         heap(BlockLayout(geometry), memory.heap_bytes),
+        streamed_pages(device, heap.layout()),
         binder{program, weights, memory, rope.by_layer},
         table(table_bytes(memory.limits)),
         staging(device, staging_bytes()),
@@ -59,6 +61,7 @@ struct Executor::State {
                      [this](int32_t rows) { return binder.trunk(rows, true); }),
         head(device, "head", memory.limits.slice,
              [this](int32_t rows) { return binder.head(rows); }) {
+    if (memory.window.places > 0) heap.stream_pages(memory.resident_pages, memory.streamed_bytes);
     device.synchronize();
   }
 
@@ -72,7 +75,15 @@ struct Executor::State {
       if (run.drawn_by >= -1 && run.drawn_by < last_reads) continue;
       fail("a run takes its token from read {}; the step before has {}", run.drawn_by, last_reads);
     }
-    return reprise::pack(runs, heap, geometry, memory.limits, memory.context);
+    PackedStep packed = reprise::pack(runs, heap, geometry, memory.limits, memory.context);
+    if (memory.window.places > 0)
+      memory.window.stage(packed.plan, [this](BlockId page) { return address_of(page); });
+    return packed;
+  }
+
+  std::byte* address_of(BlockId block) {
+    return is_streamed(block) ? streamed_pages.address_of(block & ~kStreamedBit)
+                              : Blocks{memory.heap.get()}.at<std::byte>(block);
   }
 
   StepResults queue(PackedStep packed, std::span<const Run> runs, const StepOptions& options) {
@@ -136,6 +147,7 @@ struct Executor::State {
   RopeTables rope;
   StepMemory memory;
   Heap heap;
+  PinnedSlabs streamed_pages;
   Binder binder;
   /// Where a step is encoded, before its size is known.
   std::vector<std::byte> table;
@@ -213,6 +225,7 @@ std::vector<Operation> Executor::launches_of(std::span<const Run> runs) {
 uint64_t Executor::scan_and_head_bytes() const { return state_->memory.scan_and_head_bytes; }
 Heap& Executor::heap() { return state_->heap; }
 Blocks Executor::blocks() const { return {state_->memory.heap.get()}; }
+std::byte* Executor::address_of(BlockId block) { return state_->address_of(block); }
 uint64_t Executor::cache_bytes() const { return state_->memory.cache_bytes; }
 const Geometry& Executor::geometry() const { return state_->geometry; }
 const StepLimits& Executor::limits() const { return state_->memory.limits; }

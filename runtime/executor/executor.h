@@ -33,6 +33,9 @@ struct ExecutorOptions {
   std::optional<uint64_t> cache_bytes;
   /// Whether an engine should `overtake`. The default is yes on a GPU.
   std::optional<bool> runs_ahead;
+  /// If not 0, a sequence has the KV of at most this many positions on the device, and the rest in
+  /// pinned host memory.
+  int32_t kv_resident = 0;
 };
 
 /// For the wide steps of plans.
@@ -90,6 +93,8 @@ class Executor {
   Heap& heap();
   /// Where the heap's blocks are.
   Blocks blocks() const;
+  /// Of any block, a streamed page too. Throws OutOfMemory if that cannot be pinned.
+  std::byte* address_of(BlockId block);
   /// The budget of a cache in the heap.
   uint64_t cache_bytes() const;
   /// What the scan's workspace and the head's arena, with its logits, take.

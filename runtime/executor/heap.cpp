@@ -46,17 +46,17 @@ std::pair<size_t, size_t> BlockLayout::locate(BlockId block) const {
   return {offset / slab_bytes_, offset % slab_bytes_};
 }
 
-uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length) const {
+uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages) const {
   const auto slabs = [&](BlockKind kind, uint64_t blocks_each) -> uint64_t {
     if (block_bytes(kind) == 0) return 0;
     return divide_up<uint64_t>(blocks_each * sequences, slab_bytes_ / block_bytes(kind));
   };
   // A step holds the rows that it inherits until it has stored those that replace them.
   const uint64_t open_rows = std::min(length, 2 * kChunkRows);
-  const uint64_t count = slabs(BlockKind::kKvPage, divide_up(length, kPageRows)) +
-                         slabs(BlockKind::kState, 1) + slabs(BlockKind::kConvRow, 2 * kConvTaps) +
-                         slabs(BlockKind::kScanRow, open_rows) +
-                         slabs(BlockKind::kSolvedRow, open_rows);
+  const uint64_t count =
+      slabs(BlockKind::kKvPage, std::min(divide_up(length, kPageRows), resident_pages)) +
+      slabs(BlockKind::kState, 1) + slabs(BlockKind::kConvRow, 2 * kConvTaps) +
+      slabs(BlockKind::kScanRow, open_rows) + slabs(BlockKind::kSolvedRow, open_rows);
   return kFirstSlabOffset + count * slab_bytes_;
 }
 
@@ -83,6 +83,20 @@ BlockRef Heap::allocate(BlockKind kind) {
             release(kind, slab, block->id);
             delete block;
           }};
+}
+
+void Heap::stream_pages(int32_t resident_pages, uint64_t host_bytes) {
+  resident_pages_ = resident_pages;
+  streamed_ = std::make_unique<Heap>(layout_, host_bytes);
+}
+
+BlockRef Heap::allocate_page(int32_t index) {
+  return index < resident_pages_ ? allocate(BlockKind::kKvPage) : allocate_streamed_page();
+}
+
+BlockRef Heap::allocate_streamed_page() {
+  const BlockRef place = streamed_->allocate(BlockKind::kKvPage);
+  return {new Block{place->id | kStreamedBit}, [place](Block* block) { delete block; }};
 }
 
 void Heap::open_slab(BlockKind kind) {

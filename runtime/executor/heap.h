@@ -13,6 +13,10 @@ namespace reprise {
 enum class BlockKind : uint8_t { kKvPage, kState, kHandoff, kConvRow, kScanRow, kSolvedRow };
 inline constexpr size_t kBlockKinds = 6;
 
+/// Set in the id of a KV page that lives in host memory.
+inline constexpr BlockId kStreamedBit = BlockId{1} << 31;
+inline bool is_streamed(BlockId block) { return (block & kStreamedBit) != 0; }
+
 /// How a model's sequences are cut into blocks.
 class BlockLayout {
  public:
@@ -26,7 +30,8 @@ class BlockLayout {
   /// A block's slab, and its offset there in bytes.
   std::pair<size_t, size_t> locate(BlockId block) const;
   /// A heap of this size lets that many sequences grow to `length`, unforked, in any steps.
-  uint64_t heap_bytes(int32_t sequences, int32_t length) const;
+  uint64_t heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages = INT32_MAX) const;
+  size_t layer_bytes(BlockKind kind) const { return layer_bytes_[static_cast<size_t>(kind)]; }
 
  private:
   std::array<size_t, kBlockKinds> layer_bytes_{};
@@ -57,6 +62,11 @@ class Heap {
 
   /// Throws OutOfMemory.
   BlockRef allocate(BlockKind kind);
+  /// From now on a sequence's pages past the first `resident_pages` come from host memory.
+  void stream_pages(int32_t resident_pages, uint64_t host_bytes);
+  /// The page with that index in its sequence.
+  BlockRef allocate_page(int32_t index);
+  BlockRef allocate_streamed_page();
 
   const BlockLayout& layout() const { return layout_; }
   uint64_t bytes() const { return bytes_; }
@@ -90,6 +100,8 @@ class Heap {
   std::array<int64_t, kBlockKinds> live_{};
   Use kv_;
   Use recurrent_;
+  int32_t resident_pages_ = INT32_MAX;
+  std::unique_ptr<Heap> streamed_;
 };
 
 }  // namespace reprise

@@ -15,7 +15,7 @@ void PagePacker::add(const PlacedRun& placed) {
     pages.back() = copy_of(*pages.back(), open_rows);
   }
   while (std::ssize(pages) < divide_up(placed.end, kPageRows)) {
-    pages.push_back(heap_.allocate(BlockKind::kKvPage));
+    pages.push_back(heap_.allocate_page(static_cast<int32_t>(pages.size())));
   }
   for (int32_t position = placed.start; position < placed.end; ++position) {
     Block& page = *pages[position / kPageRows];
@@ -31,7 +31,8 @@ void PagePacker::add(const PlacedRun& placed) {
 }
 
 BlockRef PagePacker::copy_of(const Block& page, int32_t rows) {
-  BlockRef copy = heap_.allocate(BlockKind::kKvPage);
+  BlockRef copy =
+      is_streamed(page.id) ? heap_.allocate_streamed_page() : heap_.allocate(BlockKind::kKvPage);
   // Splices run at once, so rows that `page` is itself still receiving come from their origin.
   std::vector<KvSplice> splices = spliced_[page.id];
   const int32_t pending = splices.empty() ? 0 : splices.back().first_row + splices.back().rows;

@@ -4,6 +4,7 @@
 #include <array>
 #include <ranges>
 
+#include "kernels/device/cpu/host.h"
 #include "kernels/step/step_plan.h"
 #include "kernels/support/format.h"
 #include "runtime/program/program_generated.h"
@@ -45,6 +46,40 @@ uint64_t bytes_of(const Needs& needs, Buffer StepMemory::* buffer) {
   return std::ranges::find(needs, buffer, &Need::buffer)->bytes;
 }
 
+/// What sequences take on the device and on the host.
+struct SequenceBytes {
+  SequenceBytes(const Geometry& geometry, const ExecutorOptions& options)
+      : layout(geometry),
+        layers(geometry.attention_layers),
+        resident_pages(options.kv_resident > 0 && layers > 0 ? options.kv_resident / kPageRows
+                                                             : INT32_MAX) {}
+
+  int64_t streamed_pages(int32_t length) const {
+    return std::max(divide_up(length, kPageRows) - resident_pages, 0);
+  }
+  uint64_t place_bytes() const { return layout.layer_bytes(BlockKind::kKvPage); }
+  uint64_t window_bytes(int64_t places) const {
+    return places > 0 ? (places + layers) * place_bytes() : 0;
+  }
+  /// A copy of an open page takes one more place.
+  int64_t least_places(int32_t length) const {
+    return streamed_pages(length) > 0 ? streamed_pages(length) + 1 : 0;
+  }
+  uint64_t heap_bytes(int32_t sequences, int32_t length) const {
+    return layout.heap_bytes(sequences, length, resident_pages);
+  }
+  uint64_t of_one(int32_t length) const {
+    return heap_bytes(1, length) + window_bytes(least_places(length));
+  }
+  uint64_t on_host(int32_t length) const {
+    return least_places(length) * layout.block_bytes(BlockKind::kKvPage) + 2 * layout.slab_bytes();
+  }
+
+  BlockLayout layout;
+  int32_t layers;
+  int32_t resident_pages;
+};
+
 void check(const ExecutorOptions& options, const Geometry& geometry) {
   const auto within = [](const char* name, int32_t value, int32_t least, int32_t most) {
     if (value < least || value > most) {
@@ -54,6 +89,8 @@ void check(const ExecutorOptions& options, const Geometry& geometry) {
   within("--step-rows", options.step_rows, 0, kMaxStepRows);
   within("the number of runs in a step", options.runs, 1, kMaxRuns);
   within("the number of sequences", options.sequences, 1, kMaxRuns);
+  if (options.kv_resident != 0 && options.kv_resident < kPageRows)
+    fail("--kv-resident is {}; it must be at least a page of {}", options.kv_resident, kPageRows);
   if (options.context < 0 || options.context > geometry.max_positions) {
     fail("--context is {}; the model supports {} tokens", grouped(options.context),
          grouped(geometry.max_positions));
@@ -64,8 +101,14 @@ StepLimits choose_limits(const Device& device, const Program& program,
                          const ExecutorOptions& options, int32_t context) {
   const Geometry geometry = program.geometry();
   const int32_t group = geometry.attention_layers > 0 ? geometry.attention.group() : 1;
+  const SequenceBytes sequences(geometry, options);
   const auto limits_at = [&](int32_t rows) {
-    return limits_for(rows, options.runs, context, geometry.vocabulary, group);
+    StepLimits limits = limits_for(rows, options.runs, context, geometry.vocabulary, group);
+    const int64_t places = sequences.least_places(context);
+    if (places > 0)
+      limits.streamed = static_cast<int32_t>(
+          std::min<int64_t>(options.sequences * places + 2 * limits.runs, 1 << 22));
+    return limits;
   };
   if (options.step_rows != 0) return limits_at(options.step_rows);
 
@@ -73,7 +116,7 @@ StepLimits choose_limits(const Device& device, const Program& program,
   // else to three quarters of the memory.
   constexpr int32_t kFewestRows = 32;
   const uint64_t available = device.available_bytes();
-  uint64_t for_sequences = BlockLayout(geometry).heap_bytes(1, context);
+  uint64_t for_sequences = sequences.of_one(context);
   if (options.context == 0) for_sequences = std::min(for_sequences, available / 4 * 3);
   int32_t rows = device.kind() == DeviceKind::kCuda ? kGpuStepRows : kCpuStepRows;
   while (rows > kFewestRows &&
@@ -99,9 +142,13 @@ uint64_t usual_cache_bytes(const BlockLayout& layout, uint64_t free) {
 }
 
 // 0 if not even one token fits.
-int32_t longest_that_fits(const BlockLayout& layout, uint64_t bytes, int32_t most) {
+int32_t longest_that_fits(const SequenceBytes& sequences, uint64_t bytes, uint64_t host_bytes,
+                          int32_t most) {
   const auto lengths = std::views::iota(1, most + 1);
-  const auto fits = [&](int32_t length) { return layout.heap_bytes(1, length) <= bytes; };
+  const auto fits = [&](int32_t length) {
+    return sequences.of_one(length) <= bytes &&
+           (sequences.streamed_pages(length) == 0 || sequences.on_host(length) <= host_bytes);
+  };
   return static_cast<int32_t>(std::ranges::partition_point(lengths, fits) - lengths.begin());
 }
 
@@ -123,19 +170,35 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
   scan_and_head_bytes =
       bytes_of(needs, &StepMemory::scan_workspace) + bytes_of(needs, &StepMemory::head_arena);
 
-  const BlockLayout layout(geometry);
-  const uint64_t room = std::min(device.available_bytes(), Heap::kMaxBytes);
-  context = longest_that_fits(layout, room, wanted);
+  const SequenceBytes sequences(geometry, options);
+  const BlockLayout& layout = sequences.layout;
+  uint64_t room = std::min(device.available_bytes(), Heap::kMaxBytes);
+  streamed_bytes = std::min(cpu::usable_memory() / 2, Heap::kMaxBytes);
+  context = longest_that_fits(sequences, room, streamed_bytes, wanted);
+  if (context < options.context && sequences.of_one(options.context) <= room) {
+    throw OutOfMemory(
+        text("not enough host memory to stream a --context of {}: {} needed, and half of what is "
+             "free is {}",
+             grouped(options.context), mebibytes(sequences.on_host(options.context)),
+             mebibytes(streamed_bytes)));
+  }
   if (context == 0 || context < options.context) {
     const int32_t asked = std::max(options.context, 1);
     throw OutOfMemory(
         text("not enough memory for a --context of {}: {} needed, {} MiB left, "
              "which holds {} tokens",
-             grouped(asked), mebibytes(layout.heap_bytes(1, asked)),
+             grouped(asked), mebibytes(sequences.of_one(asked)),
              grouped(static_cast<int64_t>(room >> 20)), grouped(context)));
   }
+  if (const int64_t least = sequences.least_places(context); least > 0) {
+    const auto more =
+        static_cast<int64_t>((room - sequences.of_one(context)) / 4 / sequences.place_bytes());
+    window.places = static_cast<int32_t>(std::min<int64_t>(least + more, limits.streamed));
+    resident_pages = sequences.resident_pages;
+    room -= sequences.window_bytes(window.places);
+  }
   const uint64_t for_forks = options.forks ? fork_bytes(layout, limits) : 0;
-  heap_bytes = std::min(layout.heap_bytes(options.sequences, context) + for_forks, room);
+  heap_bytes = std::min(sequences.heap_bytes(options.sequences, context) + for_forks, room);
   if (options.has_cache) {
     const uint64_t spare = usual_cache_bytes(layout, room - heap_bytes);
     // The cache may also fill the room of sequences that are not there, and gives it back on
@@ -145,7 +208,11 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
     const uint64_t in_passing = (limits.rows / 256 + 16) * layout.slab_bytes();
     heap_bytes += std::min(options.cache_bytes.value_or(spare) + in_passing, room - heap_bytes);
   }
-  heap = device.allocate(heap_bytes, "sequences (--context, --parallel)");
+  heap_bytes -= heap_bytes % kBlockUnit;
+  window.first = heap_bytes / kBlockUnit;
+  window.stride = sequences.place_bytes() / kBlockUnit;
+  heap = device.allocate(heap_bytes + sequences.window_bytes(window.places),
+                         "sequences (--context, --parallel)");
 }
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include "kernels/device/device.h"
 #include "runtime/executor/executor.h"
+#include "runtime/executor/page_window.h"
 
 namespace reprise {
 
@@ -14,6 +15,11 @@ struct StepMemory {
   uint64_t heap_bytes = 0;
   uint64_t cache_bytes = 0;
   uint64_t scan_and_head_bytes = 0;
+  /// It follows the heap in its buffer, and has no places if nothing streams.
+  PageWindow window;
+  int32_t resident_pages = INT32_MAX;
+  /// The most host memory for streamed pages.
+  uint64_t streamed_bytes = 0;
 
   Buffer table;
   Buffer trunk_arena;

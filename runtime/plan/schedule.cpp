@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/readout/readout.h"
-#include "kernels/support/error.h"
+#include "runtime/executor/page_window.h"
 
 namespace reprise {
 namespace {
@@ -30,8 +30,9 @@ class Scheduler {
       const int32_t taken = fill(wave, end, rows);
       try {
         if (taken > 0) queue(wave);
-      } catch (const OutOfMemory&) {
-        if (make_room() || std::exchange(keeps_, false)) continue;
+      } catch (const OutOfMemory& error) {
+        const bool room_helps = dynamic_cast<const WindowFull*>(&error) == nullptr;
+        if (room_helps && (make_room() || std::exchange(keeps_, false))) continue;
         if (taken == 1) throw;
         rows = taken / 2;
         continue;

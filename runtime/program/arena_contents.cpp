@@ -13,13 +13,9 @@ namespace limits = program_limits;
 constexpr uint64_t kBufferAlignment = 128;
 
 uint64_t bytes_of(rpx::Encoding encoding) {
-  switch (encoding) {
-    case rpx::Encoding::Bf16:
-      return sizeof(Bf16);
-    case rpx::Encoding::Fp32:
-      return sizeof(float);
-  }
-  fail("the encoding {} is unknown", static_cast<int>(encoding));
+  if (encoding == rpx::Encoding::Bf16) return sizeof(Bf16);
+  if (encoding == rpx::Encoding::Fp32) return sizeof(float);
+  fail("the encoding {} is unknown for rows", static_cast<int>(encoding));
 }
 
 uint64_t end_of(const rpx::Buffer& buffer) { return buffer.offset() + buffer.pitch(); }

@@ -18,6 +18,28 @@ std::string name_of(rpx::Encoding encoding) {
   return name.empty() ? text("unknown encoding {}", static_cast<int>(encoding)) : name;
 }
 
+KvEncoding kv_encoding_of(std::string_view what, rpx::Encoding encoding) {
+  switch (encoding) {
+    case rpx::Encoding::Bf16:
+      return KvEncoding::kBf16;
+    case rpx::Encoding::Fp16:
+      return KvEncoding::kFp16;
+    case rpx::Encoding::Int8:
+      return KvEncoding::kInt8;
+    case rpx::Encoding::RotatedInt8:
+      return KvEncoding::kRotatedInt8;
+    case rpx::Encoding::RotatedQ4:
+      return KvEncoding::kRotatedQ4;
+    default:
+      fail("{} is {}; keys and values cannot be stored in it", what, name_of(encoding));
+  }
+}
+
+KvFormat kv_format_of(const rpx::AttentionLayers& layers) {
+  return {kv_encoding_of("key_encoding", layers.key_encoding()),
+          kv_encoding_of("value_encoding", layers.value_encoding())};
+}
+
 void verify_gdn(const rpx::GdnLayers& layers) {
   expect_between("count", layers.count(), 1, limits::kLayers);
   expect_between("key_heads", layers.key_heads(), 1, limits::kHeads);
@@ -36,8 +58,7 @@ void verify_attention(const rpx::AttentionLayers& layers) {
   if (size != 64 && size != 128 && size != 256) {
     fail("head_size is {}; it must be 64, 128 or 256", size);
   }
-  expect_encoding("key_encoding", layers.key_encoding(), rpx::Encoding::Bf16);
-  expect_encoding("value_encoding", layers.value_encoding(), rpx::Encoding::Bf16);
+  kv_format_of(layers);
 }
 
 void verify_model(const rpx::Program& program) {
@@ -96,7 +117,7 @@ Geometry geometry_of(const rpx::Program& program) {
   if (const rpx::AttentionLayers* attention = program.attention()) {
     geometry.attention_layers = narrow(attention->count());
     geometry.attention = {narrow(attention->query_heads()), narrow(attention->kv_heads()),
-                          narrow(attention->head_size())};
+                          narrow(attention->head_size()), kv_format_of(*attention)};
   }
   geometry.hidden = narrow(program.hidden()->width());
   return geometry;

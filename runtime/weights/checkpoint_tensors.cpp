@@ -8,6 +8,7 @@
 
 #include "kernels/support/bf16.h"
 #include "kernels/support/format.h"
+#include "kernels/support/fp16.h"
 #include "runtime/support/json.h"
 #include "runtime/weights/safetensors.h"
 
@@ -57,15 +58,6 @@ Index read_index(const fs::path& path) {
        pickled ? "; pytorch_model.bin is not supported, so save the model as safetensors" : "");
 }
 
-float from_fp16(uint16_t bits) {
-  const uint32_t magnitude = bits & 0x7FFF;
-  // The bias of the exponent grows by 112; infinities and NaN keep an exponent of all ones.
-  const uint32_t rebias = magnitude >= 0x7C00 ? 224 : 112;
-  const float value = magnitude < 0x0400 ? static_cast<float>(magnitude) * 0x1p-24F
-                                         : std::bit_cast<float>((magnitude << 13) + (rebias << 23));
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (bits & 0x8000U) << 16);
-}
-
 template <typename Stored, typename Widen>
 void widen_each(const StoredTensor& tensor, int64_t first, std::span<float> values, Widen widen) {
   const std::byte* from = tensor.bytes.data() + first * sizeof(Stored);
@@ -82,7 +74,7 @@ void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> val
   if (tensor.type == "BF16") {
     widen_each<Bf16>(tensor, first, values, [](Bf16 value) { return to_float(value); });
   } else if (tensor.type == "F16") {
-    widen_each<uint16_t>(tensor, first, values, [](uint16_t bits) { return from_fp16(bits); });
+    widen_each<Fp16>(tensor, first, values, [](Fp16 value) { return to_float(value); });
   } else {
     widen_each<float>(tensor, first, values, [](float value) { return value; });
   }

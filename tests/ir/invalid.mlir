@@ -313,3 +313,15 @@ reprise.model @m() {
   %0 = reprise.weight %t : (tensor<8x8xbf16>) -> !reprise.weight<matrix 9 x 8 bf16>
   reprise.return
 }
+
+// -----
+
+// expected-error @+1 {{keys and values cannot be f32}}
+reprise.model @m(%kv: !reprise.kv<heads = 1, head_size = 128, k = int8, v = f32>) {
+}
+
+// -----
+
+// expected-error @+1 {{only keys and values can be int8}}
+reprise.model @m(%x: !reprise.rows<step 128 x int8>) {
+}

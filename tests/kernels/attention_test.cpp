@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/kv/coding_cpu.h"
 #include "tests/kernels/sequence_rig.h"
 #include "tests/support/back_end.h"
 
@@ -17,11 +18,37 @@ struct Layer {
   /// Has q and k norms, an output gate and a scaled rotation.
   bool is_gated;
   double value_scale = 1;
+  /// Some heads are zeros, have one huge value, or lie wholly past the range of fp16.
+  bool is_extreme = false;
 };
 
 constexpr Layer kQwen{{4, 1, 256}, 32, true};
 constexpr Layer kLayers[] = {
     kQwen, {{6, 2, 64}, 32, false}, {{2, 2, 128}, 21, true}, {{20, 1, 64}, 32, false}};
+
+std::vector<Layer> coded_layers() {
+  std::vector<Layer> layers;
+  const auto add = [&](Layer layer, KvFormat format) {
+    layer.shape.kv = format;
+    layers.push_back(layer);
+  };
+  for (const auto& [name, format] : std::span(kKvFormats).subspan(1)) {
+    for (const Layer& layer : std::span(kLayers).first(3)) add(layer, format);
+  }
+  add(kLayers[1], {KvEncoding::kBf16, KvEncoding::kRotatedInt8});
+  add(kLayers[2], {KvEncoding::kRotatedQ4, KvEncoding::kBf16});
+  return layers;
+}
+
+Row hadamard(const Row& head) {
+  Row result(head.size());
+  for (size_t i = 0; i < head.size(); ++i) {
+    for (size_t j = 0; j < head.size(); ++j)
+      result[i] += std::popcount(i & j) % 2 == 0 ? head[j] : -head[j];
+    result[i] /= std::sqrt(static_cast<double>(head.size()));
+  }
+  return result;
+}
 
 // An input row is q, the gate, k and v. An output row is the rotated q, then the result.
 class AttentionRig : public SequenceRig {
@@ -29,7 +56,7 @@ class AttentionRig : public SequenceRig {
   AttentionRig(Device& device, const Layer& layer)
       : SequenceRig(device, {.attention_layers = 1, .attention = layer.shape}), layer_(layer) {}
 
-  Row rotated(const Row& x, int32_t first, int32_t position, const Row& norm) const {
+  Row turned(const Row& x, int32_t first, int32_t position, const Row& norm) const {
     Row head(x.begin() + first, x.begin() + first + shape_.head_size);
     if (layer_.is_gated) {
       rms_norm(head, norm, 1, kEpsilon);
@@ -42,21 +69,55 @@ class AttentionRig : public SequenceRig {
       head[i] = a * std::cos(angle) - b * std::sin(angle);
       head[i + layer_.pairs] = b * std::cos(angle) + a * std::sin(angle);
     }
-    std::ranges::transform(head, head.begin(), as_bf16);
     return head;
   }
 
-  /// Checks each head of the rows at `positions`.
-  void expect_float64(const Grid& x, const Grid& actual, std::span<const int32_t> positions) const {
+  /// A head's keys or values as the pages hold them, each within its codec's error of `exact`.
+  Grid stored(const Prefix& slot, int32_t head, bool values, const Grid& exact) const {
+    const KvEncoding encoding = shape_.kv.of(values);
     const int32_t size = shape_.head_size;
+    Grid rows;
+    for (const BlockRef& page : slot.pages) {
+      std::vector<uint16_t> bytes = halves_in(page->id, shape_.page_bytes() / 2);
+      std::vector<float> plane(kPageRows * size);
+      cpu::decode_rows({reinterpret_cast<std::byte*>(bytes.data()), shape_, head, values},
+                       kPageRows, size, plane.data());
+      for (auto at = plane.begin(); at != plane.end() && rows.size() < exact.size(); at += size) {
+        const Row row(at, at + size);
+        const Row wanted = is_rotated(encoding) ? hadamard(exact[rows.size()]) : exact[rows.size()];
+        double peak = 0;
+        for (const double value : wanted) peak = std::max(peak, std::abs(value));
+        // The norm before it rounds to bf16, which may go either way.
+        const double slack = layer_.is_gated && !values ? 0x1p-7 : 0;
+        const double steps = kv::with_codec(encoding, [](auto codec) {
+          return codec.kBits == 4 ? 7.9 : codec.kBits == 8 ? 250.0 : 2000.0;
+        });
+        for (int32_t i = 0; i < size; ++i)
+          EXPECT_NEAR(row[i], wanted[i],
+                      peak * (slack + 1 / (encoding == KvEncoding::kBf16 ? 250 : steps)));
+        rows.push_back(row);
+      }
+    }
+    return rows;
+  }
+
+  /// Checks each head of the rows at `positions`.
+  void expect_float64(const Tokens& tokens, std::span<const int32_t> positions) {
+    Prefix slot;
+    const Grid x = inputs(tokens);
+    const Grid actual = step({{reprise::Run{.tokens = tokens, .slot = &slot}}});
+    const int32_t size = shape_.head_size;
+    Grid keys;
+    Grid values;
     for (int32_t head = 0; head < shape_.query_heads; ++head) {
-      const int32_t k_at = 2 * shape_.query_width() + head / shape_.group() * size;
-      Grid keys;
-      for (const Row& row : x)
-        keys.push_back(rotated(row, k_at, static_cast<int32_t>(keys.size()), k_norm_));
+      if (head % shape_.group() == 0)
+        std::tie(keys, values) = keys_and_values(x, slot, head / shape_.group());
       for (const int32_t position : positions) {
-        const Row q = rotated(x[position], head * size, position, q_norm_);
-        Row y = attend(q, keys, x, k_at + shape_.kv_width(), position);
+        Row q = turned(x[position], head * size, position, q_norm_);
+        if (is_rotated(shape_.kv.keys)) q = hadamard(q);
+        std::ranges::transform(q, q.begin(), as_bf16);
+        Row y = attend(q, keys, values, position);
+        if (is_rotated(shape_.kv.values)) y = hadamard(y);
         for (int32_t i = 0; layer_.is_gated && i < size; ++i) {
           y[i] *= sigmoid(x[position][shape_.query_width() + head * size + i]);
         }
@@ -73,14 +134,28 @@ class AttentionRig : public SequenceRig {
   float scale() const { return 1.5F / std::sqrt(static_cast<float>(shape_.head_size)); }
   int32_t width() const { return 2 * (shape_.query_width() + shape_.kv_width()); }
 
-  Row attend(const Row& q, const Grid& keys, const Grid& x, int32_t v_at, int32_t position) const {
+  std::pair<Grid, Grid> keys_and_values(const Grid& x, const Prefix& slot, int32_t head) const {
+    const int32_t k_at = 2 * shape_.query_width() + head * shape_.head_size;
+    Grid keys;
+    Grid values;
+    for (const Row& row : x) {
+      Row& key = keys.emplace_back(turned(row, k_at, static_cast<int32_t>(keys.size()), k_norm_));
+      if (shape_.kv.is_plain()) std::ranges::transform(key, key.begin(), as_bf16);
+      const auto first = row.begin() + k_at + shape_.kv_width();
+      values.emplace_back(first, first + shape_.head_size);
+    }
+    if (shape_.kv.is_plain()) return {keys, values};
+    return {stored(slot, head, false, keys), stored(slot, head, true, values)};
+  }
+
+  Row attend(const Row& q, const Grid& keys, const Grid& values, int32_t position) const {
     Row y(q.size());
     double mass = 0;
     for (int32_t key = 0; key <= position; ++key) {
       double score = 0;
       for (size_t i = 0; i < q.size(); ++i) score += q[i] * keys[key][i];
       const double weight = std::exp(score * scale());
-      for (size_t i = 0; i < y.size(); ++i) y[i] += weight * x[key][v_at + i];
+      for (size_t i = 0; i < y.size(); ++i) y[i] += weight * values[key][i];
       mass += weight;
     }
     for (double& value : y) value /= mass;
@@ -91,6 +166,11 @@ class AttentionRig : public SequenceRig {
     Row row = random_row(seed, width(), -2, 2);
     for (double& value : std::span(row).last(shape_.kv_width()))
       value = as_bf16(value * layer_.value_scale);
+    if (!layer_.is_extreme) return row;
+    const std::span cell = std::span(row).last(2 * shape_.kv_width());
+    if (seed % 5 == 0) std::ranges::fill(cell, 0);
+    if (seed % 5 == 1) cell[seed % cell.size()] = -0x1p127;
+    for (double& value : cell) value *= seed % 5 == 2 ? 0x1p17 : seed % 5 == 3 ? 0x1p-30 : 1;
     return row;
   }
 
@@ -107,7 +187,7 @@ class AttentionRig : public SequenceRig {
         x.columns(2 * queries + keys, keys), gated ? q_norm_on_device_.data() : nullptr,
         gated ? k_norm_on_device_.data() : nullptr, 1, kEpsilon, frequencies_on_device_.data(),
         layer_.pairs, rotation_scale(), blocks(), q});
-    device_.launch(SpliceArgs{step, blocks(), 2 * shape_.kv_heads, 2 * shape_.head_size});
+    device_.launch(splice_of(step, blocks(), shape_));
     device_.launch(AttentionArgs{
         step, shape_, q, gated ? x.columns(queries, queries) : Rows<const Bf16>(), scale(),
         blocks(), workspace_.get(), output.rows().columns(queries, queries)});
@@ -134,20 +214,47 @@ TEST_P(Attention, AgreesWithFloat64) {
     const Tokens tokens = random_tokens(1, 150);
     std::vector<int32_t> positions(tokens.size());
     std::ranges::generate(positions, [next = 0]() mutable { return next++; });
-    rig.expect_float64(rig.inputs(tokens), rig.cold(tokens), positions);
+    rig.expect_float64(tokens, positions);
   }
 }
 
 TEST_P(Attention, MergesSegmentsInLongSequences) {
   AttentionRig rig(device(), {{3, 1, 64}, 32, true});
   const Tokens tokens = random_tokens(1, 2100);
-  rig.expect_float64(rig.inputs(tokens), rig.cold(tokens), {{1023, 1024, 1030, 2047, 2048, 2099}});
+  rig.expect_float64(tokens, {{1023, 1024, 1030, 2047, 2048, 2099}});
   rig.expect_exact_decoding(2040);
 }
 
 TEST_P(Attention, SubnormalSumsOfALongSequenceDecodeExactly) {
   // With three heads, a tile lies across the end of a segment.
   AttentionRig(device(), {{3, 1, 64}, 32, false, 0x1p-127}).expect_exact_decoding(1020);
+}
+
+TEST_P(Attention, CodedPagesAgreeWithFloat64) {
+  for (const Layer& layer : coded_layers()) {
+    SCOPED_TRACE(name_of(layer.shape.kv) + std::to_string(layer.shape.head_size));
+    AttentionRig(device(), layer).expect_float64(random_tokens(1, 70), {{0, 1, 37, 63, 64, 69}});
+  }
+}
+
+TEST_P(Attention, CodedPagesDecodeAndForkExactlyInLongRuns) {
+  const std::vector<Layer> layers = coded_layers();
+  for (size_t i = 0; i < layers.size(); ++i) {
+    SCOPED_TRACE(name_of(layers[i].shape.kv) + std::to_string(layers[i].shape.head_size));
+    AttentionRig rig(device(), layers[i]);
+    rig.expect_exact_decoding(i % 4 == 0 ? 1020 : 130);
+    if (i % 4 == 1) rig.expect_exact_forests(1);
+  }
+}
+
+TEST_P(Attention, ExtremeKeysAndValuesEncodeToFiniteOnes) {
+  for (Layer layer : coded_layers()) {
+    if (layer.is_gated) continue;
+    layer.is_extreme = true;
+    for (const Row& row : AttentionRig(device(), layer).cold(random_tokens(1, 70)))
+      ASSERT_TRUE(std::ranges::all_of(row, [](double value) { return std::isfinite(value); }))
+          << name_of(layer.shape.kv);
+  }
 }
 
 TEST_P(Attention, TakesZeroRows) { EXPECT_TRUE(AttentionRig(device(), kQwen).step({}).empty()); }
@@ -161,7 +268,7 @@ TEST_P(Attention, DecodesTheBitsOfALongPrefill) {
 }
 
 TEST_P(Attention, BranchesShareTheSegmentsOfALongPrefix) {
-  for (const Layer& layer : {kQwen, kLayers[1]}) {
+  for (const Layer& layer : {kQwen, kLayers[1], coded_layers()[13]}) {
     AttentionRig rig(device(), layer);
     const Tokens tokens = random_tokens(1, 2110);
     const Grid cold = rig.cold(tokens);

@@ -28,7 +28,7 @@ class SequenceRig {
   /// Seeded steps that mix slots, checkpoints, children and steps back.
   void expect_exact_forests(uint64_t seed);
 
-  /// The floats at the start of a block.
+  /// The start of a block.
   std::vector<uint16_t> halves_in(BlockId block, size_t count) const;
 
   /// Of the last step: how often a query met a segment in a shared tile.

@@ -5,14 +5,16 @@
 
 namespace reprise {
 
-Program compile_small_model() {
+Program compile_small_model(int32_t layers, KvFormat kv) {
   const ScratchFolder folder;
   folder.write("config.json", R"({
     "model_type": "qwen3_5_text", "vocab_size": 203, "hidden_size": 64, "intermediate_size": 72,
-    "num_hidden_layers": 2, "full_attention_interval": 2, "max_position_embeddings": 2048,
+    "full_attention_interval": 2, "max_position_embeddings": 2048,
     "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64,
-    "linear_num_key_heads": 1, "linear_num_value_heads": 2})");
-  return compile({.folder = folder.path(), .random_weights = true});
+    "linear_num_key_heads": 1, "linear_num_value_heads": 2,
+    "num_hidden_layers": )" + std::to_string(layers) +
+                                  "}");
+  return compile({.folder = folder.path(), .random_weights = true, .kv = kv});
 }
 
 }  // namespace reprise

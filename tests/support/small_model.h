@@ -6,7 +6,7 @@ namespace reprise {
 
 inline constexpr int32_t kSmallVocabulary = 203;
 
-/// One Gated DeltaNet layer and one attention layer, with random weights.
-Program compile_small_model();
+/// Gated DeltaNet and attention layers in turn, with random weights.
+Program compile_small_model(int32_t layers = 2, KvFormat kv = {});
 
 }  // namespace reprise

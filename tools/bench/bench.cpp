@@ -39,15 +39,18 @@ std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
 
 int execute(const BenchCommand& command) {
   const LoadedModel model(
-      find_model(command.engine,
-                 {.config = true, .text = command.name == "serve", .weights = true}),
+      find_model(command.engine, {.config = true,
+                                  .text = command.name == "serve" || command.name == "kv",
+                                  .weights = true}),
       command.engine.device);
   if (!command.json)
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
   const std::map<std::string, void (*)(const Bench&)> benchmarks = {
-      {"prefill", bench_steps},   {"decode", bench_steps}, {"branches", bench_steps},
-      {"kernels", bench_kernels}, {"tree", bench_tree},    {"ledger", bench_ledger},
-      {"agent", bench_agent},     {"cache", bench_cache},  {"serve", bench_serve}};
+      {"prefill", bench_steps},  {"decode", bench_steps},
+      {"branches", bench_steps}, {"kernels", bench_kernels},
+      {"tree", bench_tree},      {"ledger", bench_ledger},
+      {"agent", bench_agent},    {"cache", bench_cache},
+      {"serve", bench_serve},    {"kv", bench_kv}};
   benchmarks.at(command.name)({command, model});
   return 0;
 }

@@ -106,6 +106,7 @@ OrderedJson program_report(const Program& program, const StepLimits& limits) {
           {"gdn_layers", geometry.gdn_layers},
           {"attention_layers", geometry.attention_layers},
           {"weight_bytes", weight_bytes_of(program)},
+          {"kv", name_of(geometry.attention.kv)},
           {"kv_bytes_per_token", layout.block_bytes(BlockKind::kKvPage) / kPageRows},
           {"state_bytes", layout.block_bytes(BlockKind::kState)},
           {"steps",
@@ -119,9 +120,9 @@ std::string program_text(const OrderedJson& report) {
   out += text("{} Gated DeltaNet and {} attention layers, a vocabulary of {}, {} positions\n",
               grouped(report["gdn_layers"]), grouped(report["attention_layers"]),
               grouped(report["vocabulary"]), grouped(report["max_positions"]));
-  out += text("weights {}, KV {} bytes a token, recurrent state {} a sequence\n",
+  out += text("weights {}, KV {} bytes a token in {}, recurrent state {} a sequence\n",
               mebibytes(report["weight_bytes"]), grouped(report["kv_bytes_per_token"]),
-              mebibytes(report["state_bytes"]));
+              report["kv"].get<std::string>(), mebibytes(report["state_bytes"]));
   for (const OrderedJson& stage : report["steps"]) out += stage_text(stage);
   return out;
 }

@@ -14,10 +14,11 @@ std::string list_of(std::span<const TokenId> tokens) {
   return list + "]";
 }
 
-std::string plan_of(const std::string& name, std::vector<TokenId> tokens,
+std::string plan_of(const std::string& name, const std::string& kv, std::vector<TokenId> tokens,
                     const Generation& generation) {
   std::ranges::copy(tokens_of(generation), std::back_inserter(tokens));
-  std::string out = text("reprise.plan @{} {{\n", name);
+  std::string out =
+      text("reprise.plan @{} {}{{\n", name, kv.empty() ? "" : text("attributes {} ", kv));
   int32_t position = 0;
   int32_t value = 0;
   for (const Event& event : generation.history) {
@@ -26,8 +27,8 @@ std::string plan_of(const std::string& name, std::vector<TokenId> tokens,
       out += text("  %{} = reprise.start\n", value);
     } else if (event.kind == Event::Kind::kMount) {
       out += text(
-          "  reprise.prefix @cached{0} {1}\n  %{0} = reprise.mount @cached{0} at {2} for {3}\n",
-          value, list_of(event.cached_tokens), event.position, list_of(tokens));
+          "  reprise.prefix @cached{0} {1}{4}\n  %{0} = reprise.mount @cached{0} at {2} for {3}\n",
+          value, list_of(event.cached_tokens), event.position, list_of(tokens), kv);
     } else if (event.position > position) {
       out += text("  %{} = reprise.extend %{} tokens {}\n", value, previous,
                   list_of(std::span(tokens).subspan(position, event.position - position)));
@@ -45,7 +46,8 @@ std::string plan_of(const std::string& name, std::vector<TokenId> tokens,
 
 }  // namespace
 
-PlanDump::PlanDump(std::filesystem::path folder) : folder_(std::move(folder)) {
+PlanDump::PlanDump(std::filesystem::path folder, KvFormat kv)
+    : folder_(std::move(folder)), kv_(kv.is_plain() ? "" : text("{{kv = \"{}\"}}", name_of(kv))) {
   std::error_code error;
   if (!folder_.empty()) std::filesystem::create_directories(folder_, error);
   if (error) fail("cannot make the folder {}: {}", folder_.string(), error.message());
@@ -54,10 +56,10 @@ PlanDump::PlanDump(std::filesystem::path folder) : folder_(std::move(folder)) {
 void PlanDump::watch(GenerationRequest& request) {
   if (folder_.empty()) return;
   request.keeps_history = true;
-  request.on_finish = [name = text("request{:06}", ++requests_), folder = folder_,
+  request.on_finish = [name = text("request{:06}", ++requests_), folder = folder_, kv = kv_,
                        prompt = request.prompt,
                        then = std::move(request.on_finish)](Generation generation) {
-    replace_file(folder / (name + ".mlir"), plan_of(name, prompt, generation));
+    replace_file(folder / (name + ".mlir"), plan_of(name, kv, prompt, generation));
     then(std::move(generation));
   };
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "kernels/kv/kv_format.h"
 #include "runtime/engine/generation.h"
 
 namespace reprise {
@@ -10,13 +11,15 @@ namespace reprise {
 class PlanDump {
  public:
   /// With an empty path it writes nothing.
-  explicit PlanDump(std::filesystem::path folder);
+  explicit PlanDump(std::filesystem::path folder, KvFormat kv = {});
 
   /// Makes `request` write its plan when it finishes. Call it after `on_finish` is set.
   void watch(GenerationRequest& request);
 
  private:
   std::filesystem::path folder_;
+  /// The attribute that names the format, unless it is the default.
+  std::string kv_;
   int64_t requests_ = 0;
 };
 

@@ -46,7 +46,7 @@ class Runner {
                   with_cache(command.engine.executor(), command.engine.cache)),
         cache_(*model_.device, model_.program, executor_, command.engine.cache),
         engine_(executor_, cache_.get()),
-        dump_(command.dump_plans) {}
+        dump_(command.dump_plans, executor_.geometry().attention.kv) {}
 
   void answer_prompt(const std::string& prompt) {
     if (command_.raw || (!text_.has_chat_template() && !command_.system)) {

@@ -28,7 +28,8 @@ class Probe {
  public:
   static constexpr int32_t kRuns = 12;
 
-  Probe(const LoadedModel& model, ColdRun& cold, int32_t step_rows, Tally& tally);
+  Probe(const LoadedModel& model, ColdRun& cold, int32_t step_rows, Tally& tally,
+        int32_t kv_resident = 0);
 
   /// The cold run's tokens [start, end). They are compared wherever its logits are known.
   Run own(int32_t start, int32_t end) const;

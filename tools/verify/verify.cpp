@@ -12,7 +12,8 @@ using Check = std::function<void(Probe&)>;
 
 class Verifier {
  public:
-  explicit Verifier(const LoadedModel& model) : model_(model) {}
+  Verifier(const LoadedModel& model, int32_t kv_resident)
+      : model_(model), kv_resident_(kv_resident) {}
 
   /// Reads `cold` in one step. The checks after it compare with that.
   void begin(ColdRun cold) {
@@ -28,7 +29,8 @@ class Verifier {
   void check(std::string_view name, const Check& run, int32_t step_rows = 0) {
     constexpr int32_t kRoomForChildren = 512;
     Tally tally;
-    Probe probe(model_, cold_, step_rows != 0 ? step_rows : length() + kRoomForChildren, tally);
+    Probe probe(model_, cold_, step_rows != 0 ? step_rows : length() + kRoomForChildren, tally,
+                kv_resident_);
     run(probe);
     const bool is_unsplit = step_rows >= length();
     if (tally.rows == 0 || (tally.reused_tokens == 0 && !is_unsplit)) {
@@ -54,6 +56,8 @@ class Verifier {
   int32_t length() const { return static_cast<int32_t>(cold_.tokens.size()); }
 
   const LoadedModel& model_;
+  /// For the checks. The cold run streams nothing.
+  int32_t kv_resident_;
   ColdRun cold_;
   int32_t checks_ = 0;
   int32_t failures_ = 0;
@@ -73,7 +77,7 @@ int execute(const VerifyCommand& command) {
   print(text("{}, {} weights\n", model.device->description(),
              model.has_random_weights() ? "random" : "trained"));
 
-  Verifier verifier(model);
+  Verifier verifier(model, command.engine.kv_resident);
   verifier.begin(std::move(short_sequence));
   verifier.check("prefixes x continuations",
                  [&](Probe& probe) { checks::splits(probe, command.break_handoff); });

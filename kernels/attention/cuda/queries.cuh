@@ -4,10 +4,17 @@
 
 #include "kernels/attention/attention.h"
 #include "kernels/device/cuda/hopper.cuh"
+#include "kernels/kv/decoding.cuh"
 
 namespace reprise::cuda::attention {
 
 inline constexpr int32_t kThreads = 4 * kWarp;
+static_assert(kThreads == kDecodeThreads);
+
+/// Each kernel has two forms, by the Element of its products. Plain pages give bf16 as they stand,
+/// and any others are decoded to fp16.
+template <typename Element>
+inline constexpr bool kIsCoded = std::is_same_v<Element, Fp16>;
 
 struct PagedArgs {
   /// Only on Hopper. Its box is a page's keys or values, and its last axis counts in kBlockUnit
@@ -43,16 +50,21 @@ struct Queries {
   }
 
   /// Starts to load a page's keys or values. Rows past the run's end become zeros.
-  template <int32_t kLoaders = kThreads, template <int32_t, int32_t> typename Page, int32_t kHead>
+  template <typename Element, int32_t kLoaders = kThreads,
+            template <int32_t, int32_t> typename Page, int32_t kHead>
   __device__ void load_page(Page<kPageRows, kHead>& tile, int32_t page, BlockId block,
                             bool values) const {
-    const Bf16* plane = args.pages.at<Bf16>(block) + plane_at(values);
     const int32_t present = run.keys - page * kPageRows;
-    tile.template fill_async<kLoaders>(threadIdx.x % kLoaders, [&](int32_t row) {
-      return row < present ? plane + row * kHead : nullptr;
-    });
+    if constexpr (kIsCoded<Element>) {
+      load_codes(tile, {args.pages.at<std::byte>(block), args.shape, kv_head, values}, present);
+    } else {
+      const Bf16* plane = args.pages.at<Bf16>(block) + plane_at(values);
+      tile.template fill_async<kLoaders>(threadIdx.x % kLoaders, [&](int32_t row) {
+        return row < present ? plane + row * kHead : nullptr;
+      });
+    }
   }
-  /// The same, on Hopper, by one thread. See PagedArgs.
+  /// Starts to load a plain page's, on Hopper, by one thread. See PagedArgs.
   template <int32_t kHead>
   __device__ void load_page(Panels<kPageRows, kHead>& tile, const CUtensorMap& map, BlockId block,
                             bool values, Barrier& landed) const {
@@ -70,5 +82,11 @@ struct Queries {
     return args.step.table->pages[run.first_page + page];
   }
 };
+
+/// The threads that loaded a page call it, once their own copies have landed.
+template <typename Element, typename Page>
+__device__ void finish_page(Page& tile, const AttentionShape& shape, bool values) {
+  if constexpr (kIsCoded<Element>) expand_codes(tile, shape.kv.of(values));
+}
 
 }  // namespace reprise::cuda::attention

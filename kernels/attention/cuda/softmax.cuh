@@ -9,8 +9,9 @@ namespace reprise::cuda::attention {
 
 /// A page of keys, in blocks of 16.
 inline constexpr int32_t kKeyBlocks = kPageRows / 16;
-/// Two in bf16.
-inline constexpr uint32_t kOnes = 0x3F803F80;
+/// Two of them.
+template <typename Element>
+inline constexpr uint32_t kOnes = kIsCoded<Element> ? 0x3C003C00 : 0x3F803F80;
 
 /// Which keys a warp's 16 rows see.
 class Mask {
@@ -54,6 +55,7 @@ class Partial {
 
   /// Takes in a page's scores. The caller then adds the products of `weights` with its values to
   /// the sums, and with ones to the mass. A row that sees none of its keys stays as it is.
+  template <typename Element>
   __device__ void weigh(const float (&scores)[2 * kKeyBlocks][4], Left (&weights)[kKeyBlocks]) {
     raise_top(scores);
 #pragma unroll
@@ -61,26 +63,26 @@ class Partial {
 #pragma unroll
       for (int32_t part = 0; part < 4; ++part) {
         const float* pair = scores[2 * block + part / 2] + part % 2 * 2;
-        weights[block].parts[part] =
-            pack(power_of_two(pair[0] - top_[part % 2]), power_of_two(pair[1] - top_[part % 2]));
+        weights[block].parts[part] = pack<Element>(power_of_two(pair[0] - top_[part % 2]),
+                                                   power_of_two(pair[1] - top_[part % 2]));
       }
     }
   }
   __device__ auto& sums() { return sums_; }
   __device__ auto& mass() { return mass_; }
 
-  template <typename Page>
+  template <typename Element, typename Page>
   __device__ void add_page(const float (&scores)[2 * kKeyBlocks][4], const Page& values,
                            int32_t first_column) {
     Left weights[kKeyBlocks];
-    weigh(scores, weights);
+    weigh<Element>(scores, weights);
 #pragma unroll
     for (int32_t block = 0; block < kKeyBlocks; ++block) {
-      multiply_add(mass_[0], weights[block], Right{{kOnes, kOnes}});
+      multiply_add<Element>(mass_[0], weights[block], Right{{kOnes<Element>, kOnes<Element>}});
 #pragma unroll
       for (int32_t part = 0; part < kParts; part += 2) {
-        multiply_add(&sums_[part], weights[block],
-                     values.right_pair_down(block * 16, first_column + part * 8));
+        multiply_add<Element>(&sums_[part], weights[block],
+                              values.right_pair_down(block * 16, first_column + part * 8));
       }
     }
   }

@@ -25,7 +25,7 @@ struct SplitExchange {
 
 /// Brings a segment's planes, keys and values in turn, through the ring. With `kBulk` the copy
 /// engine does, which leaves the warps to their arithmetic.
-template <int32_t kHead, int32_t kStages, bool kBulk>
+template <typename Element, int32_t kHead, int32_t kStages, bool kBulk>
 class PlaneRing {
  public:
   /// The whole block makes it, before a barrier.
@@ -46,7 +46,12 @@ class PlaneRing {
         return;
       }
     }
-    queries.load_page(slot, page, block, values);
+    queries.load_page<Element>(slot, page, block, values);
+  }
+
+  /// Between the wait for this thread's copies and the barrier.
+  __device__ void finish(const AttentionShape& shape, int32_t plane) {
+    finish_page<Element>(slot_of(plane), shape, plane % 2 == 1);
   }
 
   /// The caller has waited for its own copies.
@@ -75,28 +80,30 @@ class PlaneRing {
   uint32_t parities_ = 0;
 };
 
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __device__ void load_queries(Left (&q)[kHead / 16], const Queries& queries) {
 #pragma unroll
   for (int32_t half = 0; half < 2; ++half) {
     const Bf16* row = queries.in(queries.args.q, half * 8 + fragment_row());
 #pragma unroll
     for (int32_t i = 0; i < kHead / 8; ++i) {
-      q[i / 2].parts[i % 2 * 2 + half] =
+      const uint32_t pair =
           row ? *reinterpret_cast<const uint32_t*>(row + i * 8 + fragment_column()) : 0;
+      q[i / 2].parts[i % 2 * 2 + half] = kIsCoded<Element> ? halves_of_bf16(pair) : pair;
     }
   }
 }
 
-template <int32_t kHead, int32_t kStages, bool kBulk>
+template <typename Element, int32_t kHead, int32_t kStages, bool kBulk>
 __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, int32_t segment,
-                               PlaneRing<kHead, kStages, kBulk>& ring, SplitExchange& exchange) {
+                               PlaneRing<Element, kHead, kStages, kBulk>& ring,
+                               SplitExchange& exchange) {
   const int32_t first_page = segment * kSegmentPages;
   const int32_t pages = min(kSegmentPages, divide_up(queries.run.keys, kPageRows) - first_page);
   if (threadIdx.x < pages)
     exchange.blocks[threadIdx.x] = queries.block_of(first_page + threadIdx.x);
   Left q[kHead / 16];
-  load_queries<kHead>(q, queries);
+  load_queries<Element, kHead>(q, queries);
   __syncthreads();
 
   const auto load = [&](int32_t step) {
@@ -106,6 +113,7 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
   };
   const auto advance_to = [&](int32_t step) -> const Panels<kPageRows, kHead>& {
     await_copies<kStages - 2>();
+    ring.finish(queries.args.shape, step);
     __syncthreads();
     load(step + kStages - 1);
     return ring.take(step);
@@ -119,7 +127,7 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
     float mine[2][4] = {};
 #pragma unroll
     for (int32_t i = 0; i < kHead / 16; ++i)
-      multiply_add(mine, q[i], keys.right_pair(own * 16, i * 16));
+      multiply_add<Element>(mine, q[i], keys.right_pair(own * 16, i * 16));
     mask.scale_and_hide(mine, (first_page + page) * kPageRows + own * 16);
 #pragma unroll
     for (int32_t i = 0; i < 2; ++i) {
@@ -132,14 +140,14 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
     for (int32_t i = 0; i < 2 * kKeyBlocks; ++i) {
       *reinterpret_cast<float4*>(scores[i]) = exchange.scores[i][lane_index()];
     }
-    partial.add_page(scores, values, own * (kHead / kKeyBlocks));
+    partial.template add_page<Element>(scores, values, own * (kHead / kKeyBlocks));
   }
 }
 
 /// Their keys and values fit in L2 beside the weights that pass through it.
 inline constexpr int32_t kFewSplits = 16;
 
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __device__ void prefetch_segment(const AttentionArgs& args) {
   const StepTable& table = *args.step.table;
   const int32_t heads = args.shape.kv_heads;
@@ -148,22 +156,25 @@ __device__ void prefetch_segment(const AttentionArgs& args) {
   const AttentionRun run = table.runs[split.run];
   const int32_t page = split.segment * kSegmentPages + threadIdx.x;
   if (page * kPageRows >= run.keys) return;
-  prefetch(args.pages.at<Bf16>(table.pages[run.first_page + page]) +
-               args.shape.keys_at(blockIdx.x % heads),
-           2 * sizeof(Tile<kPageRows, kHead>));
+  // A head's keys and values, or their codes, lie together.
+  const uint32_t bytes = kIsCoded<Element> ? kv::code_strips(args.shape, 1) * kv::kCodeStripBytes
+                                           : 2 * sizeof(Tile<kPageRows, kHead>);
+  prefetch(
+      args.pages.at<std::byte>(table.pages[run.first_page + page]) + blockIdx.x % heads * bytes,
+      bytes);
 }
 
-template <int32_t kHead, int32_t kStages, bool kOnHopper>
+template <typename Element, int32_t kHead, int32_t kStages, bool kOnHopper>
 __global__ __launch_bounds__(kThreads) void attend_splits(const __grid_constant__ PagedArgs launch,
                                                           SplitResult<kHead>* results) {
   __shared__ SplitExchange exchange;
   __shared__ Barrier landed[kStages];
   const AttentionArgs& args = launch.args;
-  PlaneRing<kHead, kStages, kOnHopper && kIsHopperCode> ring(launch.pages, landed);
+  PlaneRing<Element, kHead, kStages, kOnHopper && kIsHopperCode> ring(launch.pages, landed);
   const StepTable& table = *args.step.table;
   const int32_t heads = args.shape.kv_heads;
   const int32_t own = warp_index();
-  if (table.splits.count * heads <= kFewSplits) prefetch_segment<kHead>(args);
+  if (table.splits.count * heads <= kFewSplits) prefetch_segment<Element, kHead>(args);
   await_inputs();
   for (int32_t item = blockIdx.x; item < table.splits.count * heads; item += gridDim.x) {
     const AttentionSplit split = table.splits[item / heads];

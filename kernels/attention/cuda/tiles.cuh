@@ -57,7 +57,7 @@ struct TileShared {
 };
 
 /// Keys load while values multiply, and values while keys do.
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __device__ void attend_tile(const Queries& queries, int32_t block_row,
                             typename Partial<kHead>::Stored& merged) {
   auto& shared = shared_memory<TileShared<kHead>>();
@@ -67,14 +67,20 @@ __device__ void attend_tile(const Queries& queries, int32_t block_row,
   BlockId block = queries.block_of(0);
   shared.q.template fill_async<kThreads>(
       threadIdx.x, [&](int32_t row) { return queries.in(queries.args.q, block_row + row); });
-  queries.load_page(shared.k, 0, block, false);
+  queries.load_page<Element>(shared.k, 0, block, false);
   commit_copies();
+  if constexpr (kIsCoded<Element>) {
+    await_copies();
+    __syncthreads();
+    convert_to_halves(shared.q);
+  }
 
   Partial<kHead> partial;
   for (int32_t page = 0; page <= last_page; ++page) {
     await_copies();
+    finish_page<Element>(shared.k, queries.args.shape, false);
     __syncthreads();
-    queries.load_page(shared.v, page, block, true);
+    queries.load_page<Element>(shared.v, page, block, true);
     commit_copies();
     block = queries.block_of(min(page + 1, last_page));
 
@@ -84,16 +90,17 @@ __device__ void attend_tile(const Queries& queries, int32_t block_row,
       const Left q = shared.q.left(first_row, column);
 #pragma unroll
       for (int32_t keys = 0; keys < kKeyBlocks; ++keys) {
-        multiply_add(&scores[2 * keys], q, shared.k.right_pair(keys * 16, column));
+        multiply_add<Element>(&scores[2 * keys], q, shared.k.right_pair(keys * 16, column));
       }
     }
     await_copies();
+    finish_page<Element>(shared.v, queries.args.shape, true);
     __syncthreads();
-    if (page < last_page) queries.load_page(shared.k, page + 1, block, false);
+    if (page < last_page) queries.load_page<Element>(shared.k, page + 1, block, false);
     commit_copies();
 
     mask.scale_and_hide(scores, page * kPageRows);
-    partial.add_page(scores, shared.v, 0);
+    partial.template add_page<Element>(scores, shared.v, 0);
     if (page < last_page && (page + 1) % kSegmentPages == 0)
       partial.end_segment(merged, page >= kSegmentPages);
   }
@@ -102,15 +109,15 @@ __device__ void attend_tile(const Queries& queries, int32_t block_row,
 }
 
 /// `scratch` holds a partial for each warp of the grid.
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __global__ __launch_bounds__(kThreads,
                              2) void attend_tiles(const __grid_constant__ AttentionArgs args,
                                                   typename Partial<kHead>::Stored* scratch) {
   await_inputs();
   for_each_tile(args, kTileQueryRows / kBlockQueryRows, [&](const Queries& queries, int32_t part) {
     if (part * kBlockQueryRows >= queries.rows()) return;
-    attend_tile<kHead>(queries, part * kBlockQueryRows,
-                       scratch[(blockIdx.x * kThreads + threadIdx.x) / kWarp]);
+    attend_tile<Element, kHead>(queries, part * kBlockQueryRows,
+                                scratch[(blockIdx.x * kThreads + threadIdx.x) / kWarp]);
   });
 }
 

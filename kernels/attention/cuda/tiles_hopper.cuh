@@ -2,7 +2,7 @@
 
 // Attention for prompts on Hopper. One warp feeds pages to a ring through the copy engine, and two
 // warpgroups take 64 query rows each. They take turns at the tensor cores, so that one's softmax
-// runs beside the other's products.
+// runs beside the other's products. Coded pages are fed by a whole warpgroup, which decodes them.
 
 #include "kernels/attention/cuda/tiles.cuh"
 #include "kernels/device/cuda/hopper.cuh"
@@ -39,32 +39,65 @@ __device__ inline void prefetch_rows(const Queries& queries, Rows<const Bf16> te
   }
 }
 
-template <int32_t kHead>
-__device__ void feed(const PagedArgs& launch, Shared<kHead>& shared) {
-  const AttentionArgs& args = launch.args;
-  RingPosition<Shared<kHead>::kSlots> ring;
+/// Calls `load(queries, page, block, values)` for each plane, in the order of the ring.
+template <typename Load>
+__device__ void for_each_plane(const AttentionArgs& args, bool prefetches, const Load& load) {
   for_each_tile(args, 1, [&](const Queries& queries, int32_t) {
     const int32_t last_page = queries.position(kTileQueryRows) / kPageRows;
-    for (int32_t plane = 0; plane < 2 * (last_page + 1); ++plane, ring.advance()) {
+    for (int32_t plane = 0; plane < 2 * (last_page + 1); ++plane) {
       // The ring runs ahead, so each of these is in L2 when its turn comes.
-      if (plane == 0) prefetch_rows(queries, args.q);
-      if (plane == 2 * max(last_page - 2, 0) && args.gate) prefetch_rows(queries, args.gate);
-      const BlockId block = queries.block_of(plane / 2);
-      const bool values = plane % 2 == 1;
-      auto& slot = shared.ring[ring.stage];
-      Barrier& filled = shared.filled[ring.stage];
-      shared.emptied[ring.stage].await(ring.parity ^ 1);
-      if (queries.needs_zeros(plane / 2, values)) {
-        queries.load_page<kWarp>(slot, plane / 2, block, values);
-        publish_copies();
-        __syncwarp();
-        if (lane_index() == 0) filled.arrive();
-      } else if (lane_index() == 0) {
-        queries.load_page(slot, launch.pages, block, values, filled);
-      }
-      __syncwarp();
+      if (prefetches && plane == 0) prefetch_rows(queries, args.q);
+      if (prefetches && plane == 2 * max(last_page - 2, 0) && args.gate)
+        prefetch_rows(queries, args.gate);
+      load(queries, plane / 2, queries.block_of(plane / 2), plane % 2 == 1);
     }
   });
+}
+
+template <int32_t kHead>
+__device__ void feed(const PagedArgs& launch, Shared<kHead>& shared) {
+  RingPosition<Shared<kHead>::kSlots> ring;
+  for_each_plane(launch.args, true,
+                 [&](const Queries& queries, int32_t page, BlockId block, bool values) {
+                   auto& slot = shared.ring[ring.stage];
+                   Barrier& filled = shared.filled[ring.stage];
+                   shared.emptied[ring.stage].await(ring.parity ^ 1);
+                   if (queries.needs_zeros(page, values)) {
+                     queries.load_page<Bf16, kWarp>(slot, page, block, values);
+                     publish_copies();
+                     __syncwarp();
+                     if (lane_index() == 0) filled.arrive();
+                   } else if (lane_index() == 0) {
+                     queries.load_page(slot, launch.pages, block, values, filled);
+                   }
+                   __syncwarp();
+                   ring.advance();
+                 });
+}
+
+/// Each plane is decoded while the codes of the next are on their way.
+template <int32_t kHead>
+__device__ void feed_coded(const AttentionArgs& args, Shared<kHead>& shared) {
+  RingPosition<Shared<kHead>::kSlots> ring;
+  int32_t loaded = -1;
+  const auto decode = [&](bool values) {
+    if (loaded < 0) return;
+    finish_page<Fp16>(shared.ring[loaded], args.shape, values);
+    publish_writes();
+    shared.filled[loaded].arrive();
+  };
+  for_each_plane(args, threadIdx.x % kWarpgroup < kWarp,
+                 [&](const Queries& queries, int32_t page, BlockId block, bool values) {
+                   shared.emptied[ring.stage].await(ring.parity ^ 1);
+                   queries.load_page<Fp16>(shared.ring[ring.stage], page, block, values);
+                   commit_copies();
+                   await_copies<1>();
+                   decode(!values);
+                   loaded = ring.stage;
+                   ring.advance();
+                 });
+  await_copies();
+  decode(true);
 }
 
 /// A warpgroup's side of the ring. It takes slots and gives them back in order.
@@ -109,18 +142,18 @@ struct Turns {
   }
 };
 
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __device__ void start_scores(float (&scores)[2 * kKeyBlocks][4],
                              const Panels<kBlockQueryRows, kHead>& q,
                              const Panels<kPageRows, kHead>& keys) {
   begin_products();
 #pragma unroll
   for (int32_t column = 0; column < kHead; column += 16)
-    multiply_async(scores, describe(q, column), describe(keys, column), column > 0);
+    multiply_async<Element>(scores, describe(q, column), describe(keys, column), column > 0);
   commit_products();
 }
 
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __device__ void start_values(Partial<kHead>& partial, Left (&weights)[kKeyBlocks],
                              const Panels<kPageRows, kHead>& values) {
   pin(weights);
@@ -130,13 +163,14 @@ __device__ void start_values(Partial<kHead>& partial, Left (&weights)[kKeyBlocks
   const Across ones{descriptor(shared_memory<Shared<kHead>>().ones, 0, 128, 256, false)};
 #pragma unroll
   for (int32_t block = 0; block < kKeyBlocks; ++block) {
-    multiply_async(partial.mass(), weights[block], ones, true);
-    multiply_async(partial.sums(), weights[block], describe_down(values, block * 16), true);
+    multiply_async<Element>(partial.mass(), weights[block], ones, true);
+    multiply_async<Element>(partial.sums(), weights[block], describe_down(values, block * 16),
+                            true);
   }
   commit_products();
 }
 
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __device__ void attend_tile(const Queries& queries, Shared<kHead>& shared, PageReader<kHead>& pages,
                             typename Partial<kHead>::Stored& merged) {
   const int32_t group = uniform(threadIdx.x / kWarpgroup);
@@ -156,13 +190,18 @@ __device__ void attend_tile(const Queries& queries, Shared<kHead>& shared, PageR
   });
   publish_copies();
   sync_threads(kGroupBarrier + group, kWarpgroup);
+  if constexpr (kIsCoded<Element>) {
+    convert_to_halves(q);
+    publish_writes();
+    sync_threads(kGroupBarrier + group, kWarpgroup);
+  }
 
   const Mask mask(queries, warp_index() * 16);
   const Turns turns{group, queries.rows() > kBlockQueryRows};
   float scores[2 * kKeyBlocks][4];
   turns.open();
   turns.await();
-  start_scores(scores, q, pages.take());
+  start_scores<Element>(scores, q, pages.take());
   turns.pass();
   await_products<0>();
   pin(scores);
@@ -172,12 +211,12 @@ __device__ void attend_tile(const Queries& queries, Shared<kHead>& shared, PageR
   Left weights[kKeyBlocks];
   for (int32_t page = 0; page < last_page; ++page) {
     mask.scale_and_hide(scores, page * kPageRows);
-    partial.weigh(scores, weights);
+    partial.template weigh<Element>(scores, weights);
     const auto& values = pages.take();
     const auto& keys = pages.take();
     turns.await();
-    start_values(partial, weights, values);
-    start_scores(scores, q, keys);
+    start_values<Element>(partial, weights, values);
+    start_scores<Element>(scores, q, keys);
     turns.pass();
     await_products<1>();
     pages.give_back();
@@ -189,9 +228,9 @@ __device__ void attend_tile(const Queries& queries, Shared<kHead>& shared, PageR
     if ((page + 1) % kSegmentPages == 0) partial.end_segment(merged, page >= kSegmentPages);
   }
   mask.scale_and_hide(scores, last_page * kPageRows);
-  partial.weigh(scores, weights);
+  partial.template weigh<Element>(scores, weights);
   turns.await();
-  start_values(partial, weights, pages.take());
+  start_values<Element>(partial, weights, pages.take());
   turns.close();
   await_products<0>();
   pin(partial.sums());
@@ -202,7 +241,7 @@ __device__ void attend_tile(const Queries& queries, Shared<kHead>& shared, PageR
 }
 
 /// `scratch` holds a partial for each warp of the grid that computes.
-template <int32_t kHead>
+template <typename Element, int32_t kHead>
 __global__ __launch_bounds__(kBlockThreads, 1) void attend_tiles(
     [[maybe_unused]] const __grid_constant__ PagedArgs launch,
     [[maybe_unused]] typename Partial<kHead>::Stored* scratch) {
@@ -210,21 +249,25 @@ __global__ __launch_bounds__(kBlockThreads, 1) void attend_tiles(
   constexpr int32_t kWarps = kGroups * kWarpgroup / kWarp;
   auto& shared = shared_memory<Shared<kHead>>();
   if (threadIdx.x < Shared<kHead>::kSlots) {
-    shared.filled[threadIdx.x].init(1);
+    shared.filled[threadIdx.x].init(kIsCoded<Element> ? kWarpgroup : 1);
     shared.emptied[threadIdx.x].init(kWarps);
   }
-  if (threadIdx.x < 2 * kWarp) shared.ones[threadIdx.x] = kOnes;
+  if (threadIdx.x < 2 * kWarp) shared.ones[threadIdx.x] = kOnes<Element>;
   publish_copies();
   __syncthreads();
   await_inputs();
   if (uniform(warp_index()) >= kWarps) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp_index() == kWarps) feed(launch, shared);
+    if constexpr (kIsCoded<Element>) {
+      feed_coded(launch.args, shared);
+    } else if (warp_index() == kWarps) {
+      feed(launch, shared);
+    }
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     PageReader<kHead> pages(shared);
     for_each_tile(launch.args, 1, [&](const Queries& queries, int32_t) {
-      attend_tile(queries, shared, pages, scratch[blockIdx.x * kWarps + warp_index()]);
+      attend_tile<Element>(queries, shared, pages, scratch[blockIdx.x * kWarps + warp_index()]);
     });
   }
 #endif

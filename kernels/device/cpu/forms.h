@@ -41,5 +41,6 @@ void run(Cpu& cpu, const NormArgs& args);
 void run(Cpu& cpu, const ReadoutArgs& args);
 void run(Cpu& cpu, const RopeAppendArgs& args);
 void run(Cpu& cpu, const SpliceArgs& args);
+void run(Cpu& cpu, const StreamPagesArgs& args);
 
 }  // namespace reprise::cpu

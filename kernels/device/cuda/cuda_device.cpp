@@ -8,14 +8,12 @@ namespace reprise {
 namespace {
 
 using cuda::check;
+using cuda::Owned;
 
 /// Kept free for what the driver allocates itself: graphs, kernel code and local memory.
 constexpr uint64_t kDriverReserve = uint64_t{512} << 20;
 /// Weights pass through a buffer of this size, which holds the longest row that a program may have.
 constexpr size_t kTransitBytes = 8 << 20;
-
-template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
 
 class CudaGraph final : public Graph {
  public:
@@ -81,12 +79,7 @@ class CudaDevice final : public Device {
     if (options.kernels == "auto") check(cuda::find_hopper_code(gpu_.hopper), "load the kernels");
     check(cudaStreamCreateWithFlags(&gpu_.stream, cudaStreamNonBlocking), "create a stream");
     stream_.reset(gpu_.stream);
-    cudaStream_t side = nullptr;
-    check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "create a stream");
-    side_stream_.reset(side);
-    cudaEvent_t fence = nullptr;
-    check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming), "create an event");
-    fence_.reset(fence);
+    gpu_.fork = &within_steps_;
 
     void* transit = nullptr;
     check(cudaMalloc(&transit, kTransitBytes), "allocate its first memory");
@@ -119,10 +112,9 @@ class CudaDevice final : public Device {
     check(cudaMemsetAsync(to, byte, bytes, gpu_.stream), "fill memory");
   }
   void copy_aside(void* to, const void* from, size_t bytes) override {
-    order(gpu_.stream, side_stream_.get());
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, side_stream_.get()), "copy");
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, copies_.begin(gpu_.stream)), "copy");
   }
-  void join_copies() override { order(side_stream_.get(), gpu_.stream); }
+  void join_copies() override { copies_.end(gpu_.stream); }
   std::unique_ptr<Timestamp> stamp() override {
     if (!epoch_) epoch_ = std::make_shared<Epoch>(gpu_.stream);
     return std::make_unique<CudaTimestamp>(gpu_.stream, epoch_);
@@ -186,6 +178,7 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Graph> record(std::span<const Operation> operations) override {
+    within_steps_.end(gpu_.stream);
     check(cudaStreamBeginCapture(gpu_.stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
     try {
       for (const Operation& operation : operations) execute(operation);
@@ -196,13 +189,9 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaGraph>(end_capture().get(), gpu_.stream);
   }
 
-  void order(cudaStream_t earlier, cudaStream_t later) const {
-    check(cudaEventRecord(fence_.get(), earlier), "record an event");
-    check(cudaStreamWaitEvent(later, fence_.get()), "order two streams");
-  }
-
   /// Null if the capture failed.
-  Owned<cudaGraph_t> end_capture() const {
+  Owned<cudaGraph_t> end_capture() {
+    within_steps_.end(gpu_.stream);
     cudaGraph_t graph = nullptr;
     cudaStreamEndCapture(gpu_.stream, &graph);
     return {graph, cudaGraphDestroy};
@@ -211,8 +200,8 @@ class CudaDevice final : public Device {
   std::string name_;
   cuda::Gpu gpu_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
-  Owned<cudaStream_t> side_stream_{nullptr, cudaStreamDestroy};
-  Owned<cudaEvent_t> fence_{nullptr, cudaEventDestroy};
+  cuda::Fork copies_;
+  cuda::Fork within_steps_;
   std::shared_ptr<const Epoch> epoch_;
   Owned<void*> transit_{nullptr, cudaFree};
 };

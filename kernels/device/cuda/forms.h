@@ -19,6 +19,7 @@ void launch(const Gpu& gpu, const NormArgs& args);
 void launch(const Gpu& gpu, const ReadoutArgs& args);
 void launch(const Gpu& gpu, const RopeAppendArgs& args);
 void launch(const Gpu& gpu, const SpliceArgs& args);
+void launch(const Gpu& gpu, const StreamPagesArgs& args);
 
 size_t attention_workspace_bytes(const Gpu& gpu, const StepLimits& limits,
                                  const AttentionShape& shape);

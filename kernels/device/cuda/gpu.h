@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/device/cuda/fork.h"
 #include "kernels/device/operation.h"
 
 namespace reprise::cuda {
@@ -15,6 +16,8 @@ struct Gpu {
   int32_t multiprocessors = 0;
   /// Allows wgmma, TMA and programmatic dependent launch.
   bool hopper = false;
+  /// For work within a step that runs beside the rest.
+  Fork* fork = nullptr;
 };
 
 struct LaunchShape {

@@ -119,11 +119,16 @@ __device__ inline void load_bytes(void* to, const void* from, uint32_t bytes, Ba
       : "memory");
 }
 
-/// Waits for this thread's `copy_async`, and shows its writes to wgmma and the copy engine.
+/// Shows this thread's writes to shared memory to wgmma and the copy engine.
+__device__ inline void publish_writes() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// The same, once its `copy_async` have landed.
 __device__ inline void publish_copies() {
   commit_copies();
   await_copies();
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  publish_writes();
 }
 
 /// Adds at L2, and rounds like `add_flushing`.

@@ -4,6 +4,7 @@
 
 #include <cuda_bf16.h>
 
+#include "kernels/support/fp16.h"
 #include "kernels/support/rows.h"
 
 namespace reprise::cuda {
@@ -54,10 +55,16 @@ __device__ inline Bf16 narrow(float value) {
 }
 __device__ inline float rounded(float value) { return widen(narrow(value)); }
 
-/// Two bf16 values in a register, the first in the low half.
-__device__ inline uint32_t pack(float first, float second) {
+/// Two values in a register, the first in the low half. One past the range of fp16 saturates.
+template <typename Element = Bf16>
+__device__ uint32_t pack(float first, float second) {
   uint32_t pair = 0;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  if constexpr (std::is_same_v<Element,
+                               Fp16>) {  // NOLINT(bugprone-branch-clone): the instructions differ
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
   return pair;
 }
 __device__ inline float2 unpack(uint32_t pair) {

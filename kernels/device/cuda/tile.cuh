@@ -24,6 +24,12 @@ __device__ inline void copy_async(void* shared, const void* global, bool present
                "l"(global), "r"(present ? 16 : 0)
                : "memory");
 }
+/// The same for 4 bytes.
+__device__ inline void copy_word_async(void* shared, const void* global, bool present) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(present ? 4 : 0)
+               : "memory");
+}
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits for all of this thread's committed groups but the last `kPending`.
@@ -52,18 +58,30 @@ struct alignas(16) RightPair {
   Right halves[2];
 };
 
-__device__ inline void multiply_add(float (&sum)[4], const Left& a, const Right& b) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), "r"(a.parts[3]), "r"(b.parts[0]),
-        "r"(b.parts[1]));
+#define REPRISE_MMA(types)                                                                   \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                                         \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "                                            \
+      "{%8, %9}, {%0, %1, %2, %3};"                                                          \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                               \
+      : "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), "r"(a.parts[3]), "r"(b.parts[0]), \
+        "r"(b.parts[1]))
+
+/// `Element` says what the operands' bits mean.
+template <typename Element = Bf16>
+__device__ void multiply_add(float (&sum)[4], const Left& a, const Right& b) {
+  if constexpr (std::is_same_v<Element,
+                               Fp16>) {  // NOLINT(bugprone-branch-clone): the instructions differ
+    REPRISE_MMA("f16.f16");
+  } else {
+    REPRISE_MMA("bf16.bf16");
+  }
 }
 
 /// Adds to sums[0] and sums[1].
-__device__ inline void multiply_add(float (*sums)[4], const Left& a, const RightPair& b) {
-  multiply_add(sums[0], a, b.halves[0]);
-  multiply_add(sums[1], a, b.halves[1]);
+template <typename Element = Bf16>
+__device__ void multiply_add(float (*sums)[4], const Left& a, const RightPair& b) {
+  multiply_add<Element>(sums[0], a, b.halves[0]);
+  multiply_add<Element>(sums[1], a, b.halves[1]);
 }
 
 /// Transposes an 8 × 8 part.

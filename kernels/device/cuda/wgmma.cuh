@@ -18,6 +18,10 @@ template <int32_t kRows, int32_t kWidth>
 struct alignas(1024) Panels {
   Tile<kRows, 64> panels[kWidth / 64];
 
+  __device__ Bf16* at(int32_t row, int32_t column) {
+    return panels[column / 64].at(row, column % 64);
+  }
+
   /// See Tile::fill_async.
   template <int32_t kThreads, typename Source>
   __device__ void fill_async(int32_t thread, const Source& source) {
@@ -111,27 +115,33 @@ __device__ void pin(Left (&operands)[kCount]) {
 #define REPRISE_60 REPRISE_30 REPRISE_TEN(3) REPRISE_TEN(4) REPRISE_TEN(5)
 #define REPRISE_90 REPRISE_60 REPRISE_TEN(6) REPRISE_TEN(7) REPRISE_TEN(8)
 #define REPRISE_120 REPRISE_90 REPRISE_TEN(9) REPRISE_TEN(10) REPRISE_TEN(11)
-#define REPRISE_PRODUCT(width, registers, operands, flag, transposes)                           \
-  "{ .reg .pred add;\nsetp.ne.b32 add, %" #flag ", 0;\n"                                        \
-  "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16 {" registers "}, " operands     \
-  ", add, 1, 1, " transposes "; }"
+#define REPRISE_TYPED(types, width, registers, operands, flag, transposes, ...)                 \
+  asm volatile("{ .reg .pred add;\nsetp.ne.b32 add, %" #flag ", 0;\n"                           \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." types " {" registers "}, " \
+               operands ", add, 1, 1, " transposes "; }" : __VA_ARGS__)
+#define REPRISE_PRODUCT(...)                                                                    \
+  if constexpr (std::is_same_v<Element, Fp16>) { /* NOLINT(bugprone-branch-clone) */            \
+    REPRISE_TYPED("f16.f16", __VA_ARGS__);                                                      \
+  } else {                                                                                      \
+    REPRISE_TYPED("bf16.bf16", __VA_ARGS__);                                                    \
+  }
 #define REPRISE_FROM_REGISTERS(Right, transposes, width, registers, a, b, c, d, e, f, ...)      \
-  __device__ inline void multiply_async(float (&sums)[(width) / 8][4], const Left& left,        \
-                                        Right right, bool add) {                                \
-    asm volatile(REPRISE_PRODUCT(width, registers,                                              \
-                                 "{%" #a ", %" #b ", %" #c ", %" #d "}, %" #e, f, transposes)   \
-                 : __VA_ARGS__                                                                  \
-                 : "r"(left.parts[0]), "r"(left.parts[1]), "r"(left.parts[2]),                  \
-                   "r"(left.parts[3]), "l"(static_cast<uint64_t>(right)),                       \
-                   "r"(static_cast<int32_t>(add)));                                             \
+  template <typename Element = Bf16>                                                            \
+  __device__ void multiply_async(float (&sums)[(width) / 8][4], const Left& left, Right right,  \
+                                 bool add) {                                                    \
+    REPRISE_PRODUCT(width, registers, "{%" #a ", %" #b ", %" #c ", %" #d "}, %" #e, f,          \
+                    transposes, __VA_ARGS__                                                     \
+                    : "r"(left.parts[0]), "r"(left.parts[1]), "r"(left.parts[2]),               \
+                      "r"(left.parts[3]), "l"(static_cast<uint64_t>(right)),                    \
+                      "r"(static_cast<int32_t>(add)))                                           \
   }
 #define REPRISE_WGMMA(width, registers, a, b, c, d, e, f, ...)                                  \
-  __device__ inline void multiply_async(float (&sums)[(width) / 8][4], Across left,             \
-                                        Across right, bool add) {                               \
-    asm volatile(REPRISE_PRODUCT(width, registers, "%" #a ", %" #b, c, "0, 0")                  \
-                 : __VA_ARGS__                                                                  \
-                 : "l"(static_cast<uint64_t>(left)), "l"(static_cast<uint64_t>(right)),         \
-                   "r"(static_cast<int32_t>(add)));                                             \
+  template <typename Element = Bf16>                                                            \
+  __device__ void multiply_async(float (&sums)[(width) / 8][4], Across left, Across right,      \
+                                 bool add) {                                                    \
+    REPRISE_PRODUCT(width, registers, "%" #a ", %" #b, c, "0, 0", __VA_ARGS__                   \
+                    : "l"(static_cast<uint64_t>(left)), "l"(static_cast<uint64_t>(right)),      \
+                      "r"(static_cast<int32_t>(add)))                                           \
   }                                                                                             \
   REPRISE_FROM_REGISTERS(Across, "0", width, registers, a, b, c, d, e, f, __VA_ARGS__)          \
   REPRISE_FROM_REGISTERS(Down, "1", width, registers, a, b, c, d, e, f, __VA_ARGS__)

@@ -106,6 +106,27 @@ TEST_P(Caching, SharesTheExecutorWithAPlanThatNeedsItsMemory) {
   expect_no_leak();
 }
 
+TEST_P(Caching, StreamedPagesForkAndPassThroughRam) {
+  // The window is too small for three of these at once.
+  program_ = compile_small_model(4, kv_format_named("k8v4"));
+  start({.step_rows = 200, .runs = 3, .context = 1100, .runs_ahead = true, .kv_resident = 130},
+        {.device_bytes = 1 << 20, .ram_bytes = 64 << 20});
+  for (int32_t turn = 0; turn < 3; ++turn) {
+    for (int32_t i = 0; i < 4; ++i) {
+      const Tokens shared = tokens(i / 2, 900);
+      submit({.prompt = shared + tokens(10 + i, 10 + 40 * turn), .max_tokens = 40});
+    }
+    engine_->step();
+    // One sequence has two pages on the device.
+    EXPECT_LE(executor_->heap().live_blocks(BlockKind::kKvPage), 2 * 4);
+    engine_->drain();
+  }
+  EXPECT_GT(answers_.back().second.hit.position, 900);
+  EXPECT_TRUE(std::ranges::any_of(
+      answers_, [](const auto& answer) { return answer.second.hit.tier == Tier::kRam; }));
+  expect_no_leak();
+}
+
 TEST_P(Caching, NeverDrawsABannedToken) {
   start({.context = 200, .runs_ahead = true}, {});
   submit({.prompt = tokens(1, 9), .max_tokens = 9});
