@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
-#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve ceilings
-#                              (default: all)
+#   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
+#                              ceilings (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -102,11 +102,16 @@ step_serve() {
   rm -r "$model"
 }
 
+step_kv() {
+  reprise bench kv examples/shapes/qwen3.5-9b --tokens 8192,64000
+  reprise bench kv examples/shapes/qwen3.5-9b --tokens 68000 --kv bf16 --kv-resident 32768
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve ceilings
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

@@ -16,10 +16,10 @@ add_executable(reprise
   run/answer.cpp run/plan_dump.cpp run/request.cpp run/run.cpp
   score/answer.cpp score/binding.cpp score/linear_head.cpp score/request.cpp score/score.cpp
   serve/answer_feed.cpp serve/metrics.cpp serve/serve.cpp serve/server.cpp serve/worker.cpp
-  serve/api/api.cpp serve/api/chat.cpp serve/api/completions.cpp serve/api/conversation.cpp
-  serve/api/messages.cpp serve/api/reply.cpp serve/api/responses_reply.cpp
-  serve/api/responses_request.cpp
-  serve/http/connection.cpp serve/http/listener.cpp
+  serve/api/api.cpp serve/api/chat.cpp serve/api/completions.cpp serve/api/content.cpp
+  serve/api/conversation.cpp serve/api/logprobs.cpp serve/api/messages.cpp serve/api/reply.cpp serve/api/responses_reply.cpp
+  serve/api/responses_request.cpp serve/api/toolbox.cpp
+  serve/http/api_key.cpp serve/http/connection.cpp serve/http/listener.cpp
   verify/checks.cpp verify/probe.cpp verify/verify.cpp)
 target_link_libraries(reprise PRIVATE reprise_answer reprise_compiler reprise_engine reprise_hub
                                       Boost::headers CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)

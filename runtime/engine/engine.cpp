@@ -186,8 +186,17 @@ bool Engine::economise(Thrift& thrift) {
 }
 
 Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift) {
-  // Decoding goes first, so that a long prompt never stops an answer.
-  std::ranges::stable_partition(running, [](const Sequence* each) { return each->unread() == 1; });
+  // The shortest go first, so that a long prompt holds up neither an answer nor a cached turn. The
+  // oldest prompt is sure of half of the rows that decoding leaves.
+  const auto is_prompt = [](const Sequence* each) { return each->unread() > 1; };
+  const auto first_prompt = std::ranges::find_if(running, is_prompt);
+  const Sequence* oldest = first_prompt != running.end() ? *first_prompt : nullptr;
+  const auto decoding =
+      static_cast<int32_t>(std::ssize(running) - std::ranges::count_if(running, is_prompt));
+  int32_t reserved =
+      oldest ? std::clamp(divide_up(executor_.limits().rows - decoding, 2), 0, oldest->unread())
+             : 0;
+  std::ranges::stable_sort(running, {}, &Sequence::unread);
 
   Batch batch;
   int32_t rows_left = executor_.limits().rows;
@@ -199,7 +208,8 @@ Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift) 
           : 0;
   int32_t seen_left = executor_.limits().seen;
   for (Sequence* sequence : running) {
-    int32_t rows = std::min(sequence->unread(), rows_left);
+    if (sequence == oldest) reserved = 0;
+    int32_t rows = std::min(sequence->unread(), rows_left - reserved);
     if (rows == sequence->unread()) {
       // The first list always fits. Without room for its list, a last token waits a step.
       if (sequence->seen_count() <= seen_left) {

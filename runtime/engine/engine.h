@@ -17,11 +17,12 @@ using RequestId = uint64_t;
 void check_request(const GenerationRequest& request, const Executor& executor);
 
 /// Generates for many requests with continuous batching. The oldest requests run, up to `parallel`;
-/// a step gives each decoding one its row and fills the rest with prompts. A request whose prefix
-/// another is reading waits for it. When memory runs out the cache gives way first, and then the
-/// youngest request, which resumes later. While all requests decode, each step is queued before
-/// the tokens of the last have been read, so whoever else uses the executor calls `settle` first.
-/// One thread drives it. The executor and the cache, which is optional, must outlive it.
+/// a step gives each decoding one its row and fills the rest with prompts, short ones first. A
+/// request whose prefix another is reading waits for it. When memory runs out the cache gives way
+/// first, and then the youngest request, which resumes later. While all requests decode, each step
+/// is queued before the tokens of the last have been read, so whoever else uses the executor calls
+/// `settle` first. One thread drives it. The executor and the cache, which is optional, must
+/// outlive it.
 class Engine {
  public:
   /// `parallel` is at most the executor's runs, which is the default.
@@ -51,6 +52,7 @@ class Engine {
 
   /// The most requests that run at once.
   int32_t parallel() const { return parallel_; }
+  bool is_pending(RequestId id) const { return requests_.contains(id); }
   /// Requests that run or wait.
   int64_t pending() const { return std::ssize(requests_); }
 

@@ -78,6 +78,15 @@ std::vector<TokenId> tokens_between(const Plan& plan, int32_t ancestor, int32_t 
   return tokens;
 }
 
+int64_t longest_sequence(const Plan& plan) {
+  std::vector<int64_t> ends;
+  ends.reserve(plan.nodes.size());
+  for (const PlanNode& node : plan.nodes)
+    ends.push_back((node.parent == kNoNode ? 0 : ends[node.parent]) +
+                   std::ssize(node.piece.tokens));
+  return ends.empty() ? 0 : std::ranges::max(ends);
+}
+
 void validate(const Plan& plan) {
   check_limit("leaves", std::ssize(plan.results), plan_limits::kResults);
   check_limit("nodes", std::ssize(plan.nodes), plan_limits::kNodes);

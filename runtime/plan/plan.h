@@ -88,6 +88,9 @@ const Plan& plan_named(std::span<const Plan> plans, std::string_view name);
 /// The tokens that follow `ancestor`, or kNoNode, up to the end of `node`.
 std::vector<TokenId> tokens_between(const Plan& plan, int32_t ancestor, int32_t node);
 
+/// In tokens.
+int64_t longest_sequence(const Plan& plan);
+
 /// Refuses a plan with a wrong index, two results of one name, or more than the limits allow.
 void validate(const Plan& plan);
 /// Depth is limited only as written: merging may make a tree as deep as it has tokens.

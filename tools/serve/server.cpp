@@ -1,14 +1,13 @@
 #include "tools/serve/server.h"
 
 #include <nlohmann/json.hpp>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include "kernels/support/format.h"
 #include "runtime/support/log.h"
 #include "tools/output.h"
 #include "tools/score/answer.h"
 #include "tools/score/binding.h"
+#include "tools/serve/http/api_key.h"
 
 namespace reprise::serve {
 namespace {
@@ -17,16 +16,6 @@ using Clock = Connection::Clock;
 
 constexpr int kClientLeft = 499;
 constexpr ConnectionLimits kSurplusLimits{0, std::chrono::seconds(2)};
-
-// Digests have one length, so the time tells nothing of the key's either.
-bool equal_in_constant_time(std::string_view a, std::string_view b) {
-  const auto digest_of = [](std::string_view key) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-    SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());
-    return digest;
-  };
-  return CRYPTO_memcmp(digest_of(a).data(), digest_of(b).data(), SHA256_DIGEST_LENGTH) == 0;
-}
 
 /// What the exception in flight means to a client. Disconnected passes through.
 StatusError current_error() {
@@ -64,15 +53,6 @@ std::string name_of(const ServeCommand& command) {
   std::error_code error;
   const std::filesystem::path path = std::filesystem::canonical(command.engine.model, error);
   return error ? command.engine.model : path.filename().string();
-}
-
-int64_t longest_sequence(const Plan& plan) {
-  std::vector<int64_t> ends;
-  ends.reserve(plan.nodes.size());
-  for (const PlanNode& node : plan.nodes)
-    ends.push_back((node.parent == kNoNode ? 0 : ends[node.parent]) +
-                   std::ssize(node.piece.tokens));
-  return ends.empty() ? 0 : std::ranges::max(ends);
 }
 
 }  // namespace
@@ -147,6 +127,8 @@ void Server::run() {
 template <typename Read>
 auto Server::with_body(Exchange& exchange, const Read& read) {
   const std::string body = exchange.connection.read_body();
+  constexpr size_t kSmallBody = 256 << 10;
+  if (body.size() <= kSmallBody) return read(parse_ordered_json(body, "the body"), model_);
   readers_.acquire();
   const auto release = [](std::counting_semaphore<>* readers) { readers->release(); };
   const std::unique_ptr<std::counting_semaphore<>, decltype(release)> turn(&readers_, release);
@@ -255,7 +237,7 @@ void Server::dispatch(Exchange& exchange, const RequestHead& head, bool is_surpl
           text("there are too many connections; --max-connections is {}", command_.max_connections),
           "rate_limit_exceeded");
     }
-    check_key(head);
+    check_key(head, command_.api_key);
   }
   if (route == routes().end())
     throw StatusError(404, text("there is no route {}", printable(head.path)));
@@ -264,16 +246,6 @@ void Server::dispatch(Exchange& exchange, const RequestHead& head, bool is_surpl
         405, text("{} takes {}, not {}", route->path, route->method, printable(head.method)));
   exchange.rest = head.path.substr(route->path.size());
   route->answer(*this, exchange);
-}
-
-void Server::check_key(const RequestHead& head) const {
-  if (command_.api_key.empty()) return;
-  const bool as_bearer = equal_in_constant_time(head.bearer, command_.api_key);
-  const bool as_header = equal_in_constant_time(head.api_key, command_.api_key);
-  if (!as_bearer && !as_header)
-    throw StatusError(401,
-                      "the API key is missing or wrong; send it as a Bearer token or as x-api-key",
-                      "invalid_api_key");
 }
 
 void Server::generate(Exchange& exchange, ApiCall (*read)(const OrderedJson&, const ServedModel&)) {

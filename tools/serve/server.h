@@ -32,9 +32,8 @@ class Server {
   void serve(Descriptor socket, bool is_surplus);
   void answer(Connection& connection, const RequestHead& head, bool is_surplus);
   void dispatch(Exchange& exchange, const RequestHead& head, bool is_surplus);
-  void check_key(const RequestHead& head) const;
 
-  /// Gives the request's body to `read`, on one of a few threads at a time.
+  /// Gives the request's body to `read`, and a large one on only a few threads at a time.
   template <typename Read>
   auto with_body(Exchange& exchange, const Read& read);
   void generate(Exchange& exchange, ApiCall (*read)(const OrderedJson&, const ServedModel&));
@@ -51,7 +50,7 @@ class Server {
   ServedModel model_;
   std::vector<Plan> plans_;
   std::optional<LinearHead> head_;
-  /// Parsed JSON takes many times its size, so this bounds the memory of a burst.
+  /// Parsed JSON takes many times the size of its text.
   std::counting_semaphore<> readers_{4};
 };
 

@@ -46,14 +46,15 @@ std::optional<std::string> Worker::failure() {
 void Worker::run(const std::stop_token& stop) {
   try {
     while (true) {
-      admit();
       if (!plans_.empty()) replay_plans();
       engine_.step();
-      publish();
+      admit();
       if (engine_.pending() > 0 || !plans_.empty()) continue;
       generating_.clear();
       std::unique_lock lock(mutex_);
       if (!has_arrivals_.wait(lock, stop, [&] { return !arrivals_.empty(); })) return;
+      lock.unlock();
+      admit();
     }
   } catch (const std::exception& error) {
     abandon_all(error.what());
@@ -74,14 +75,23 @@ void Worker::admit() {
     if (job->plan) {
       plans_.push_back(job);
     } else if (!job->is_released) {
-      Generating& added = generating_.emplace_back(job);
-      for (Question& question : job->questions)
-        added.requests.push_back(
-            engine_.submit(feeding(job, std::move(question), tokenizer_, metrics_)));
+      generating_.emplace_back(job);
     }
     lock.lock();
   }
+  lock.unlock();
+  for (Generating& each : generating_) refill(each);
   publish();
+}
+
+// A job's further sequences join the queue as its first ones end, so other jobs get in between.
+void Worker::refill(Generating& generating) {
+  auto& [job, requests, submitted] = generating;
+  if (submitted == job->questions.size()) return;
+  std::erase_if(requests, [&](RequestId id) { return !engine_.is_pending(id); });
+  while (submitted < job->questions.size() && std::ssize(requests) < engine_.parallel())
+    requests.push_back(
+        engine_.submit(feeding(job, std::move(job->questions[submitted++]), tokenizer_, metrics_)));
 }
 
 // Plans share a replay only as far as one step holds them, so a long one can be cancelled alone.

@@ -32,10 +32,13 @@ class Worker final : private PlanNeighbour {
   struct Generating {
     std::shared_ptr<Job> job;
     std::vector<RequestId> requests;
+    /// Of the job's questions.
+    size_t submitted = 0;
   };
 
   void run(const std::stop_token& stop);
   void admit();
+  void refill(Generating& generating);
   void replay_plans();
   void publish();
   void abandon_all(const std::string& cause);

@@ -26,6 +26,11 @@ void AnswerParser::finish(bool is_cut_off, Deltas& deltas) {
     add_delta(deltas, Delta::Kind::kReasoning, rest.substr(0, trailing_spaces(rest)));
     enter(State::kText, true);
   }
+  // The start of a call that was cut off before its name is not text.
+  if (state_ == State::kText && is_cut_off && calls_ &&
+      Cursor(unread_, true).word(kCallOpens).match() == Match::kYes &&
+      start_of_final_calls() == unread_.size())
+    unread_.clear();
   while (read(true, deltas)) {
   }
   if (state_ == State::kCall && !is_cut_off) calls_->close(deltas);

@@ -30,9 +30,9 @@ CallFormat call_format_of(const ChatTemplate& chat_template) {
 }
 
 std::string call_opening(CallFormat format, std::string_view name) {
-  // Each ends where a token of the whole call would: "=" joins the name, and a space the brace.
   if (format == CallFormat::kTags)
-    return text("{}\n<function{}", kCallOpens, name.empty() ? "" : text("={}>\n", name));
+    return text("{}\n<function={}{}", kCallOpens, name, name.empty() ? "" : ">\n");
+  // The space before the brace would join it in one token.
   return text("{}\n{{\"name\": \"{}", kCallOpens,
               name.empty() ? "" : text("{}\", \"arguments\":", name));
 }

@@ -10,6 +10,8 @@
 namespace reprise {
 
 inline constexpr std::string_view kSpaces = " \t\r\n";
+/// Of a tool or a parameter, in bytes.
+inline constexpr size_t kLongestName = 256;
 
 /// Where `word` first stands in `text`, or might once the text goes on; else the text's size.
 inline size_t possible_start(std::string_view text, std::string_view word) {
@@ -49,12 +51,11 @@ class Cursor {
 
   /// Passes a name on one line, and the `end` after it.
   Cursor& name(std::string& found, char end) {
-    constexpr size_t kLongest = 256;
     if (match_ != Match::kYes) return *this;
-    const std::string_view rest = text_.substr(at_, kLongest + 1);
+    const std::string_view rest = text_.substr(at_, kLongestName + 1);
     const size_t length = rest.find_first_of(std::string{end, '\n', '<', '\\'});
     if (length == std::string_view::npos || length == 0 || rest[length] != end) {
-      miss(length == std::string_view::npos && rest.size() <= kLongest);
+      miss(length == std::string_view::npos && rest.size() <= kLongestName);
       return *this;
     }
     found = rest.substr(0, length);

@@ -105,6 +105,7 @@ TEST(Answer, ACallInReasoningCountsOnlyAtTheEnd) {
 TEST(Answer, UnfinishedAndSloppyCalls) {
   const AnswerForm form = form_of(CallFormat::kTags);
   const std::string start = "<tool_call>\n<function=f>\n<parameter=s>\nab";
+  EXPECT_EQ(parse(form, "a\n<tool_call>\n<function=", true), "T[a]");
   EXPECT_EQ(parse(form, start, true), R"(C[f]A[{"s": "ab])");
   for (const char* end :
        {"", "\n</parameter>\n", "\n</function>\n</tool_call>", "</parameter></tool_call>"})

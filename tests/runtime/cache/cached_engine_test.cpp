@@ -158,7 +158,8 @@ TEST_P(Caching, SurvivesARandomWalkUnderTinyBudgets) {
     const int32_t kind = below(10);
     if (kind == 0) prompt = conversations[below(conversations.size())];
     if (kind == 1) prompt[below(prompt.size())] = below(kSmallVocabulary);
-    if (kind == 2 || prompt.size() > 300) prompt.resize(1 + below(prompt.size()));
+    if (kind == 2 || prompt.size() > 300)
+      prompt.resize(1 + below(std::min<size_t>(prompt.size(), 300)));
     if (kind == 3) engine_->cancel(latest);
     if (kind == 4) cache_->get()->give_way();
     if (kind > 5) prompt = prompt + tokens(move, 1 + below(70));

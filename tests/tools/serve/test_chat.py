@@ -48,7 +48,7 @@ def test_reasoning_comes_apart_and_the_bits_are_those_of_run(client, reprise, sa
     assert choice.logits_hash == line["logits_hash"]
     assert answer.usage.completion_tokens == line["usage"]["completion_tokens"]
     assert [model.id for model in client.models.list()] == ["model"]
-    assert client.models.retrieve("other").id == "other"
+    assert client.models.retrieve("org/other").id == "org/other"
 
 
 @pytest.mark.parametrize("include_usage", [False, True])
@@ -181,7 +181,11 @@ def test_tool_choice(server, salt):
     forced = message_of(choose("Repeat: hello", tool_choice=named))
     assert calls_of(forced) == [("add", '{"left": 1, "right": 2}')]
     assert "reasoning_content" not in forced
-    assert len(calls_of(message_of(choose("Repeat: hello", tool_choice="required")))) == 1
+    for words in ("Repeat: hello", "hi", "What is 1 plus 2?"):
+        assert len(calls_of(message_of(choose(words, tool_choice="required")))) == 1
+    assert not message_of(choose("hi", tool_choice="required", max_tokens=0))["content"]
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [named]}}
+    assert calls_of(message_of(choose("hi", tool_choice=allowed))) == calls_of(forced)
     two = "What is the weather in Paris and Oslo?"
     assert len(calls_of(message_of(choose(two, parallel_tool_calls=False)))) == 1
 
@@ -237,6 +241,23 @@ def test_a_users_text_stays_text(server, role):
     assert counts("a " + " b".join(controls)) == counts("plain")
 
 
+def test_what_clients_put_in_a_history_is_kept_or_dropped(server):
+    def prompt(*messages: dict, **fields) -> str:
+        return server.prompt_of({"messages": messages} | fields)
+
+    mention = {"role": "assistant", "content": "Close it with </think> like so."}
+    assert mention["content"] in prompt(user("a"), mention, user("b"))
+    billed = {"role": "system", "content": "x-anthropic-billing-header: cch=1;\nBe brief."}
+    assert prompt(billed, user("a")) == prompt(billed | {"content": "Be brief."}, user("a"))
+    assert prompt(user("a"), add_generation_prompt=False).endswith("a<|im_end|>\n")
+    begun = {"role": "assistant", "content": "So", "reasoning_content": "Hm"}
+    assert prompt(user("a"), begun, continue_final_message=True).endswith("Hm\n</think>\n\nSo")
+    begun = {"role": "assistant", "content": "<think>\nI will"}
+    body = {"messages": [user("Repeat: a b"), begun], "continue_final_message": True}
+    assert message_of(server.answer(CHAT, body))["content"] == "a b"
+    server.answer(CHAT, {"messages": [user("a"), {"role": "tool"}, user([IMAGE])], "max_tokens": 1})
+
+
 def test_max_tokens_is_clamped_to_the_room_left(server, cold, salt):
     body = salt | {"messages": [user("1" * 4050)], "max_tokens": 32000, "ignore_eos": True}
     server.answer(CHAT, body)
@@ -267,6 +288,9 @@ def test_a_prompt_that_is_too_long(client, stream):
         ({"tools": [{"type": "function"}]}, r"tools\[0\].function.name is missing"),
         ({"tool_choice": "required"}, "no function among the tools"),
         ({"tools": TOOLS, "tool_choice": {"function": {"name": "fly"}}}, "'fly'"),
+        ({"messages": [{"role": "human"}]}, r"messages\[0\].role is .human"),
+        ({"tools": [{"function": {"name": "a" * 300}}]}, "256 bytes"),
+        ({"guided_json": {}}, "guided_json"),
         ({"logit_bias": {"5": 1}}, "logit_bias"),
     ],
 )

@@ -117,7 +117,9 @@ def test_a_full_queue_and_keep_alives_for_those_in_it(reprise):
         paths = (CHAT, "/v1/messages", "/v1/responses")
         waiting = [server.send(path, HELLO | {"input": "Hi", "stream": True}) for path in paths]
         streams = [events_in(connection.getresponse()) for connection in waiting]
-        chunk, ping, progress = ([next(stream) for _ in range(4)][-1] for stream in streams)
+        firsts = [[next(stream) for _ in range(4)] for stream in streams]
+        chunk, ping, progress = (events[-1] for events in firsts)
+        assert firsts[1][0]["type"] == "message_start"
         assert chunk["choices"][0]["delta"] == {}
         assert (ping["type"], progress["type"]) == ("ping", "response.in_progress")
         assert server.metric("sequences_waiting") == 3
@@ -156,6 +158,19 @@ def test_a_long_plan_lets_chats_through_and_can_be_cancelled(reprise, cold):
         assert again["candidates"] == expected["candidates"]
 
 
+@pytest.mark.parametrize(
+    "large", [{"prompt": [5] * 30_000}, {"prompt": [5], "n": 128, "max_tokens": 200}]
+)
+def test_a_short_request_passes_a_large_one(reprise, large):
+    with (
+        Server(reprise, TRAINED, "--step-rows", 64, "--threads", 1, "--parallel", 2) as server,
+        closing(server.send("/v1/completions", large | {"ignore_eos": True})),
+    ):
+        eventually(lambda: server.metric("sequences_running") > 0)
+        server.answer(CHAT, HELLO)
+        assert server.metric("first_token_seconds_count") < (64 if "n" in large else 2)
+
+
 def test_sigterm_drains(reprise):
     with Server(reprise, TRAINED, "--parallel", 1) as server, server.connect() as idle:
         busy = [server.send(CHAT, ENDLESS | {"max_tokens": 500}) for _ in range(2)]
@@ -192,4 +207,5 @@ def test_bench_serve(reprise):
     lines = reprise.output("bench", "serve", TRAINED, *options).splitlines()
     turn, *loads = map(json.loads, lines)
     assert turn["cached_tokens"] > 550
+    assert 0 < turn["overhead_ms"] < turn["first_token_ms"]
     assert [load["clients"] for load in loads] == [1, 8, 64]

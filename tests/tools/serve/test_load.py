@@ -95,7 +95,7 @@ def test_every_answer_is_that_of_a_cold_server_and_memory_stays_flat(anywhere):
                 server.await_idle()
                 sizes.append(server.resident_mib())
         print("resident MiB after each round:", sizes)
-        assert sizes[-1] - sizes[1] < 8
+        assert sizes[-1] - sizes[1] < 3
         assert server.metric("cached_tokens_total") > server.metric("prompt_tokens_total") / 10
         assert server.metric('cache_bytes{tier="ram"}') > 0
         assert server.metric(f'requests_total{{route="{CHAT}",status="499"}}') > 10

@@ -60,6 +60,8 @@ def test_a_tool_loop_hits_under_a_changing_billing_header(client, cold, salt, re
     assert call.input == {"zip": "02134", "items": ["apples", "pears"], "box": box}
     messages.append({"role": "assistant", "content": [thinking.to_dict(), call.to_dict()]})
     messages.append(user([{"type": "tool_result", "tool_use_id": call.id, "content": result}]))
+    reminder = {"type": "text", "text": "<system-reminder>Go on.</system-reminder>"}
+    messages[-1]["content"].append(reminder)
     messages.append({"role": "system", "content": "Be brief."})
     second = client.messages.create(**request(2), extra_body=salt)
     assert second.content[-1].text.startswith("The tool says: ")

@@ -95,6 +95,12 @@ def test_custom_and_grouped_tools_keep_their_form(server):
         body = {"input": [user("Hello"), item], "max_output_tokens": 0}
         return server.answer(PATH, body)["usage"]["input_tokens"]
 
+    def tokens_with(tool: dict) -> int:
+        body = {"input": "Hello", "tools": [tool], "max_output_tokens": 0}
+        return server.answer(PATH, body)["usage"]["input_tokens"]
+
+    patch = {"type": "custom", "name": "patch"}
+    assert tokens_with(patch | {"format": {"definition": "1" * 50}}) > tokens_with(patch) + 50
     as_function = {"type": "function_call", "name": "patch", "arguments": '{"input": "1 2 3"}'}
     assert count(custom | {"input": "1 2 3"}) == count(as_function)
     assert count(grouped) == count(grouped | {"namespace": None, "name": "home.get_time"})

@@ -3,20 +3,32 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "tools/run/request.h"
 
 namespace reprise::serve {
 
-void add_choices(ApiCall& call, const Question& question, int32_t count) {
+void add_choices(ApiCall& call, const Question& question, int32_t count, int32_t context) {
+  if (std::ssize(question.generation.prompt) > context)
+    throw too_long(std::ssize(question.generation.prompt), context);
   int64_t tokens = count * std::ssize(question.generation.prompt);
   for (const Question& earlier : call.questions) tokens += std::ssize(earlier.generation.prompt);
   if (std::ssize(call.questions) + count > kMaxSequences || tokens > kMaxRequestTokens) {
-    fail("a request may ask for {} answers, to prompts of {} tokens in all", grouped(kMaxSequences),
+    fail("the request asks for at least {} answers, to {} prompt tokens; the limits are {} and {}",
+         grouped(std::ssize(call.questions) + count), grouped(tokens), grouped(kMaxSequences),
          grouped(kMaxRequestTokens));
   }
   for (int32_t i = 0; i < count; ++i) {
     Question& added = call.questions.emplace_back(question);
     added.choice = static_cast<int32_t>(call.questions.size() - 1);
     added.generation.sampling.choice = i;
+  }
+}
+
+void refuse_formats(const JsonFields& request) {
+  refuse_constraints(request);
+  for (const char* name : {"grammar", "guided_choice", "guided_grammar", "guided_json",
+                           "guided_regex", "json_schema", "structured_outputs"}) {
+    if (request.has(name)) request.refuse(name, "the form of an answer cannot be enforced");
   }
 }
 
@@ -31,7 +43,7 @@ StatusError too_long(int64_t tokens, int32_t context) {
 OrderedJson tokenize(const OrderedJson& body, const ServedModel& model) {
   const JsonFields fields(body, "");
   const std::vector<TokenId> tokens =
-      fields.has("messages") ? read_chat(body, model).questions[0].generation.prompt
+      fields.has("messages") ? tokens_of_chat(fields, model)
                              : model.text.require_tokenizer().encode(
                                    fields.string("prompt"),
                                    {.add_special_tokens = fields.flag("add_special_tokens", true)});

@@ -3,13 +3,17 @@
 #include "kernels/support/format.h"
 #include "tools/serve/api/chunked_reply.h"
 #include "tools/serve/api/conversation.h"
+#include "tools/serve/api/logprobs.h"
 
 namespace reprise::serve {
 namespace {
 
 void add_message(Conversation& conversation, const JsonFields& message, const std::string& place) {
   const std::string role = message.string("role");
-  Content content;
+  if (!is_system_role(role) && role != "user" && role != "assistant" && role != "tool" &&
+      role != "function")
+    message.refuse("role", "it must be system, developer, user, assistant or tool");
+  Content content{.is_system = is_system_role(role)};
   content.add(message.find("content"), place + ".content");
   OrderedJson& added = conversation.add(role == "function" ? "tool" : role, std::move(content));
   for (const char* name : {"name", "tool_call_id"}) {
@@ -22,10 +26,11 @@ void add_message(Conversation& conversation, const JsonFields& message, const st
       added["reasoning_content"] = *reasoning;
   }
   for (const auto& [call, call_place] : objects_in(message, place, "tool_calls")) {
-    const JsonFields function = call.object("function");
-    const OrderedJson* arguments = function.find("arguments");
-    conversation.add_call(call.string("id", ""), function.string("name"),
-                          arguments ? *arguments : OrderedJson());
+    const bool is_custom = call.has("custom");
+    const JsonFields function = call.object(is_custom ? "custom" : "function");
+    OrderedJson arguments = function.has("arguments") ? *function.find("arguments") : OrderedJson();
+    if (is_custom) arguments = {{"input", function.string("input", "")}};
+    conversation.add_call(call.string("id", ""), function.string("name"), std::move(arguments));
   }
 }
 
@@ -41,10 +46,12 @@ Conversation conversation_of(const JsonFields& request) {
   size_t index = 0;
   for (const auto& [tool, place] : objects_in(request, "", "tools")) {
     if (tool.string("type", "function") == "function")
-      conversation.add_tool(request.list("tools")[index], place);
+      conversation.toolbox.add(request.list("tools")[index], place);
+    if (tool.string("type", "") == "custom")
+      tool.refuse("type", "custom tools work in /v1/responses");
     ++index;
   }
-  conversation.read_tool_choice(request);
+  conversation.toolbox.read_choice(request);
   conversation.set_effort(request.string("reasoning_effort", ""));
   // The settings of other providers, which clients send to any server of this API.
   if (const OrderedJson* reasoning = request.find("reasoning"); reasoning && reasoning->is_object())
@@ -53,6 +60,8 @@ Conversation conversation_of(const JsonFields& request) {
     conversation.thinks = request.object("thinking").string("type", "") != "disabled";
   if (request.has("enable_thinking")) conversation.thinks = request.flag("enable_thinking");
   conversation.continues = request.flag("continue_final_message");
+  conversation.adds_generation_prompt =
+      conversation.continues || request.flag("add_generation_prompt", true);
   return conversation;
 }
 
@@ -126,13 +135,19 @@ class ChatReply final : public ChunkedReply {
 
 }  // namespace
 
+std::vector<TokenId> tokens_of_chat(const JsonFields& request, const ServedModel& model) {
+  Conversation conversation = conversation_of(request);
+  conversation.is_only_counted = true;
+  return std::move(conversation).question(request, model).generation.prompt;
+}
+
 ApiCall read_chat(const OrderedJson& body, const ServedModel& model) {
   const JsonFields request(body, "");
   const auto count = static_cast<int32_t>(request.integer("n", 1, kMaxChoices, 1));
   Question question = conversation_of(request).question(request, model);
   question.wants_scores = request.flag("logprobs") || question.generation.top_logprobs > 0;
   ApiCall call;
-  add_choices(call, question, count);
+  add_choices(call, question, count, model.context);
   call.reply = std::make_unique<ChatReply>(request, model, call.questions);
   return call;
 }

@@ -5,6 +5,7 @@
 #include "tools/run/request.h"
 #include "tools/serve/api/api.h"
 #include "tools/serve/api/chunked_reply.h"
+#include "tools/serve/api/logprobs.h"
 
 namespace reprise::serve {
 namespace {
@@ -136,7 +137,7 @@ class CompletionReply final : public ChunkedReply {
 
 ApiCall read_completion(const OrderedJson& body, const ServedModel& model) {
   const JsonFields request(body, "");
-  refuse_constraints(request);
+  refuse_formats(request);
   const auto count = static_cast<int32_t>(request.integer("n", 1, kMaxChoices, 1));
   if (request.integer("best_of", 1, INT32_MAX, 1) > count)
     request.refuse("best_of", "it cannot exceed n");
@@ -158,8 +159,14 @@ ApiCall read_completion(const OrderedJson& body, const ServedModel& model) {
   std::vector<TextPrompt> prompts = prompts_of(request, model.text, echoes);
   for (const TextPrompt& prompt : prompts) {
     generation.prompt = prompt.tokens;
-    add_choices(call, question, count);
+    add_choices(call, question, count, model.context);
   }
+  int64_t scores = 0;
+  for (const TextPrompt& prompt : prompts)
+    scores += std::ssize(prompt.tokens) * count * (generation.prompt_logprobs.value_or(-1) + 1);
+  if (scores > kMaxEchoedScores)
+    fail("echo and logprobs ask for {} log-probabilities; the limit is {}", grouped(scores),
+         grouped(kMaxEchoedScores));
   if (!echoes) prompts.clear();
   call.reply =
       std::make_unique<CompletionReply>(request, model, call.questions, count, std::move(prompts));

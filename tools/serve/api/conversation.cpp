@@ -13,16 +13,6 @@ bool holds_object(const std::string& json) {
   }
 }
 
-const char* medium_of(const std::string& type) {
-  for (const auto& [word, medium] : {std::pair{"image", "an image"},
-                                     {"screenshot", "an image"},
-                                     {"audio", "a sound"},
-                                     {"video", "a video"}}) {
-    if (type.find(word) != std::string::npos) return medium;
-  }
-  return "a file";
-}
-
 /// What the template's own generation prompt leaves for the answer.
 Thinking thinking_after(const ChatText& chat) {
   const size_t start = chat.generation_prompt_start;
@@ -31,49 +21,53 @@ Thinking thinking_after(const ChatText& chat) {
   return prompt.find(kThinkOpens) != std::string_view::npos ? Thinking::kOpen : Thinking::kAllowed;
 }
 
+/// Adds what the answer starts with, and returns where that leaves its thinking.
+Thinking begin_answer(ChatText& chat, const ModelText& model, const std::string& reasoning,
+                      std::string start) {
+  const Thinking thinking = thinking_after(chat);
+  if (start.empty() && reasoning.empty()) return thinking;
+  const bool has_tags = start.starts_with(kThinkOpens);
+  const bool is_open = has_tags && start.find(kThinkCloses) == std::string::npos;
+  if (thinking == Thinking::kOpen) {
+    start = has_tags ? start.erase(0, start.find_first_not_of('\n', kThinkOpens.size()))
+                     : text("{}\n{}\n\n{}", reasoning, kThinkCloses, start);
+  } else if (thinking == Thinking::kAllowed && !has_tags && !reasoning.empty()) {
+    start = text("{}\n{}\n{}\n\n{}", kThinkOpens, reasoning, kThinkCloses, start);
+  }
+  model.append_answer(chat, start);
+  return is_open ? Thinking::kOpen : Thinking::kOff;
+}
+
+// Without this field, templates take all before a "</think>" in an answer for its reasoning.
+void keep_mentions_of_thinking(OrderedJson& message) {
+  const std::string& content = message["content"].get_ref<const std::string&>();
+  if (message["role"] == "assistant" && !message.contains("reasoning_content") &&
+      !content.starts_with(kThinkOpens) && content.find(kThinkCloses) != std::string::npos) {
+    message["reasoning_content"] = "";
+  }
+}
+
 }  // namespace
 
-void Content::add(const OrderedJson* content, const std::string& place) {
-  if (content == nullptr) return;
-  if (!content->is_array()) return add_part(*content, place);
-  for (size_t i = 0; i < content->size(); ++i)
-    add_part((*content)[i], reprise::text("{}[{}]", place, i));
-}
-
-void Content::add_part(const OrderedJson& part, const std::string& place) {
-  if (part.is_string()) {
-    text += part.get_ref<const std::string&>();
-    return;
-  }
-  if (!part.is_object()) refuse_value(place, part, "content must be a string or a list of parts");
-  const JsonFields fields(part, place + ".");
-  const std::string type = fields.string("type", "text");
-  if (type.ends_with("text")) {
-    text += fields.string("text");
-  } else if (type == "refusal") {
-    text += fields.string("refusal");
-  } else if (type == "tool_reference") {
-    text += fields.string("tool_name") + '\n';
-  } else if (type == "search_result") {
-    add(fields.find("content"), place + ".content");
-  } else if (type == "document" && fields.object("source").string("type", "") == "text") {
-    text += fields.object("source").string("data");
-  } else {
-    text += reprise::text("[Left out: {}. This model reads text only.]", medium_of(type));
-    refusal = reprise::text("{} is {} ({}); this model reads text only", place, medium_of(type),
-                            printable(type));
-  }
-}
-
 OrderedJson& Conversation::add(const std::string& role, Content content) {
-  if (role == "user" || role == "assistant") refusal_ = role == "user" ? content.refusal : "";
-  return messages_.emplace_back(OrderedJson{{"role", role == "developer" ? "system" : role},
+  // Some clients pass on a tool's image in a user message after its result.
+  if (role == "user" || role == "assistant")
+    refusal_ = role == "user" && !last_of("tool") ? content.refusal : "";
+  return messages_.emplace_back(OrderedJson{{"role", is_system_role(role) ? "system" : role},
                                             {"content", std::move(content.text)}});
 }
 
+OrderedJson* Conversation::last_of(std::string_view role) {
+  return !messages_.empty() && messages_.back()["role"] == role ? &messages_.back() : nullptr;
+}
+
 OrderedJson& Conversation::assistant() {
-  const bool is_begun = !messages_.empty() && messages_.back()["role"] == "assistant";
-  return is_begun ? messages_.back() : add("assistant", {});
+  return last_of("assistant") ? messages_.back() : add("assistant", {});
+}
+
+void Conversation::append(OrderedJson& field, const std::string& more) {
+  if (!field.is_string()) field = "";
+  field.get_ref<std::string&>() += more;
 }
 
 void Conversation::add_call(const std::string& id, const std::string& tool, OrderedJson arguments) {
@@ -87,43 +81,6 @@ void Conversation::add_call(const std::string& id, const std::string& tool, Orde
        {"function", {{"name", tool}, {"arguments", std::move(arguments)}}}});
 }
 
-void Conversation::add_tool(OrderedJson tool, const std::string& place) {
-  JsonFields(tool, place + ".").object("function").string("name");
-  tools_.push_back(std::move(tool));
-}
-
-void Conversation::add_tool(const JsonFields& source, const std::string& name,
-                            const OrderedJson* schema) {
-  OrderedJson function = {{"name", name}};
-  if (source.has("description")) function["description"] = source.string("description");
-  if (schema != nullptr) function["parameters"] = *schema;
-  tools_.push_back({{"type", "function"}, {"function", std::move(function)}});
-}
-
-void Conversation::read_tool_choice(const JsonFields& request) {
-  is_one_call = !request.flag("parallel_tool_calls", true);
-  const OrderedJson* choice = request.find("tool_choice");
-  if (choice == nullptr || *choice == "auto") return;
-  tool_use = *choice == "none" ? ToolUse::kNone : ToolUse::kRequired;
-  if (*choice == "none" || *choice == "required") return;
-  if (!choice->is_object())
-    request.refuse("tool_choice", "it must be auto, none, required or an object");
-  // The chat API nests the fields under the type's name.
-  const auto fields_of = [](const JsonFields& outer) {
-    const std::string type = outer.string("type", "function");
-    return outer.has(type) ? outer.object(type) : outer;
-  };
-  const JsonFields named = fields_of(request.object("tool_choice"));
-  if (!named.has("tools")) {
-    if (!named.has("name")) request.refuse("tool_choice", "only a function can be required");
-    required_tool = named.string("name");
-  } else if (named.string("mode", "auto") == "auto") {
-    tool_use = ToolUse::kAuto;
-  } else if (named.list("tools").size() == 1) {
-    required_tool = fields_of({named.list("tools")[0], "tool_choice.tools[0]."}).string("name");
-  }
-}
-
 void Conversation::set_effort(const std::string& name) {
   if (name.empty()) return;
   thinks = name != "none" && name != "minimal";
@@ -135,7 +92,9 @@ ChatText Conversation::render(const JsonFields& request, const ServedModel& mode
   if (thinks) kwargs["enable_thinking"] = *thinks;
   if (request.object("chat_template_kwargs"); request.has("chat_template_kwargs"))
     kwargs.update(*request.find("chat_template_kwargs"));
-  const ChatOptions options{.tools = &tools_, .chat_template_kwargs = &kwargs};
+  const ChatOptions options{.tools = &toolbox.tools,
+                            .chat_template_kwargs = &kwargs,
+                            .add_generation_prompt = adds_generation_prompt};
   if (!effort.empty() && !kwargs.contains("reasoning_effort")) {
     try {
       kwargs["reasoning_effort"] = effort;
@@ -148,66 +107,38 @@ ChatText Conversation::render(const JsonFields& request, const ServedModel& mode
   return model.text.render(messages_, options);
 }
 
-std::string Conversation::forced_opening(const ServedModel& model) const {
-  if (tool_use != ToolUse::kRequired) return "";
-  if (tools_.empty()) fail("tool_choice requires a call, but there is no function among the tools");
-  if (model.calls == CallFormat::kNone)
-    fail("tool_choice requires a call, but the model's chat template has no known form of one");
-  const auto name_of = [](const OrderedJson& tool) {
-    return tool["function"]["name"].get<std::string>();
-  };
-  if (required_tool.empty())
-    return call_opening(model.calls, tools_.size() == 1 ? name_of(tools_[0]) : "");
-  if (std::ranges::find(tools_, required_tool, name_of) == tools_.end())
-    fail("tool_choice names '{}', which is not among the tools", printable(required_tool));
-  return call_opening(model.calls, required_tool);
-}
-
 Question Conversation::question(const JsonFields& request, const ServedModel& model,
                                 const FieldNames& names) && {
-  if (!refusal_.empty()) throw Error(refusal_);
-  refuse_constraints(request);
+  if (!refusal_.empty() && !is_only_counted) throw Error(refusal_);
+  refuse_formats(request);
   const Tokenizer& tokenizer = model.text.require_tokenizer();
-  const std::string opening = forced_opening(model);
+  const std::string opening = toolbox.opening(model);
   std::string start = opening;
-  if (continues && !messages_.empty() && messages_.back()["role"] == "assistant") {
-    if (!opening.empty() || messages_.back().contains("tool_calls"))
+  std::string reasoning;
+  if (const OrderedJson* begun = continues ? last_of("assistant") : nullptr) {
+    if (!opening.empty() || begun->contains("tool_calls"))
       fail("the last message is the assistant's, and a tool call cannot continue it");
-    start = messages_.back()["content"];
+    start = begun->value("content", "");
+    reasoning = begun->value("reasoning_content", "");
     messages_.erase(messages_.size() - 1);
   }
+  for (OrderedJson& message : messages_) keep_mentions_of_thinking(message);
 
   ChatText chat = render(request, model);
-  AnswerForm form{.thinking = start.empty() ? thinking_after(chat) : Thinking::kOff};
-  if (!start.empty()) {
-    if (thinking_after(chat) == Thinking::kOpen) chat.text += text("\n{}\n\n", kThinkCloses);
-    model.text.append_answer(chat, start);
-  }
+  AnswerForm form{.thinking = begin_answer(chat, model.text, reasoning, start)};
   Request read = read_generation(
       request, model.text.encode_chat(std::move(chat), request.string("cache_salt", "")),
       model.text, names);
   read.generation.prompt_logprobs.reset();
   form.stops = std::move(read.stop);
-  if (tool_use == ToolUse::kNone) {
-    if (!tools_.empty()) read.generation.banned_token = tokenizer.find(kCallOpens);
-  } else if (!tools_.empty()) {
+  if (toolbox.use == ToolUse::kNone) {
+    if (!toolbox.tools.empty()) read.generation.banned_token = tokenizer.find(kCallOpens);
+  } else if (!toolbox.tools.empty()) {
     form.calls = model.calls;
-    form.types = std::make_shared<ArgumentTypes>(argument_types_of(tools_));
-    form.is_one_call = is_one_call || !required_tool.empty();
+    form.types = std::make_shared<ArgumentTypes>(argument_types_of(toolbox.tools));
+    form.is_one_call = toolbox.is_one_call || !toolbox.required.empty();
   }
   return {std::move(read.generation), std::move(form), opening};
-}
-
-std::vector<std::pair<JsonFields, std::string>> objects_in(const JsonFields& fields,
-                                                           const std::string& place,
-                                                           const char* name) {
-  std::vector<std::pair<JsonFields, std::string>> all;
-  for (const OrderedJson& item : fields.list(name)) {
-    const std::string own = text("{}{}{}[{}]", place, place.empty() ? "" : ".", name, all.size());
-    if (!item.is_object()) refuse_value(own, item, "it must be an object");
-    all.emplace_back(JsonFields(item, own + "."), own);
-  }
-  return all;
 }
 
 }  // namespace reprise::serve

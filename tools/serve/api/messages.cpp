@@ -6,41 +6,27 @@
 namespace reprise::serve {
 namespace {
 
-// It changes with each request, and would stand before everything that they share.
-void drop_billing_header(Content& system) {
-  if (system.text.starts_with("x-anthropic-billing-header:")) {
-    system.text.erase(0, system.text.find('\n'));
-    system.text.erase(0, system.text.find_first_not_of('\n'));
-  }
-}
-
-void add_system(Conversation& conversation, const OrderedJson* blocks) {
-  if (blocks == nullptr) return;
-  Content system;
-  for (size_t i = 0; i < (blocks->is_array() ? blocks->size() : 1); ++i) {
-    system.add_part(blocks->is_array() ? (*blocks)[i] : *blocks, text("system[{}]", i));
-    if (i == 0) drop_billing_header(system);
-  }
-  if (!system.text.empty()) conversation.add("system", std::move(system));
-}
-
-void append(OrderedJson& field, const std::string& more) {
-  field = field.is_string() ? field.get<std::string>() + more : more;
-}
-
 void add_assistant_blocks(Conversation& conversation, const JsonFields& message,
                           const std::string& place) {
   conversation.assistant();
   for (const auto& [block, block_place] : objects_in(message, place, "content")) {
     const std::string type = block.string("type");
-    if (type == "text") append(conversation.assistant()["content"], block.string("text"));
+    if (type == "text")
+      Conversation::append(conversation.assistant()["content"], block.string("text"));
     if (type == "thinking")
-      append(conversation.assistant()["reasoning_content"], block.string("thinking"));
+      Conversation::append(conversation.assistant()["reasoning_content"], block.string("thinking"));
     if (type == "tool_use") {
       conversation.add_call(block.string("id", ""), block.string("name"),
                             block.has("input") ? *block.find("input") : OrderedJson());
     }
   }
+}
+
+// Claude Code adds these after a result. As a user's message, one would end the tool loop, and the
+// template would drop the thinking in it.
+bool is_reminder(const JsonFields& block) {
+  return block.string("type") == "text" &&
+         Cursor(block.string("text"), true).word("<system-reminder>").match() == Match::kYes;
 }
 
 void add_message(Conversation& conversation, const JsonFields& message, const std::string& place) {
@@ -63,6 +49,9 @@ void add_message(Conversation& conversation, const JsonFields& message, const st
         conversation.add("tool", std::move(result))["tool_call_id"] =
             block.string("tool_use_id", "");
         has_results = true;
+      } else if (has_results && own.text.empty() && is_reminder(block)) {
+        Conversation::append((*conversation.last_of("tool"))["content"],
+                             "\n\n" + block.string("text"));
       } else {
         own.add_part((*blocks)[index], block_place);
       }
@@ -72,7 +61,8 @@ void add_message(Conversation& conversation, const JsonFields& message, const st
   if (!has_results || !own.text.empty()) conversation.add(role, std::move(own));
 }
 
-Question question_of(const JsonFields& request, const ServedModel& model) {
+Question question_of(const JsonFields& request, const ServedModel& model,
+                     bool is_only_counted = false) {
   if (!request.has("messages")) request.refuse("messages", "it must be a list of messages");
   if (request.has("output_format"))
     request.refuse("output_format", "a JSON schema cannot be enforced");
@@ -80,24 +70,27 @@ Question question_of(const JsonFields& request, const ServedModel& model) {
   if (output.has("format")) output.refuse("format", "a JSON schema cannot be enforced");
 
   Conversation conversation;
-  add_system(conversation, request.find("system"));
+  Content system{.is_system = true};
+  system.add(request.find("system"), "system");
+  if (!system.text.empty()) conversation.add("system", std::move(system));
+  conversation.is_only_counted = is_only_counted;
   for (const auto& [message, place] : objects_in(request, "", "messages"))
     add_message(conversation, message, place);
   for (const auto& [tool, place] : objects_in(request, "", "tools")) {
     if (tool.string("type", "custom") == "custom")
-      conversation.add_tool(tool, tool.string("name"), tool.find("input_schema"));
+      conversation.toolbox.add(tool, tool.string("name"), tool.find("input_schema"));
   }
   const JsonFields choice = request.object("tool_choice");
   const std::string type = choice.string("type", "auto");
   if (type == "none") {
-    conversation.tool_use = ToolUse::kNone;
+    conversation.toolbox.use = ToolUse::kNone;
   } else if (type == "any" || type == "tool") {
-    conversation.tool_use = ToolUse::kRequired;
-    if (type == "tool") conversation.required_tool = choice.string("name");
+    conversation.toolbox.use = ToolUse::kRequired;
+    if (type == "tool") conversation.toolbox.required = choice.string("name");
   } else if (type != "auto") {
     choice.refuse("type", "it must be auto, any, tool or none");
   }
-  conversation.is_one_call = choice.flag("disable_parallel_tool_use");
+  conversation.toolbox.is_one_call = choice.flag("disable_parallel_tool_use");
   conversation.thinks = request.object("thinking").string("type", "disabled") != "disabled";
   if (*conversation.thinks) conversation.effort = output.string("effort", "");
   conversation.continues = true;
@@ -147,7 +140,10 @@ class MessageReply final : public Reply {
     return message;
   }
 
-  void keep_alive() override { send_named({{"type", "ping"}}); }
+  void keep_alive() override {
+    begin_choice(0);
+    send_named({{"type", "ping"}});
+  }
   void abort(const StatusError& error) override { send_named(error_body(error)); }
 
   void close() override {
@@ -179,9 +175,10 @@ class MessageReply final : public Reply {
             {"output_tokens", used.generated}};
   }
 
-  // It has the usage, so it waits for the hit.
+  // It has the usage, so it waits for the hit, unless the request is still queued at a keep-alive.
   void begin_choice(int32_t) override {
-    send_named({{"type", "message_start"}, {"message", body()}});
+    if (!std::exchange(has_begun_, true))
+      send_named({{"type", "message_start"}, {"message", body()}});
   }
 
   void begin_part(const Choice& choice) override {
@@ -208,6 +205,8 @@ class MessageReply final : public Reply {
                 {"index", choices_[0].parts.size() - 1},
                 {"delta", {{"type", type}, {field, text}}}});
   }
+
+  bool has_begun_ = false;
 };
 
 }  // namespace
@@ -221,7 +220,7 @@ ApiCall read_message(const OrderedJson& body, const ServedModel& model) {
 }
 
 OrderedJson count_message_tokens(const OrderedJson& body, const ServedModel& model) {
-  return {{"input_tokens", question_of({body, ""}, model).generation.prompt.size()}};
+  return {{"input_tokens", question_of({body, ""}, model, true).generation.prompt.size()}};
 }
 
 }  // namespace reprise::serve

@@ -53,9 +53,12 @@ Reply::Reply(const JsonFields& request, const std::string& served_name,
       streams_(request.flag("stream")),
       per_prompt_(per_prompt) {
   // It is repeated in every chunk.
-  constexpr size_t kLongestName = 1024;
-  if (model_.size() > kLongestName)
-    request.refuse("model", text("the limit is {} bytes", grouped(kLongestName)));
+  constexpr size_t kLongestModel = 1024;
+  if (model_.size() > kLongestModel)
+    request.refuse("model", text("the limit is {} bytes", grouped(kLongestModel)));
+  for (const Question& question : questions)
+    choices_[question.choice].prompt_tokens =
+        static_cast<int32_t>(question.generation.prompt.size());
   const Sampling& sampling = questions[0].generation.sampling;
   if (sampling.temperature > 0) seed_ = sampling.seed;
 }
@@ -128,32 +131,6 @@ OrderedJson error_body(const StatusError& error) {
             {"message", error.what()},
             {"code", error.code != nullptr ? OrderedJson(error.code) : OrderedJson()},
             {"param", nullptr}}}};
-}
-
-std::string token_name(const std::optional<Tokenizer>& tokenizer, TokenId token) {
-  const std::string_view bytes = tokenizer ? tokenizer->token_bytes(token) : "";
-  if (bytes.empty()) return text("token_id:{}", token);
-  if (tokenizer->decode({&token, 1}) == bytes) return std::string(bytes);
-  std::string name = "bytes:";
-  for (const char byte : bytes) name += text("\\x{:02x}", static_cast<uint8_t>(byte));
-  return name;
-}
-
-OrderedJson logprob_entries(const std::optional<Tokenizer>& tokenizer,
-                            std::span<const ScoredToken> scores) {
-  const auto entry_of = [&](TokenLogprob each) -> OrderedJson {
-    const std::string_view bytes = tokenizer ? tokenizer->token_bytes(each.token) : "";
-    return {{"token", token_name(tokenizer, each.token)},
-            {"logprob", shortest(each.logprob)},
-            {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
-  };
-  OrderedJson entries = OrderedJson::array();
-  for (const ScoredToken& score : scores) {
-    OrderedJson& top = entries.emplace_back(entry_of(score.chosen))["top_logprobs"] =
-        OrderedJson::array();
-    for (const TokenLogprob rival : score.top) top.push_back(entry_of(rival));
-  }
-  return entries;
 }
 
 }  // namespace reprise::serve

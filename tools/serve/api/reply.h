@@ -1,6 +1,5 @@
 #pragma once
 
-#include "models/text/tokenizer/tokenizer.h"
 #include "runtime/support/json_fields.h"
 #include "tools/serve/job.h"
 
@@ -99,11 +98,5 @@ class Reply {
 
 /// In a form that is both OpenAI's and Anthropic's.
 OrderedJson error_body(const StatusError& error);
-
-/// A token as OpenAI names it: its text, or its bytes if they are not whole characters.
-std::string token_name(const std::optional<Tokenizer>& tokenizer, TokenId token);
-/// OpenAI's list of tokens, each with its log-probability and its likeliest rivals.
-OrderedJson logprob_entries(const std::optional<Tokenizer>& tokenizer,
-                            std::span<const ScoredToken> scores);
 
 }  // namespace reprise::serve

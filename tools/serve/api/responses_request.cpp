@@ -6,10 +6,6 @@ namespace {
 
 constexpr const char* kIsStateless = "nothing is stored; send the whole conversation as input";
 
-std::string shown_name(const std::string& group, const std::string& name) {
-  return group.empty() ? name : group + "." + name;
-}
-
 std::string text_in(const JsonFields& item, const std::string& place, const char* name) {
   Content content;
   content.add(item.find(name), place + "." + name);
@@ -24,12 +20,11 @@ class InputReader {
       const std::string type = tool.string("type", "function");
       if (type == "namespace") add_tools(tool, tool_place, tool.string("name"));
       if (type != "function" && type != "custom") continue;
-      static const OrderedJson kFreeText = parse_ordered_json(
-          R"({"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]})",
-          "");
       const std::string name = shown_name(group, tool.string("name"));
-      if (tools.emplace(name, ClientTool{tool.string("name"), group, type == "custom"}).second)
-        conversation.add_tool(tool, name, type == "custom" ? &kFreeText : tool.find("parameters"));
+      if (!tools.emplace(name, ClientTool{tool.string("name"), group, type == "custom"}).second)
+        continue;
+      type == "custom" ? conversation.toolbox.add_custom(tool, name)
+                       : conversation.toolbox.add(tool, name, tool.find("parameters"));
     }
   }
 
@@ -56,12 +51,14 @@ class InputReader {
 
  private:
   void add_message(const JsonFields& item, const std::string& place) {
-    Content content;
+    Content content{.is_system = is_system_role(item.string("role"))};
+    if (!content.is_system && item.string("role") != "user" && item.string("role") != "assistant")
+      item.refuse("role", "it must be system, developer, user or assistant");
     content.add(item.find("content"), place + ".content");
     if (item.string("role") != "assistant") {
       conversation.add(item.string("role"), std::move(content));
     } else {
-      conversation.assistant()["content"].get_ref<std::string&>() += content.text;
+      Conversation::append(conversation.assistant()["content"], content.text);
     }
   }
 
@@ -91,15 +88,16 @@ ApiCall read_response(const OrderedJson& body, const ServedModel& model) {
 
   InputReader reader;
   Conversation& conversation = reader.conversation;
-  if (const std::string instructions = request.string("instructions", ""); !instructions.empty())
-    conversation.add("system", {instructions});
+  Content instructions{.is_system = true};
+  instructions.add(request.find("instructions"), "instructions");
+  if (!instructions.text.empty()) conversation.add("system", std::move(instructions));
   reader.add_tools(request, "");
   if (const OrderedJson* input = request.find("input"); input == nullptr || !input->is_array()) {
     conversation.add("user", {request.string("input")});
   } else {
     for (const auto& [item, place] : objects_in(request, "", "input")) reader.add_item(item, place);
   }
-  conversation.read_tool_choice(request);
+  conversation.toolbox.read_choice(request);
   conversation.set_effort(request.object("reasoning").string("effort", ""));
 
   ApiCall call;

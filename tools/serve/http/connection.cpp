@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <span>
 
 #include <boost/beast/http/parser.hpp>
@@ -18,6 +19,8 @@ namespace http = boost::beast::http;
 using Clock = Connection::Clock;
 
 constexpr uint32_t kMaxHeadBytes = 64 << 10;
+/// For a client to finish sending, once it has been refused or the server is closing.
+constexpr std::chrono::seconds kGrace(5);
 
 /// Returns false if nothing has happened by the deadline.
 bool poll_until(std::span<pollfd> watched, Clock::time_point deadline) {
@@ -34,6 +37,16 @@ bool poll_until(std::span<pollfd> watched, Clock::time_point deadline) {
 bool poll_until(int descriptor, int16_t events, Clock::time_point deadline) {
   pollfd watched{descriptor, events};
   return poll_until({&watched, 1}, deadline);
+}
+
+std::string unescaped(std::string path) {
+  for (size_t at = 0; (at = path.find('%', at)) != std::string::npos && at + 2 < path.size();
+       ++at) {
+    uint8_t byte = 0;
+    if (std::from_chars(&path[at + 1], &path[at + 3], byte, 16).ptr == &path[at + 3])
+      path.replace(at, 3, 1, static_cast<char>(byte));
+  }
+  return path;
 }
 
 bool should_retry() { return errno == EAGAIN || errno == EINTR; }
@@ -76,7 +89,8 @@ std::optional<RequestHead> Connection::read_head() {
   const std::string authorization = parser_->field("Authorization");
   constexpr size_t kScheme = sizeof("Bearer ") - 1;
   const bool is_bearer = boost::beast::iequals(authorization.substr(0, kScheme), "Bearer ");
-  return RequestHead{std::string(request.method_string()), target.substr(0, target.find('?')),
+  return RequestHead{std::string(request.method_string()),
+                     unescaped(target.substr(0, target.find('?'))),
                      is_bearer ? authorization.substr(kScheme) : "", parser_->field("x-api-key")};
 }
 
@@ -132,7 +146,11 @@ bool Connection::receive() {
       return true;
     }
     if (count == 0 || !should_retry()) throw Disconnected();
-    poll_until(socket_.get(), POLLIN, deadline_);
+    std::array watched = {pollfd{socket_.get(), POLLIN}, pollfd{closing_.descriptor(), POLLIN}};
+    poll_until(std::span(watched).first(is_closing_ ? 1 : 2), deadline_);
+    if (watched[1].revents == 0) continue;
+    is_closing_ = true;
+    deadline_ = std::min(deadline_, Clock::now() + kGrace);
   }
   return false;
 }
@@ -170,9 +188,8 @@ void Connection::respond(int status, std::string_view type, std::string_view bod
 // Closing with bytes unread resets the connection, and a client that is still sending would never
 // see the answer.
 void Connection::linger() {
-  constexpr std::chrono::seconds kLongest(5);
   shutdown(socket_.get(), SHUT_WR);
-  deadline_ = Clock::now() + std::min(limits_.idle, kLongest);
+  deadline_ = Clock::now() + std::min(limits_.idle, kGrace);
   try {
     while (receive()) received_.clear();
   } catch (const Disconnected&) {

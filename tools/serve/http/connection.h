@@ -68,6 +68,7 @@ class Connection {
   Clock::time_point deadline_;
   bool stays_open_ = true;
   bool is_streaming_ = false;
+  bool is_closing_ = false;
 };
 
 }  // namespace reprise::serve
