@@ -7,7 +7,7 @@ find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 add_executable(reprise
-  main.cpp command_line.cpp compile.cpp line_reader.cpp loaded_model.cpp model_text.cpp output.cpp
+  main.cpp cache.cpp command_line.cpp compile.cpp line_reader.cpp loaded_model.cpp model_text.cpp output.cpp
   tokenize.cpp
   bench/bench.cpp bench/cache.cpp bench/conversations.cpp bench/kernels.cpp bench/kv.cpp
   bench/kv_quality.cpp bench/serve.cpp
@@ -21,7 +21,7 @@ add_executable(reprise
   serve/api/responses_request.cpp serve/api/toolbox.cpp
   serve/http/api_key.cpp serve/http/connection.cpp serve/http/listener.cpp
   verify/checks.cpp verify/probe.cpp verify/verify.cpp)
-target_link_libraries(reprise PRIVATE reprise_answer reprise_compiler reprise_engine reprise_hub
+target_link_libraries(reprise PRIVATE reprise_answer reprise_cache_files reprise_compiler reprise_engine reprise_hub
                                       Boost::headers CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
 set_source_files_properties(command_line.cpp PROPERTIES
                             COMPILE_DEFINITIONS REPRISE_VERSION="${PROJECT_VERSION}")

@@ -13,6 +13,16 @@ constexpr int kBadUsage = 2;
 
 CLI::Validator from_one_to(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
 
+void add_quota_options(CLI::App& app, CacheOptions& cache) {
+  app.add_option_function<int64_t>(
+         "--cache-disk-mib", [&cache](int64_t mebibytes) { cache.disk_bytes = mebibytes << 20; },
+         "The most that the cache folder holds (default: 32768)")
+      ->check(from_one_to(INT32_MAX));
+  app.add_option("--cache-disk-entries", cache.disk_entries,
+                 "The most entries in it (default: 100000)")
+      ->check(from_one_to(INT32_MAX));
+}
+
 void add_cache_options(CLI::App& app, CacheOptions& cache) {
   const CLI::Validator count = CLI::Range(0, INT32_MAX).description("");
   const auto add_budget = [&](const char* name, std::optional<uint64_t>& bytes, const char* help) {
@@ -23,6 +33,14 @@ void add_cache_options(CLI::App& app, CacheOptions& cache) {
   app.add_flag_callback("--no-cache", [&cache] { cache.is_on = false; }, "Read every prompt cold");
   add_budget("--cache-device-mib", cache.device_bytes, "The cache's budget on the device");
   add_budget("--cache-ram-mib", cache.ram_bytes, "The cache's budget in pinned host memory");
+  app.add_option("--cache-dir", cache.folder,
+                 "A folder in which the cache outlives memory and restarts");
+  add_quota_options(app, cache);
+  app.add_option_function<std::string>(
+         "--cache-restore",
+         [&cache](const std::string& when) { cache.always_restores = when == "always"; },
+         "With auto, a prompt is read again where that beats the disk")
+      ->check(CLI::IsMember({"auto", "always"}));
   app.add_option("--prompt-cache-state-every", cache.ladder.every,
                  "Tokens between checkpoints (default: 256)")
       ->check(count);
@@ -199,6 +217,18 @@ void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_flag("--json", bench.json, "Print one JSON line for each length");
 }
 
+void add_cache_command(CLI::App& app, Command& chosen) {
+  const auto options = std::make_shared<CacheCommand>();
+  CLI::App& command = *app.add_subcommand("cache", "List, check or empty a cache folder");
+  command.add_option("ACTION", options->action, "What to do")
+      ->required()
+      ->check(CLI::IsMember({"ls", "verify", "prune", "clear"}));
+  command.add_option("DIR,--cache-dir", options->cache.folder, "The folder")->required();
+  add_quota_options(command, options->cache);
+  command.add_flag("--json", options->json, "Print one JSON line for each entry");
+  command.final_callback([options, &chosen] { chosen = *options; });
+}
+
 template <typename Options>
 void add_command(CLI::App& app, const char* name, const char* summary, Command& chosen) {
   const auto options = std::make_shared<Options>();
@@ -224,6 +254,7 @@ Command parse_command_line(int argc, char** argv) {
   add_command<VerifyCommand>(app, "verify", "Test that reuse gives the bits of a cold run", chosen);
   add_command<BenchCommand>(app, "bench", "Time prefill, decode, scoring, the cache or the server",
                             chosen);
+  add_cache_command(app, chosen);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

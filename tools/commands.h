@@ -86,6 +86,13 @@ struct VerifyCommand {
   std::string break_handoff;
 };
 
+struct CacheCommand {
+  /// ls, verify, prune or clear.
+  std::string action;
+  CacheOptions cache;
+  bool json = false;
+};
+
 struct BenchCommand {
   EngineOptions engine;
   std::string name;
@@ -104,14 +111,16 @@ int execute(const TokenizeCommand& command);
 int execute(const CompileCommand& command);
 int execute(const VerifyCommand& command);
 int execute(const BenchCommand& command);
+int execute(const CacheCommand& command);
 
 /// The command line has been answered, with help or a complaint.
 struct Exit {
   int status;
 };
 
-using Command = std::variant<Exit, RunCommand, ScoreCommand, ServeCommand, InspectCommand,
-                             TokenizeCommand, CompileCommand, VerifyCommand, BenchCommand>;
+using Command =
+    std::variant<Exit, RunCommand, ScoreCommand, ServeCommand, InspectCommand, TokenizeCommand,
+                 CompileCommand, VerifyCommand, BenchCommand, CacheCommand>;
 
 Command parse_command_line(int argc, char** argv);
 

@@ -10,6 +10,7 @@ namespace reprise {
 namespace {
 
 int execute_traced(Exit exit) { return exit.status; }
+int execute_traced(const CacheCommand& command) { return execute(command); }
 
 template <typename Options>
 int execute_traced(const Options& command) {

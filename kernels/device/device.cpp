@@ -1,6 +1,7 @@
 #include "kernels/device/device.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/device/back_ends.h"
 #include "kernels/support/format.h"
@@ -44,6 +45,14 @@ Buffer Device::allocate(uint64_t bytes, std::string_view purpose) {
             release(address, bytes);
             allocated_ -= bytes;
           }};
+}
+
+std::unique_ptr<CopyLane> Device::open_lane() {
+  struct HostLane final : CopyLane {
+    void copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
+    void finish() override {}
+  };
+  return std::make_unique<HostLane>();
 }
 
 void Device::synchronize() {

@@ -12,6 +12,10 @@
 
 namespace reprise {
 
+/// Raise it with any change to a kernel's bits, or to what a block's bytes mean. Cache entries of
+/// another version are not mounted.
+inline constexpr int32_t kNumericsVersion = 1;
+
 enum class DeviceKind { kAuto, kCpu, kCuda };
 
 /// Of "auto", "cpu" or "cuda".
@@ -41,9 +45,19 @@ class Graph {
 class Timestamp {
  public:
   virtual ~Timestamp() = default;
-  /// Waits for the work before it, downloads included.
+  /// Waits for the work before it, downloads included. Any thread may.
   virtual void await() const = 0;
   virtual std::chrono::steady_clock::time_point time() const = 0;
+};
+
+/// Copies between device and staging memory for one other thread, in no order with the device's
+/// work.
+class CopyLane {
+ public:
+  virtual ~CopyLane() = default;
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+  /// Waits for its copies.
+  virtual void finish() = 0;
 };
 
 /// Scratch memory that all operations of one kind share. It starts as zeros.
@@ -61,6 +75,8 @@ class Device {
   virtual DeviceKind kind() const = 0;
   /// The hardware and the forms of the kernels: "NVIDIA H100 80GB HBM3 (hopper kernels)".
   virtual std::string description() const = 0;
+  /// Devices that agree in it give the same bits: "sm_90 hopper".
+  virtual std::string arithmetic() const { return description(); }
   /// Changes no bit of any result. A GPU ignores it.
   virtual void set_threads(int32_t threads) = 0;
 
@@ -80,6 +96,8 @@ class Device {
   /// such copies, and runs beside later work until `join_copies`, which makes that work wait.
   virtual void copy_aside(void* to, const void* from, size_t bytes) = 0;
   virtual void join_copies() = 0;
+  /// The default is for memory that the host can read.
+  virtual std::unique_ptr<CopyLane> open_lane();
   void synchronize();
   virtual std::unique_ptr<Timestamp> stamp() = 0;
 

@@ -37,6 +37,13 @@ BlockRef BlockStore::leave_device(StoredBlock& block) {
   return std::move(block.device);
 }
 
+bool BlockStore::is_ram_borrowed() const {
+  uint64_t live = 0;
+  for (size_t kind = 0; kind < kBlockKinds; ++kind)
+    live += ram_.live_blocks(static_cast<BlockKind>(kind)) * bytes_of(static_cast<BlockKind>(kind));
+  return live > ram_bytes_;
+}
+
 bool BlockStore::demote(StoredBlock& block) {
   try {
     BlockRef place = ram_.allocate(block.kind);
@@ -44,7 +51,7 @@ bool BlockStore::demote(StoredBlock& block) {
     place->filled = block.device->filled;
     block.ram = std::move(place);
   } catch (const OutOfMemory&) {
-    return false;
+    return on_ram_full && is_ram_borrowed() && on_ram_full() && demote(block);
   }
   ram_bytes_ += bytes_of(block.kind);
   in_flight_.push_back(leave_device(block));

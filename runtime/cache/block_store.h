@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 
 #include "runtime/executor/heap.h"
@@ -49,6 +50,9 @@ class BlockStore {
   /// whether there were any.
   bool settle();
 
+  /// If set, it may free blocks in RAM that the cache has let go of. Returns whether it did.
+  std::function<bool()> on_ram_full;
+
   size_t bytes_of(BlockKind kind) const { return device_.layout().block_bytes(kind); }
   uint64_t device_bytes() const { return device_bytes_; }
   uint64_t ram_bytes() const { return ram_bytes_; }
@@ -56,6 +60,7 @@ class BlockStore {
   uint64_t adopted_bytes() const { return adopted_bytes_; }
 
  private:
+  bool is_ram_borrowed() const;
   void enter_device(const Held& block, BlockRef place);
   BlockRef leave_device(StoredBlock& block);
 

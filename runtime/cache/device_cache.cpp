@@ -2,6 +2,8 @@
 
 #include "kernels/device/cpu/host.h"
 #include "kernels/support/format.h"
+#include "runtime/cache/disk/disk_tier.h"
+#include "runtime/cache/disk/identity.h"
 #include "runtime/support/hash.h"
 #include "runtime/support/log.h"
 
@@ -14,7 +16,7 @@ ExecutorOptions with_cache(ExecutorOptions options, const CacheOptions& cache) {
 }
 
 DeviceCache::DeviceCache(Device& device, const Program& program, Executor& executor,
-                         const CacheOptions& options)
+                         const CacheOptions& options, const ModelSources& sources)
     : device_(device), executor_(executor), ram_(device, executor.heap().layout()) {
   if (!options.is_on) return;
   // A CPU's device memory is RAM already.
@@ -28,12 +30,38 @@ DeviceCache::DeviceCache(Device& device, const Program& program, Executor& execu
   log_debug(text("the cache has {} on the device and {} of RAM", mebibytes(settings.device_bytes),
                  mebibytes(settings.ram_bytes)));
   cache_.emplace(executor.heap(), std::move(settings), static_cast<Copier*>(this));
+  if (!options.folder.empty()) open_disk(program, options, sources);
+}
+
+void DeviceCache::open_disk(const Program& program, const CacheOptions& options,
+                            const ModelSources& sources) {
+  disk::Folder folder(options.folder, /*creates=*/true);
+  if (!folder.lock())
+    return log_warning(
+        text("another process is using the cache folder {}, so this one runs without it",
+             options.folder.string()));
+  if (const int64_t drafts = folder.remove_drafts(); drafts > 0)
+    log_info(text("removed {} files of interrupted writes from {}", grouped(drafts),
+                  options.folder.string()));
+  const uint64_t bytes = options.disk_bytes.value_or(kUsualDiskBytes);
+  disk::TierSettings settings{.quota = {bytes - std::min(bytes, disk::kHashesBytes),
+                                        options.disk_entries.value_or(kUsualDiskEntries)},
+                              .always_restores = options.always_restores,
+                              .identity = disk::identity_of(program, device_, sources.checkpoint,
+                                                            sources.chat_template, folder),
+                              .address_of = [this](const Place& place) {
+                                return place.is_in_ram ? ram_.address_of(place.block->id)
+                                                       : executor_.address_of(place.block->id);
+                              }};
+  disk_ = std::make_unique<disk::DiskTier>(std::move(folder), device_, executor_.heap(),
+                                           std::move(settings));
+  cache_->use_cold_store(*disk_);
 }
 
 DeviceCache::~DeviceCache() {
   // No copy may outlive the pinned memory. If the device has failed, none is running.
   try {
-    cache_.reset();
+    if (cache_) cache_->clear();
     device_.synchronize();
   } catch (const Error& error) {
     log_debug(error.what());

@@ -13,6 +13,20 @@ struct CacheOptions {
   std::optional<uint64_t> ram_bytes;
   Ladder ladder;
   int32_t shortest_match = 1;
+  /// Without it there is no disk tier.
+  std::filesystem::path folder;
+  std::optional<uint64_t> disk_bytes;
+  std::optional<int64_t> disk_entries;
+  bool always_restores = false;
+};
+
+inline constexpr uint64_t kUsualDiskBytes = uint64_t{32} << 30;
+inline constexpr int64_t kUsualDiskEntries = 100'000;
+
+/// What a disk tier's identity needs to know besides the program.
+struct ModelSources {
+  std::filesystem::path checkpoint;
+  std::string chat_template;
 };
 
 /// Makes the executor's heap large enough for the cache too.
@@ -22,13 +36,15 @@ ExecutorOptions with_cache(ExecutorOptions options, const CacheOptions& cache);
 class DeviceCache final : private Copier {
  public:
   DeviceCache(Device& device, const Program& program, Executor& executor,
-              const CacheOptions& options);
+              const CacheOptions& options, const ModelSources& sources = {});
+  /// Saves what the disk tier lacks, and waits for it.
   ~DeviceCache() override;
 
   /// Null if the cache is off.
   PrefixCache* get() { return cache_ ? &*cache_ : nullptr; }
 
  private:
+  void open_disk(const Program& program, const CacheOptions& options, const ModelSources& sources);
   void to_ram(BlockId device, BlockId ram, size_t bytes) override;
   void to_device(BlockId ram, BlockId device, size_t bytes) override;
   void join() override { device_.join_copies(); }
@@ -36,6 +52,7 @@ class DeviceCache final : private Copier {
   Device& device_;
   Executor& executor_;
   PinnedSlabs ram_;
+  std::unique_ptr<ColdStore> disk_;
   std::optional<PrefixCache> cache_;
 };
 

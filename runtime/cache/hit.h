@@ -7,7 +7,7 @@
 
 namespace reprise {
 
-enum class Tier : uint8_t { kNone, kDevice, kRam };
+enum class Tier : uint8_t { kNone, kDevice, kRam, kDisk };
 
 /// Why tokens that matched were read again.
 enum class Gap : uint8_t {
@@ -20,9 +20,11 @@ enum class Gap : uint8_t {
   kShortMatch,
   /// The prompt is to be scored, and its log-probabilities from there on are not kept.
   kUnscored,
-  /// There was no room on the device for what RAM holds.
+  /// There was no room on the device for what RAM or the disk holds.
   kNoMemory,
   kCacheOff,
+  /// Computing them was expected to be quicker than the disk.
+  kSlowDisk,
 };
 
 struct Hit {
@@ -36,13 +38,13 @@ struct Hit {
 };
 
 inline std::string_view name_of(Tier tier) {
-  constexpr std::string_view kNames[] = {"none", "device", "ram"};
+  constexpr std::string_view kNames[] = {"none", "device", "ram", "disk"};
   return kNames[static_cast<size_t>(tier)];
 }
 
 inline std::string_view name_of(Gap gap) {
   constexpr std::string_view kNames[] = {"none",     "last_token", "no_checkpoint", "short_match",
-                                         "unscored", "no_memory",  "cache_off"};
+                                         "unscored", "no_memory",  "cache_off",     "slow_disk"};
   return kNames[static_cast<size_t>(gap)];
 }
 

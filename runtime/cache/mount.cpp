@@ -51,7 +51,7 @@ Hit PrefixCache::best_hit(const CachePath& path, const Lookup& lookup) const {
   return hit;
 }
 
-Mount PrefixCache::mount(const Lookup& lookup) {
+Mount PrefixCache::mount_from_memory(const Lookup& lookup) {
   bool has_copied = false;
   while (true) {
     const CachePath path = path_of(lookup.salt, lookup.tokens);

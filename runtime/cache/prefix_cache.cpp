@@ -21,12 +21,15 @@ PrefixCache::PrefixCache(Heap& heap, CacheSettings settings, Copier* copier)
   }
 }
 
-PrefixCache::~PrefixCache() { clear(); }
+PrefixCache::~PrefixCache() {
+  // Saving can fail, so it is left to whoever calls `clear`.
+  unsaved_.clear();
+  clear();
+}
 
-// Each field has a tag and a length, so no salt can pass for part of another field.
+// The salt is all that follows the first line, so it cannot pass for part of another field.
 std::string PrefixCache::key_of(std::string_view salt) const {
-  return text("model {}:{} kv {}:{} salt {}:{}", settings_.model.size(), settings_.model,
-              settings_.kv_format.size(), settings_.kv_format, salt.size(), salt);
+  return text("model {} kv {}\n{}", settings_.model, settings_.kv_format, salt);
 }
 
 CachePath PrefixCache::path_of(std::string_view salt, std::span<const TokenId> tokens) const {
@@ -43,6 +46,7 @@ void PrefixCache::store(const Deposit& deposit) {
   for (const Kept& kept : deposit.kept) {
     node = &grow(*node, deposit.tokens.first(kept.prefix.length), kept.prefix);
     if (needs_checkpoints()) attach(*node, kept);
+    mark_unsaved(*node, kept.reason, deposit);
   }
   const CachePath path = match(root->second, deposit.tokens.first(node->end));
   keep_scores(path, deposit.scores);
@@ -116,9 +120,17 @@ void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
   for (CacheNode* node : path.nodes) {
     if (deposit.turn_start > 0 && node->start() < prompt_end && prompt_end <= node->end)
       node->prompt_end = std::min(node->prompt_end.value_or(prompt_end), prompt_end);
+    // Without checkpoints, saving a later point saves this one too.
+    if (!needs_checkpoints() && node != path.nodes.back())
+      unsaved_.erase(std::exchange(node->unsaved, 0));
     if (!node->checkpoint || node == path.nodes.back()) continue;
     Reason& reason = node->checkpoint->reason;
-    if (reason == Reason::kEnd && node->end < deposit.turn_start) reason = Reason::kBoundary;
+    if (reason == Reason::kEnd && node->end < deposit.turn_start) {
+      reason = Reason::kBoundary;
+      // A disk that has fallen behind skips the ends that have been continued.
+      if (std::ranges::count(deposit.lasting_boundaries, node->end) == 0)
+        unsaved_.erase(std::exchange(node->unsaved, 0));
+    }
     // A prompt keeps its own tail however long the answer, since the next one may be an edit of it.
     const int32_t length =
         node->end <= deposit.turn_start ? prompt_end : static_cast<int32_t>(deposit.tokens.size());
@@ -163,8 +175,10 @@ void PrefixCache::drop(CacheEntry& entry) {
   };
   CacheNode* node = entry.node;
   if (&entry == &node->page) {
+    save_all_from(*node);
     remove_subtree(*std::exchange(node, node->parent), unrank);
   } else {
+    save(*node);
     ranking_.remove(entry);
     node->checkpoint.reset();
   }
@@ -186,14 +200,20 @@ void PrefixCache::trim(uint64_t device_bytes) {
 bool PrefixCache::give_way() {
   if (settle()) return true;
   const uint64_t held = device_bytes();
+  const uint64_t free = heap_.free_bytes();
   trim(held - std::min(held, std::max<uint64_t>(held / 16, heap_.layout().slab_bytes())));
   settle();
-  return held != 0;
+  // What has just left may be held until it is saved.
+  const bool has_waited = cold_ != nullptr && heap_.free_bytes() == free && cold_->await_save();
+  return held != 0 || has_waited;
 }
 
 void PrefixCache::clear() {
+  save(/*is_idle=*/true);
   while (!roots_.empty()) drop(roots_.begin()->second.children.begin()->second->page);
   settle();
+  while (cold_ != nullptr && cold_->await_save()) {
+  }
 }
 
 int64_t PrefixCache::room_for_checkpoints(int32_t rows) const {

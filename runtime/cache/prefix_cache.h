@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "runtime/cache/cold_store.h"
 #include "runtime/cache/ranking.h"
 #include "runtime/executor/prefix.h"
 
@@ -56,6 +57,8 @@ struct Deposit {
   int32_t turn_start = 0;
   /// Of tokens 1 onwards.
   std::span<const ScoredToken> scores;
+  /// The boundaries whose checkpoints a ColdStore should have.
+  std::span<const int32_t> lasting_boundaries;
 };
 
 /// Keeps prefixes of sequences on the device and in RAM, within two budgets. All that it decides
@@ -67,13 +70,21 @@ class PrefixCache {
   PrefixCache& operator=(const PrefixCache&) = delete;
   ~PrefixCache();
 
-  /// What `mount` would find. It changes nothing, and gives no tier.
+  /// What `mount` would find. It changes nothing, and gives no tier but the disk.
   Hit peek(const Lookup& lookup) const {
-    return best_hit(path_of(lookup.salt, lookup.tokens), lookup);
+    return cold_hit(lookup, best_hit(path_of(lookup.salt, lookup.tokens), lookup));
   }
   /// The deepest point to resume from, brought to the device.
   Mount mount(const Lookup& lookup);
   void store(const Deposit& deposit);
+
+  /// Adds a tier below RAM. What is free, and so what is kept, then also depends on its speed.
+  void use_cold_store(ColdStore& cold);
+  /// Gives that tier what it should have: all if the device is idle, and else one point at a time.
+  void save(bool is_idle);
+  void note_prefill(int32_t tokens, double seconds) {
+    if (cold_ != nullptr) cold_->note_prefill(tokens, seconds);
+  }
 
   /// See BlockStore::settle.
   bool settle() { return store_.settle(); }
@@ -93,6 +104,7 @@ class PrefixCache {
   std::string key_of(std::string_view salt) const;
   CachePath path_of(std::string_view salt, std::span<const TokenId> tokens) const;
   Hit best_hit(const CachePath& path, const Lookup& lookup) const;
+  Mount mount_from_memory(const Lookup& lookup);
   void assemble(const CachePath& path, Mount& mount);
   bool make_room_for_mount(int32_t position);
 
@@ -103,6 +115,12 @@ class PrefixCache {
   void touch(const CachePath& path, int32_t end);
   double page_score() const;
   double score_of(const Checkpoint& checkpoint, int32_t most_worth) const;
+
+  Hit cold_hit(const Lookup& lookup, Hit hit) const;
+  Prefix start_of_restore(const CachePath& path, int32_t position);
+  void mark_unsaved(CacheNode& node, Reason reason, const Deposit& deposit);
+  void save(CacheNode& end);
+  void save_all_from(CacheNode& top);
 
   void drop(CacheEntry& entry);
   void trim(uint64_t device_bytes);
@@ -116,6 +134,10 @@ class PrefixCache {
   /// Counts in doublings of worth. See `touch`.
   double clock_ = 0;
   uint64_t touches_ = 0;
+  ColdStore* cold_ = nullptr;
+  /// The oldest comes first.
+  std::map<uint64_t, CacheNode*> unsaved_;
+  uint64_t marks_ = 0;
 };
 
 }  // namespace reprise

@@ -62,6 +62,8 @@ struct CacheNode {
   std::optional<Checkpoint> checkpoint;
   /// Of its first tokens, as far as they have been scored.
   std::vector<ScoredToken> scores;
+  /// If not 0, its place among the points that a ColdStore is yet to be given.
+  uint64_t unsaved = 0;
 
   int32_t start() const { return end - static_cast<int32_t>(tokens.size()); }
   CacheNode* child(TokenId first) const;

@@ -9,6 +9,13 @@ CacheClient::CacheClient(PrefixCache* cache, const GenerationRequest& request)
       salt_(request.cache_salt),
       prompt_tokens_(static_cast<int32_t>(request.prompt.size())) {
   for (const int32_t position : request.boundaries) marks_.push_back({position, Reason::kBoundary});
+  // The end of a system prompt, and the points where the next turn or an edit of this one parts.
+  constexpr size_t kLatest = 3;
+  const std::vector<int32_t>& all = request.boundaries;
+  lasting_.assign(all.end() - std::min(all.size(), kLatest), all.end());
+  const auto first =
+      std::ranges::find_if(all, [](int32_t position) { return position >= kChunkRows; });
+  if (first != all.end()) lasting_.push_back(*first);
   // The same prompt again needs the logits of its last token.
   marks_.push_back({prompt_tokens_ - 1, Reason::kEnd});
 }
@@ -61,7 +68,8 @@ void CacheClient::deposit(std::span<const TokenId> tokens, std::span<const Score
                  .tokens = tokens,
                  .kept = kept,
                  .turn_start = prompt_tokens_ - 1,
-                 .scores = scores});
+                 .scores = scores,
+                 .lasting_boundaries = lasting_});
 }
 
 }  // namespace reprise

@@ -46,6 +46,7 @@ class CacheClient {
   std::string salt_;
   int32_t prompt_tokens_;
   std::vector<Mark> marks_;
+  std::vector<int32_t> lasting_;
   /// What each run keeps, from its planning to its deposit.
   std::deque<std::vector<Kept>> planned_;
 };

@@ -15,6 +15,15 @@ void Engine::Batch::retract() const {
   for (size_t i = 0; i < runs.size(); ++i) sequences[i]->retract(runs[i]);
 }
 
+void Engine::Batch::report_speed(PrefixCache& cache) const {
+  int32_t rows = 0;
+  for (const Run& run : runs)
+    rows += run.tokens.size() > 1 ? static_cast<int32_t>(run.tokens.size()) : 0;
+  if (rows >= kChunkRows)
+    cache.note_prefill(
+        rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - queued_at).count());
+}
+
 void Engine::Batch::absorb() const {
   StepResults rest = results;
   for (size_t i = 0; i < runs.size(); ++i) {
@@ -52,6 +61,7 @@ void Engine::cancel(RequestId id) {
   }
   requests_.erase(found);
   window_ = requests_.empty() ? parallel() : std::min(window_ + 1, parallel());
+  if (cache_ != nullptr && requests_.empty()) cache_->save(/*is_idle=*/true);
 }
 
 void Engine::step() {
@@ -59,6 +69,7 @@ void Engine::step() {
   if (const std::optional<Batch> batch = ahead_ ? std::exchange(ahead_, {}) : queue_next(true)) {
     ahead_ = overtake(*batch);
     if (!ahead_) executor_.finish();
+    if (!ahead_ && cache_ != nullptr) batch->report_speed(*cache_);
     batch->absorb();
   }
   end_step();
@@ -89,6 +100,7 @@ void Engine::end_step() {
   // Whatever was mounted from RAM has had this step to arrive.
   if (std::exchange(has_arrivals_, false)) cache_->settle();
   retire_finished();
+  if (cache_ != nullptr) cache_->save(/*is_idle=*/false);
 }
 
 std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
@@ -97,6 +109,7 @@ std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
     Batch batch = next_batch(running, thrift);
     if (batch.runs.empty()) return std::nullopt;
     try {
+      batch.queued_at = std::chrono::steady_clock::now();
       batch.results = executor_.queue(batch.runs);
       return batch;
     } catch (const OutOfMemory& error) {

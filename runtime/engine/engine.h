@@ -62,7 +62,9 @@ class Engine {
     std::vector<Sequence*> sequences;
     std::vector<Run> runs;
     StepResults results;
+    std::chrono::steady_clock::time_point queued_at;
 
+    void report_speed(PrefixCache& cache) const;
     void retract() const;
     void absorb() const;
   };

@@ -188,6 +188,7 @@ void Stretches::deposit() {
     std::erase_if(kept, [](const Kept& each) { return each.prefix.length == 0; });
     cache_->store({.salt = salt, .tokens = tokens, .kept = kept});
   }
+  if (cache_ != nullptr) cache_->save(/*is_idle=*/true);
 }
 
 PlanOutcome Stretches::outcome(size_t plan) const {

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "kernels/support/format.h"
+#include "runtime/support/descriptor.h"
 
 namespace reprise {
 namespace {
@@ -18,21 +19,6 @@ namespace {
 [[noreturn]] void fail_with_errno(const char* action, const std::filesystem::path& path) {
   fail("cannot {} {}: {}", action, path.string(), std::strerror(errno));
 }
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 std::string read_all(int descriptor, const std::filesystem::path& path, size_t max_bytes) {
   std::string contents;
@@ -63,10 +49,10 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe by mistake would wait for ever.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
-  if (file.number() < 0 || ::fstat(file.number(), &status) != 0) fail_with_errno("open", path);
+  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_with_errno("open", path);
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path.string());
   if (status.st_size == 0) return;
-  const void* address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  const void* address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED) fail_with_errno("map", path);
   bytes_ = {static_cast<const std::byte*>(address), static_cast<size_t>(status.st_size)};
 }
@@ -89,8 +75,8 @@ bool is_listed(const std::filesystem::path& path) {
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (file.number() < 0) fail_with_errno("open", path);
-  std::string contents = read_all(file.number(), path, max_bytes);
+  if (file.get() < 0) fail_with_errno("open", path);
+  std::string contents = read_all(file.get(), path, max_bytes);
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
     fail("{} is UTF-16 text; save it as UTF-8", path.string());
   }
@@ -107,13 +93,13 @@ void replace_file(const std::filesystem::path& path, std::string_view contents) 
   if (std::filesystem::is_other(path, ignored)) {
     // A device or a pipe is written to, never replaced.
     const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (file.number() < 0 || !write_all(file.number(), contents)) fail_with_errno("write", path);
+    if (file.get() < 0 || !write_all(file.get(), contents)) fail_with_errno("write", path);
     return;
   }
   const std::string draft = text("{}.{}.partial", path.string(), ::getpid());
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (file.number() < 0) fail_with_errno("write", path);
-  if (!write_all(file.number(), contents) || ::fsync(file.number()) != 0 ||
+  if (file.get() < 0) fail_with_errno("write", path);
+  if (!write_all(file.get(), contents) || ::fsync(file.get()) != 0 ||
       ::rename(draft.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     ::unlink(draft.c_str());

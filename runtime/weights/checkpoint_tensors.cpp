@@ -105,7 +105,7 @@ CheckpointTensors::CheckpointTensors(const fs::path& folder) : folder_(folder) {
   }
 
   for (const std::string& shard : shards) {
-    const fs::path path = folder / shard;
+    const fs::path& path = paths_.emplace_back(folder / shard);
     const MappedFile& file = files_.emplace_back(path);
     for (auto& [name, tensor] : parse_safetensors(file.bytes(), path.string())) {
       const auto listed = index.find(name);

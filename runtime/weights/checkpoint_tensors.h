@@ -37,8 +37,11 @@ class CheckpointTensors {
   /// Refuses a tensor that is missing, has another shape, or is not bf16, fp16 or fp32.
   const StoredTensor& require(std::string_view name, std::span<const int64_t> shape) const;
 
+  const std::vector<std::filesystem::path>& paths() const { return paths_; }
+
  private:
   std::filesystem::path folder_;
+  std::vector<std::filesystem::path> paths_;
   std::vector<MappedFile> files_;
   std::map<std::string, StoredTensor, std::less<>> tensors_;
 };

@@ -18,7 +18,7 @@ ExecutorOptions options_of(const Bench& bench, int32_t context, const CacheOptio
 Session::Session(const Bench& bench, int32_t context, const CacheOptions& options)
     : executor(*bench.model.device, bench.model.program, bench.model.weights,
                options_of(bench, context, options)),
-      cache(*bench.model.device, bench.model.program, executor, options),
+      cache(*bench.model.device, bench.model.program, executor, options, {bench.model.folder}),
       with_cache_(executor, cache.get()),
       without_cache_(executor) {}
 

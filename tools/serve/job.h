@@ -10,7 +10,7 @@
 #include "runtime/engine/generation.h"
 #include "runtime/plan/rounds.h"
 #include "runtime/plan/stretches.h"
-#include "tools/serve/http/descriptor.h"
+#include "tools/serve/http/wakeup.h"
 
 namespace reprise::serve {
 

@@ -104,8 +104,7 @@ Server::Server(const ServeCommand& command, Listener& listener, const LoadedMode
       limits_{static_cast<uint64_t>(command.max_body_mib) << 20,
               std::chrono::seconds(command.idle_seconds)},
       parallel_(parallel_on(*model.device, command.engine.parallel)),
-      worker_(model, with_parallel(command.engine, parallel_), text.tokenizer(), metrics_,
-              closing_),
+      worker_(model, with_parallel(command.engine, parallel_), text, metrics_, closing_),
       model_{text, name_of(command), call_format_of(text.chat_template()),
              worker_.executor().context()},
       plans_(std::move(plans)) {

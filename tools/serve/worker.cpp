@@ -17,14 +17,15 @@ bool is_released(const std::shared_ptr<Job>& job) { return job->is_released; }
 
 }  // namespace
 
-Worker::Worker(const LoadedModel& model, const EngineOptions& options,
-               const std::optional<Tokenizer>& tokenizer, Metrics& metrics, const Wakeup& failed)
-    : tokenizer_(tokenizer),
+Worker::Worker(const LoadedModel& model, const EngineOptions& options, const ModelText& text,
+               Metrics& metrics, const Wakeup& failed)
+    : tokenizer_(text.tokenizer()),
       metrics_(metrics),
       failed_(failed),
       executor_(*model.device, model.program, model.weights,
                 with_cache(for_plans(options.executor()), options.cache)),
-      cache_(*model.device, model.program, executor_, options.cache),
+      cache_(*model.device, model.program, executor_, options.cache,
+             {model.folder, text.chat_template().identity()}),
       engine_(executor_, cache_.get(), options.parallel),
       player_(executor_, cache_.get(), this),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}

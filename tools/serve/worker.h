@@ -5,10 +5,10 @@
 #include <list>
 #include <thread>
 
-#include "models/text/tokenizer/tokenizer.h"
 #include "runtime/engine/engine.h"
 #include "runtime/plan/replay.h"
 #include "tools/loaded_model.h"
+#include "tools/model_text.h"
 #include "tools/serve/job.h"
 #include "tools/serve/metrics.h"
 
@@ -18,8 +18,8 @@ namespace reprise::serve {
 class Worker final : private PlanNeighbour {
  public:
   /// If the device fails, every job is abandoned and `failed` is raised.
-  Worker(const LoadedModel& model, const EngineOptions& options,
-         const std::optional<Tokenizer>& tokenizer, Metrics& metrics, const Wakeup& failed);
+  Worker(const LoadedModel& model, const EngineOptions& options, const ModelText& text,
+         Metrics& metrics, const Wakeup& failed);
   ~Worker() override;
 
   /// For its limits, which never change.

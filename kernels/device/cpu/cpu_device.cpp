@@ -48,6 +48,7 @@ class CpuDevice final : public Device {
   }
 
   DeviceKind kind() const override { return DeviceKind::kCpu; }
+  std::string arithmetic() const override { return text("cpu {}", cpu_.simd.name); }
   std::string description() const override {
     const int32_t threads = cpu_.pool->threads();
     return text("CPU, {} thread{} ({} kernels)", threads, threads == 1 ? "" : "s", cpu_.simd.name);

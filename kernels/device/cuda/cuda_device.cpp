@@ -66,6 +66,23 @@ class CudaTimestamp final : public Timestamp {
   std::shared_ptr<const Epoch> epoch_;
 };
 
+class CudaLane final : public CopyLane {
+ public:
+  CudaLane() {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+    stream_.reset(stream);
+  }
+
+  void copy(void* to, const void* from, size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "copy");
+  }
+  void finish() override { check(cudaStreamSynchronize(stream_.get()), "finish a copy"); }
+
+ private:
+  Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
+};
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(const DeviceOptions& options) : Device(options.memory_limit) {
@@ -75,6 +92,7 @@ class CudaDevice final : public Device {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, 0), "read the card's properties");
     name_ = properties.name;
+    architecture_ = 10 * properties.major + properties.minor;
     gpu_.multiprocessors = properties.multiProcessorCount;
     if (options.kernels == "auto") check(cuda::find_hopper_code(gpu_.hopper), "load the kernels");
     check(cudaStreamCreateWithFlags(&gpu_.stream, cudaStreamNonBlocking), "create a stream");
@@ -91,7 +109,11 @@ class CudaDevice final : public Device {
   std::string description() const override {
     return text("{} ({} kernels)", name_, gpu_.hopper ? "hopper" : "portable");
   }
+  std::string arithmetic() const override {
+    return text("sm_{} {}", architecture_, gpu_.hopper ? "hopper" : "portable");
+  }
   void set_threads(int32_t) override {}
+  std::unique_ptr<CopyLane> open_lane() override { return std::make_unique<CudaLane>(); }
 
   Buffer allocate_staging(size_t bytes) override {
     void* memory = nullptr;
@@ -198,6 +220,7 @@ class CudaDevice final : public Device {
   }
 
   std::string name_;
+  int32_t architecture_ = 0;
   cuda::Gpu gpu_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   cuda::Fork copies_;

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/serve/http/descriptor.h"
+#include "tools/serve/http/wakeup.h"
 
 namespace reprise::serve {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "tools/serve/http/descriptor.h"
+#include "tools/serve/http/wakeup.h"
 
 namespace reprise::serve {
 

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "runtime/executor/prefix.h"
+
+namespace reprise {
+
+/// A block, and the heap that it is in.
+struct Place {
+  BlockRef block;
+  bool is_in_ram = false;
+};
+
+/// All that resuming at the end of `tokens` takes. A part that the model lacks is empty.
+struct Snapshot {
+  std::string_view salt;
+  std::vector<TokenId> tokens;
+  std::vector<Place> pages;
+  /// See Prefix.
+  int32_t floor = 0;
+  std::vector<Place> state;
+  /// The scan rows, and then the conv rows.
+  std::vector<Place> rows;
+};
+
+struct ColdHit {
+  int32_t matched = 0;
+  int32_t position = 0;
+};
+
+/// The tier below RAM, as the cache sees it.
+class ColdStore {
+ public:
+  virtual ~ColdStore() = default;
+
+  /// Starts to keep whatever it lacks of the snapshot, once the work queued so far has run. It
+  /// holds those blocks until it has written them.
+  virtual void save(const Snapshot& snapshot) = 0;
+  /// Gives back the blocks that it has written. Returns whether it still holds any.
+  virtual bool is_saving() = 0;
+  /// Waits for the oldest save. Returns false if there was none.
+  virtual bool await_save() = 0;
+
+  /// The deepest point to resume from, up to `limit`.
+  virtual ColdHit find(std::string_view salt, std::span<const TokenId> tokens,
+                       int32_t limit) const = 0;
+  /// Adds to `prefix` what it lacks, where it has a length that `find` gave and some first pages.
+  /// Returns false if an entry proved unusable, which `find` then no longer knows. Throws
+  /// OutOfMemory.
+  virtual bool restore(std::string_view salt, std::span<const TokenId> tokens, Prefix& prefix) = 0;
+
+  /// Whether restoring that many bytes is expected to be quicker than computing that many tokens.
+  virtual bool beats_reading(uint64_t bytes, int32_t tokens) = 0;
+  virtual void note_prefill(int32_t tokens, double seconds) = 0;
+};
+
+}  // namespace reprise

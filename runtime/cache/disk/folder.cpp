@@ -1,0 +1,182 @@
+#include "runtime/cache/disk/folder.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "kernels/support/format.h"
+#include "runtime/support/hash.h"
+
+namespace reprise::disk {
+namespace {
+
+constexpr std::string_view kDraftSuffix = ".partial";
+constexpr int64_t kNanoseconds = 1'000'000'000;
+
+[[noreturn]] void fail_with_errno() { throw Error(std::generic_category().message(errno)); }
+
+std::array<timespec, 2> times_of_use(int64_t used) {
+  return {timespec{used / kNanoseconds, used % kNanoseconds}, timespec{0, UTIME_OMIT}};
+}
+
+void read_head(const File& file, Listed& listed) {
+  std::string head(std::min<uint64_t>(kPreambleBytes, listed.bytes), '\0');
+  file.read(0, std::as_writable_bytes(std::span(head)));
+  head.resize(std::min<uint64_t>(head_bytes(head), listed.bytes));
+  file.read(0, std::as_writable_bytes(std::span(head)));
+  auto [identity, envelope] = parse_head(head, listed.bytes);
+  if (envelope.file_name() != listed.name) fail("it has another entry's name");
+  listed.identity = std::move(identity);
+  listed.envelope = std::move(envelope);
+}
+
+}  // namespace
+
+uint64_t File::size() const {
+  struct stat status{};
+  if (fstat(descriptor_.get(), &status) != 0) fail_with_errno();
+  return status.st_size;
+}
+
+void File::read(uint64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pread(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count == 0) fail("it ends at byte {}", grouped(static_cast<int64_t>(size())));
+    if (count < 0 && errno != EINTR) fail_with_errno();
+    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+    offset += std::max<ssize_t>(count, 0);
+  }
+}
+
+void File::write(uint64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno != EINTR) fail_with_errno();
+    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+    offset += std::max<ssize_t>(count, 0);
+  }
+}
+
+void File::mark_used(int64_t used) const { futimens(descriptor_.get(), times_of_use(used).data()); }
+
+void File::sync() const {
+  if (fsync(descriptor_.get()) != 0) fail_with_errno();
+}
+
+std::span<const std::byte> File::read_piece(const Envelope& envelope, uint64_t head_bytes,
+                                            size_t index, std::byte* buffer) const {
+  const uint64_t offset = index * kPieceBytes;
+  const std::span piece(buffer, std::min(kPieceBytes, envelope.payload_bytes() - offset));
+  read(head_bytes + offset, piece);
+  if (hash_bytes(piece) != envelope.checksums[index])
+    fail("piece {} of its payload does not match its checksum", index);
+  return piece;
+}
+
+Folder::Folder(std::filesystem::path path, bool creates) : path_(std::move(path)) {
+  std::error_code error;
+  if (creates && std::filesystem::create_directories(path_, error))
+    std::filesystem::permissions(path_, std::filesystem::perms::owner_all, error);
+  if (!error) descriptor_ = Descriptor(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (descriptor_.get() < 0)
+    fail("cannot use the cache folder {}: {}", path_.string(),
+         error ? error.message() : std::strerror(errno));
+}
+
+bool Folder::lock() {
+  if (flock(descriptor_.get(), LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK)
+    fail("cannot lock the cache folder {}: {}", path_.string(), std::strerror(errno));
+  return false;
+}
+
+std::vector<std::string> Folder::regular_files() const {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each(path_, error), end; !error && each != end;
+       each.increment(error)) {
+    std::error_code gone;
+    if (std::filesystem::is_regular_file(each->symlink_status(gone)))
+      names.push_back(each->path().filename());
+  }
+  if (error) fail("cannot list the cache folder {}: {}", path_.string(), error.message());
+  return names;
+}
+
+int64_t Folder::remove_drafts() const {
+  int64_t count = 0;
+  for (const std::string& name : regular_files()) {
+    if (!name.ends_with(kDraftSuffix)) continue;
+    const std::string_view meant =
+        std::string_view(name).substr(0, name.size() - kDraftSuffix.size());
+    if (!is_entry_name(meant) && meant != kHashesName) continue;
+    within((path_ / name).string(), [&] { remove(name); });
+    ++count;
+  }
+  return count;
+}
+
+std::vector<Listed> Folder::list() const {
+  std::vector<Listed> all;
+  for (const std::string& name : regular_files()) {
+    struct stat status{};
+    if (!is_entry_name(name) ||
+        fstatat(descriptor_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+      continue;
+    Listed& listed = all.emplace_back(
+        name, status.st_size, status.st_atim.tv_sec * kNanoseconds + status.st_atim.tv_nsec);
+    try {
+      read_head(open(name), listed);
+    } catch (const Error& error) {
+      listed.problem = error.what();
+      listed.is_newer = dynamic_cast<const NewerFormat*>(&error) != nullptr;
+    }
+  }
+  std::ranges::sort(all, {}, [](const Listed& each) { return std::tie(each.used, each.name); });
+  return all;
+}
+
+// The time of access holds the order of use, so reading must not move it. Only an owner may ask
+// that.
+File Folder::open(const std::string& name) const {
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  Descriptor file(openat(descriptor_.get(), name.c_str(), kFlags | O_NOATIME));
+  if (file.get() < 0 && errno == EPERM)
+    file = Descriptor(openat(descriptor_.get(), name.c_str(), kFlags));
+  if (file.get() < 0) fail_with_errno();
+  return File(std::move(file));
+}
+
+void Folder::publish(const std::string& name, const std::function<void(const File&)>& write) const {
+  const std::string draft = name + std::string(kDraftSuffix);
+  Descriptor descriptor(
+      openat(descriptor_.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (descriptor.get() < 0) fail_with_errno();
+  try {
+    const File file(std::move(descriptor));
+    write(file);
+    file.sync();
+    if (renameat(descriptor_.get(), draft.c_str(), descriptor_.get(), name.c_str()) != 0)
+      fail_with_errno();
+    if (fsync(descriptor_.get()) != 0) fail_with_errno();
+  } catch (...) {
+    for (const std::string& each : {draft, name}) unlinkat(descriptor_.get(), each.c_str(), 0);
+    throw;
+  }
+}
+
+void Folder::remove(const std::string& name) const {
+  if (unlinkat(descriptor_.get(), name.c_str(), 0) != 0 && errno != ENOENT) fail_with_errno();
+}
+
+void Folder::mark_used(const std::string& name, int64_t used) const {
+  utimensat(descriptor_.get(), name.c_str(), times_of_use(used).data(), AT_SYMLINK_NOFOLLOW);
+}
+
+}  // namespace reprise::disk

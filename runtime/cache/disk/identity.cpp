@@ -1,0 +1,138 @@
+#include "runtime/cache/disk/identity.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include <sys/stat.h>
+
+#include "kernels/support/format.h"
+#include "runtime/program/program_generated.h"
+#include "runtime/support/log.h"
+#include "runtime/weights/checkpoint_tensors.h"
+
+namespace reprise::disk {
+namespace {
+
+std::string hash_of(std::span<const std::byte> bytes) { return text("{:016x}", hash_bytes(bytes)); }
+std::string hash_of(std::string_view bytes) { return hash_of(std::as_bytes(std::span(bytes))); }
+
+/// Lines of a file's inode, size and times, and its hash. The first line is the hash of the rest.
+class RememberedHashes {
+ public:
+  explicit RememberedHashes(const Folder& folder) : folder_(folder) {
+    try {
+      const File file = folder.open(Folder::kHashesName);
+      std::string all(std::min(file.size(), kHashesBytes), '\0');
+      file.read(0, std::as_writable_bytes(std::span(all)));
+      const size_t rest = std::min(all.find('\n'), all.size());
+      if (all.substr(0, rest) == hash_of(all.substr(rest))) lines_ = all.substr(rest);
+    } catch (const Error& error) {
+      log_debug(text("no hashes of weights are remembered: {}", error.what()));
+    }
+  }
+
+  std::string of(const std::filesystem::path& path) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) fail("cannot read {}", path.string());
+    const std::string stamp = text("\n{} {} {} {}.{} {}.{} ", status.st_dev, status.st_ino,
+                                   status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                                   status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    if (const size_t at = lines_.find(stamp); at != std::string::npos)
+      return lines_.substr(at + stamp.size(), 2 * sizeof(uint64_t));
+    // A file that changes again within a tick of the clock keeps its times.
+    using namespace std::chrono;
+    const bool is_settled =
+        system_clock::now().time_since_epoch() >
+        seconds(status.st_ctim.tv_sec) + nanoseconds(status.st_ctim.tv_nsec) + 20ms;
+    log_debug(text("hashing {}", path.string()));
+    std::string hash = hash_of(MappedFile(path).bytes());
+    if (is_settled) lines_.insert(0, stamp + hash);
+    has_changed_ |= is_settled;
+    return hash;
+  }
+
+  void save() {
+    if (!has_changed_) return;
+    while (lines_.size() + 2 * sizeof(uint64_t) > kHashesBytes) lines_.erase(lines_.rfind('\n'));
+    const std::string all = hash_of(lines_) + lines_;
+    try {
+      // The old file goes first, since the quota has room for one.
+      folder_.remove(Folder::kHashesName);
+      folder_.publish(Folder::kHashesName,
+                      [&](const File& file) { file.write(0, std::as_bytes(std::span(all))); });
+    } catch (const Error& error) {
+      log_debug(text("the hashes of the weights cannot be remembered: {}", error.what()));
+    }
+  }
+
+ private:
+  const Folder& folder_;
+  std::string lines_;
+  bool has_changed_ = false;
+};
+
+std::string weights_of(const rpx::Program& program, const std::filesystem::path& checkpoint,
+                       const Folder& folder) {
+  if (program.random_weights()) return "random";
+  RememberedHashes hashes(folder);
+  std::string all;
+  for (const CheckpointTensors tensors(checkpoint);
+       const std::filesystem::path& path : tensors.paths())
+    all += hashes.of(path);
+  hashes.save();
+  return hash_of(all);
+}
+
+std::string geometry_of(const Program& program) {
+  std::string tensors;
+  for (const rpx::Tensor* tensor : *program.root().tensors())
+    tensors +=
+        text("{} {} {} {} ", tensor->name()->string_view(),
+             hash_of(std::as_bytes(std::span(tensor->shape()->data(), tensor->shape()->size()))),
+             tensor->random_low(), tensor->random_high());
+  const auto& [vocabulary, positions, gdn_layers, gdn, attention_layers, attention, hidden] =
+      program.geometry();
+  return text("{}: {} x {}/{} linear, {} x {}/{} x {} attention, {} wide, tensors {}",
+              program.root().architecture()->string_view(), gdn_layers, gdn.key_heads,
+              gdn.value_heads, attention_layers, attention.query_heads, attention.kv_heads,
+              attention.head_size, hidden, hash_of(tensors));
+}
+
+/// The rotations, and all other numbers that a config sets.
+std::pair<std::string, std::string> constants_of(const rpx::Program& program) {
+  std::string rope;
+  std::string others;
+  for (const rpx::Operation* operation : *program.trunk()->operations()) {
+    if (const auto* op = operation->op_as_Norm())
+      others += text("n {} {} ", op->weight_offset(), op->epsilon());
+    if (const auto* op = operation->op_as_GatedNorm()) others += text("g {} ", op->epsilon());
+    if (const auto* op = operation->op_as_Attention()) others += text("a {} ", op->scale());
+    if (const auto* op = operation->op_as_RopeAppend()) {
+      others += text("r {} {} ", op->weight_offset(), op->epsilon());
+      rope += text(
+          "{} {} ", op->rotation_scale(),
+          hash_of(std::as_bytes(std::span(op->frequencies()->data(), op->frequencies()->size()))));
+    }
+  }
+  return {hash_of(rope), hash_of(others)};
+}
+
+}  // namespace
+
+Identity identity_of(const Program& program, const Device& device,
+                     const std::filesystem::path& checkpoint, std::string_view chat_template,
+                     const Folder& folder) {
+  const std::filesystem::path tokenizer = checkpoint / "tokenizer.json";
+  const auto [rope, constants] = constants_of(program.root());
+  return {{"weights", weights_of(program.root(), checkpoint, folder)},
+          {"tokenizer", is_listed(tokenizer) ? hash_of(MappedFile(tokenizer).bytes()) : "none"},
+          {"template", hash_of(chat_template)},
+          {"geometry", geometry_of(program)},
+          {"kv_format", name_of(program.geometry().attention.kv)},
+          {"rope", rope},
+          {"constants", constants},
+          {"device", device.arithmetic()},
+          {"numerics", std::to_string(kNumericsVersion)}};
+}
+
+}  // namespace reprise::disk

@@ -1,0 +1,90 @@
+#include "runtime/cache/disk/transfer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+
+#include "runtime/support/hash.h"
+
+namespace reprise::disk {
+namespace {
+
+/// Calls `visit(address, offset in the piece, bytes)` for what each wanted block has in a piece.
+template <typename Visit>
+void for_each_overlap(const Envelope& envelope, const Addresses& blocks, size_t piece,
+                      const Visit& visit) {
+  const uint64_t begin = piece * kPieceBytes;
+  uint64_t at = 0;
+  auto block = blocks.begin();
+  for (const Part& part : envelope.parts) {
+    for (uint32_t i = 0; i < part.count; ++i, ++block, at += part.bytes) {
+      const uint64_t first = std::max(at, begin);
+      const uint64_t end = std::min(at + part.bytes, begin + kPieceBytes);
+      if (first < end && *block != nullptr)
+        visit(*block + (first - at), first - begin, end - first);
+    }
+  }
+}
+
+}  // namespace
+
+void write_entry(const File& file, const Identity& identity, Envelope& envelope,
+                 const Addresses& blocks, Lane& lane) {
+  const uint64_t head_bytes = encode_head(identity, envelope).size();
+  for (size_t index = 0; index < envelope.checksums.size(); ++index) {
+    for_each_overlap(envelope, blocks, index,
+                     [&](const std::byte* from, size_t offset, size_t bytes) {
+                       lane.copier->copy(lane.staging.get() + offset, from, bytes);
+                     });
+    lane.copier->finish();
+    const std::span piece(lane.staging.get(),
+                          std::min(kPieceBytes, envelope.payload_bytes() - index * kPieceBytes));
+    envelope.checksums[index] = hash_bytes(piece);
+    file.write(head_bytes + index * kPieceBytes, piece);
+  }
+  const std::string head = encode_head(identity, envelope);
+  file.write(0, std::as_bytes(std::span(head)));
+}
+
+std::optional<Rejection> read_entries(const Folder& folder, std::span<const Reading> readings,
+                                      std::span<Lane> lanes) {
+  std::vector<std::pair<const Reading*, size_t>> pieces;
+  for (const Reading& reading : readings) {
+    for (size_t index = 0; index < reading.entry->envelope->checksums.size(); ++index) {
+      bool is_wanted = false;
+      for_each_overlap(*reading.entry->envelope, reading.blocks, index,
+                       [&](auto...) { is_wanted = true; });
+      if (is_wanted) pieces.emplace_back(&reading, index);
+    }
+  }
+  std::atomic<size_t> next = 0;
+  const auto work = [&](Lane& lane) -> std::optional<Rejection> {
+    for (size_t i = next++; i < pieces.size(); i = next++) {
+      const auto& [entry, blocks] = *pieces[i].first;
+      try {
+        folder.open(entry->name)
+            .read_piece(*entry->envelope, entry->head_bytes(), pieces[i].second,
+                        lane.staging.get());
+      } catch (const Error& error) {
+        next = pieces.size();
+        return Rejection{entry->name, error.what()};
+      }
+      for_each_overlap(*entry->envelope, blocks, pieces[i].second,
+                       [&](std::byte* to, size_t offset, size_t bytes) {
+                         lane.copier->copy(to, lane.staging.get() + offset, bytes);
+                       });
+      lane.copier->finish();
+    }
+    return std::nullopt;
+  };
+  std::vector<std::future<std::optional<Rejection>>> others;
+  for (size_t i = 1; i < std::min(lanes.size(), pieces.size()); ++i)
+    others.push_back(std::async(work, std::ref(lanes[i])));
+  std::optional<Rejection> rejection = work(lanes[0]);
+  for (auto& other : others) {
+    if (std::optional<Rejection> own = other.get()) rejection = std::move(own);
+  }
+  return rejection;
+}
+
+}  // namespace reprise::disk

@@ -1,0 +1,41 @@
+#pragma once
+
+// Moves payloads between files and blocks, a piece at a time.
+
+#include "kernels/device/device.h"
+#include "runtime/cache/disk/folder.h"
+
+namespace reprise::disk {
+
+/// One thread's way to the device, and all of its staging memory.
+struct Lane {
+  explicit Lane(Device& device)
+      : copier(device.open_lane()), staging(device.allocate_staging(kPieceBytes)) {}
+
+  std::unique_ptr<CopyLane> copier;
+  Buffer staging;
+};
+
+/// Where each block of a payload is, in order.
+using Addresses = std::vector<std::byte*>;
+
+/// Fills in the envelope's checksums.
+void write_entry(const File& file, const Identity& identity, Envelope& envelope,
+                 const Addresses& blocks, Lane& lane);
+
+struct Reading {
+  const Listed* entry;
+  /// Null for a block that is not wanted.
+  Addresses blocks;
+};
+
+struct Rejection {
+  std::string name;
+  std::string cause;
+};
+
+/// Reads with a thread for each lane. No byte is copied before its piece has been checked.
+std::optional<Rejection> read_entries(const Folder& folder, std::span<const Reading> readings,
+                                      std::span<Lane> lanes);
+
+}  // namespace reprise::disk

@@ -1,0 +1,46 @@
+"""The bits that the present numerics version stands for.
+
+If this fails, a kernel's bits have changed. Raise kNumericsVersion in kernels/device/device.h, so
+that no stored cache entry is mounted, and pin the new hashes here.
+"""
+
+import hashlib
+import json
+import subprocess
+
+import pytest
+
+from tests.support.command import SMALL_HYBRID, Reprise
+
+VERSION = "1"
+PINNED = {
+    "cpu portable": "ebc28765f9d6dd72",
+    "cpu avx2": "cee8fd091c385006",
+    "cpu avx512": "70f15529d22d997b",
+}
+
+
+def check(reprise: Reprise, folder) -> None:
+    lines = [{"prompt": [i * 7 % 200 for i in range(1100)], "max_tokens": 3}]
+    hashes = ""
+    for kv in ("bf16", "k16v8", "int8-rot", "q4_0"):
+        (answer,) = reprise.answers(lines, *SMALL_HYBRID, "--kv", kv, "--cache-dir", folder)
+        hashes += answer["logits_hash"]
+    listing = subprocess.check_output([reprise.binary, "cache", "ls", folder, "--json"])
+    identity = json.loads(listing.splitlines()[0])["identity"]
+    found = hashlib.sha256(hashes.encode()).hexdigest()[:16]
+    if identity["device"] not in PINNED:
+        pytest.skip(f"no hash is pinned for {identity['device']}, which gives {found}")
+    assert (identity["numerics"], found) == (VERSION, PINNED[identity["device"]])
+
+
+def test_the_device_gives_the_pinned_bits(anywhere, tmp_path):
+    check(anywhere, tmp_path)
+
+
+@pytest.mark.parametrize("kernels", ["portable", "avx2"])
+def test_other_instruction_sets_do(reprise, tmp_path, kernels):
+    other = Reprise(reprise.binary, *reprise.options, "--kernels", kernels)
+    if "this CPU has" in other.call("run", *SMALL_HYBRID).stderr:
+        pytest.skip(f"this CPU has no {kernels}")
+    check(other, tmp_path)
