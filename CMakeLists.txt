@@ -4,6 +4,7 @@ project(Reprise VERSION 0.1.0 LANGUAGES C CXX
 
 option(REPRISE_CUDA "Build the CUDA back end when a toolkit is found" ON)
 option(REPRISE_COMPILER "Build the compiler and the tools, which need MLIR" ON)
+option(REPRISE_FUZZ "Build the fuzz targets, with clang and its sanitizers" OFF)
 option(REPRISE_TESTS "Build the tests" ON)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

@@ -23,7 +23,9 @@ function(reprise_add_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(kernels)
+add_subdirectory(runtime/cache)
 add_subdirectory(runtime/support)
 add_subdirectory(runtime/program)
 add_subdirectory(runtime/executor)
@@ -38,3 +40,6 @@ if(REPRISE_COMPILER)
            COMMAND ${REPRISE_LIT} -v ${CMAKE_CURRENT_SOURCE_DIR}/ir ${CMAKE_CURRENT_SOURCE_DIR}/compiler
                    --param build=${PROJECT_BINARY_DIR} --param llvm=${LLVM_TOOLS_BINARY_DIR})
 endif()
+
+add_library(full_disk MODULE tools/full_disk.cpp)
+set_target_properties(full_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

@@ -1,0 +1,16 @@
+# With REPRISE_FUZZ each is a libFuzzer program. Otherwise they are only compiled.
+function(reprise_add_fuzzer name)
+  if(REPRISE_FUZZ)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+endfunction()
+
+reprise_add_fuzzer(cache_entry reprise_cache_files)
+reprise_add_fuzzer(chat_template reprise_template)
+reprise_add_fuzzer(program reprise_program)
+reprise_add_fuzzer(safetensors reprise_checkpoint)
+reprise_add_fuzzer(tokenizer reprise_tokenizer)
