@@ -1,6 +1,5 @@
 """The trained model has the skills that other tests rely on."""
 
-
 import pytest
 
 from tests.trained.conversations import SKILLS
