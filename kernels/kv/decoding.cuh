@@ -21,22 +21,24 @@ __device__ inline uint32_t halves_of_bf16(uint32_t pair) {
 
 /// Each half of `pair` is a code. Under the bits of 1024 it is an fp16 of 1024 + code.
 template <typename Codec>
-__device__ uint32_t scaled_codes(uint32_t pair, __half2 scale) {
+__device__ uint32_t scaled_codes(uint32_t pair, const __half2& scale) {
   const __half2 steps = __hsub2_rn(std::bit_cast<__half2_raw>(pair | 0x64006400),
                                    __float2half2_rn(1024 + Codec::kZero));
   return std::bit_cast<uint32_t>(static_cast<__half2_raw>(__hmul2_rn(steps, scale)));
 }
 
 /// Values 2i and 2i + 1 of an octet.
-__device__ inline uint32_t pair_of(const kv::Octet<kv::Bf16Codec>& octet, int32_t i, __half2) {
+__device__ inline uint32_t pair_of(const kv::Octet<kv::Bf16Codec>& octet, int32_t i,
+                                   const __half2&) {
   return halves_of_bf16(octet.words[i]);
 }
 __device__ inline uint32_t pair_of(const kv::Octet<kv::Int8Codec>& octet, int32_t i,
-                                   __half2 scale) {
+                                   const __half2& scale) {
   return scaled_codes<kv::Int8Codec>(
       __byte_perm(octet.words[i / 2], 0, i % 2 == 0 ? 0x4140 : 0x4342), scale);
 }
-__device__ inline uint32_t pair_of(const kv::Octet<kv::Q4Codec>& octet, int32_t i, __half2 scale) {
+__device__ inline uint32_t pair_of(const kv::Octet<kv::Q4Codec>& octet, int32_t i,
+                                   const __half2& scale) {
   return scaled_codes<kv::Q4Codec>(octet.words[0] >> 4 * i & 0x000F000F, scale);
 }
 

@@ -59,8 +59,8 @@ __device__ inline float rounded(float value) { return widen(narrow(value)); }
 template <typename Element = Bf16>
 __device__ uint32_t pack(float first, float second) {
   uint32_t pair = 0;
-  if constexpr (std::is_same_v<Element,
-                               Fp16>) {  // NOLINT(bugprone-branch-clone): the instructions differ
+  // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ
+  if constexpr (std::is_same_v<Element, Fp16>) {
     asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));

@@ -69,8 +69,8 @@ struct alignas(16) RightPair {
 /// `Element` says what the operands' bits mean.
 template <typename Element = Bf16>
 __device__ void multiply_add(float (&sum)[4], const Left& a, const Right& b) {
-  if constexpr (std::is_same_v<Element,
-                               Fp16>) {  // NOLINT(bugprone-branch-clone): the instructions differ
+  // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ
+  if constexpr (std::is_same_v<Element, Fp16>) {
     REPRISE_MMA("f16.f16");
   } else {
     REPRISE_MMA("bf16.bf16");

@@ -73,7 +73,7 @@ void Reply::absorb(Update update) {
   }
   if (!update.prompt_scores.empty()) choice.prompt_scores = std::move(update.prompt_scores);
   choice.scores.insert(choice.scores.end(), update.scores.begin(), update.scores.end());
-  for (Delta& delta : update.deltas) add(choice, std::move(delta));
+  for (const Delta& delta : update.deltas) add(choice, delta);
   if (update.ending) {
     choice.ending = std::move(update.ending);
     ++ended_;
@@ -82,7 +82,7 @@ void Reply::absorb(Update update) {
   if (streams_) end_update(update);
 }
 
-void Reply::add(Choice& choice, Delta delta) {
+void Reply::add(Choice& choice, const Delta& delta) {
   std::vector<Part>& parts = choice.parts;
   const bool is_call = delta.kind == Delta::Kind::kCall;
   if (delta.kind != Delta::Kind::kArguments &&

@@ -87,7 +87,7 @@ class Reply {
   int64_t created_;
 
  private:
-  void add(Choice& choice, Delta delta);
+  void add(Choice& choice, const Delta& delta);
 
   bool streams_;
   int32_t per_prompt_;

@@ -118,8 +118,8 @@ void Connection::parse(bool (Parser::*is_done)() const) {
       const size_t taken = parser_->parser.put(boost::asio::buffer(received_) + used, error);
       used += taken;
       // The parser's own limit holds only for what it is given at once.
-      if (is_in_head && (parser_->head_bytes += taken) > kMaxHeadBytes)
-        error = http::error::header_limit;
+      if (is_in_head) parser_->head_bytes += taken;
+      if (parser_->head_bytes > kMaxHeadBytes) error = http::error::header_limit;
     }
     if (error || (*parser_.*is_done)()) received_.erase(0, std::exchange(used, 0));
     if (!error) continue;
