@@ -2,6 +2,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/compile_plan.h"
+#include "kernels/step/step_plan.h"
 #include "kernels/support/error.h"
 #include "tools/commands.h"
 #include "tools/output.h"
@@ -53,7 +54,8 @@ void add_cache_options(CLI::App& app, CacheOptions& cache) {
 }
 
 void add_engine_options(CLI::App& app, EngineOptions& options) {
-  app.add_option("MODEL", options.model, "A checkpoint folder, a Hugging Face name or an .rpx file")
+  app.add_option("MODEL", options.model,
+                 "A checkpoint folder, a Hugging Face name, a .gguf or an .rpx file")
       ->required();
   app.option_defaults()->group("Engine options");
   DeviceOptions& device = options.device;
@@ -95,6 +97,12 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_option("--kv-resident", options.kv_resident,
                  "A sequence's positions on the GPU; the others stream from host memory")
       ->check(CLI::Range(kPageRows, INT32_MAX).description(""));
+  app.add_option("--weights", options.weights, "Quantise a checkpoint's matrices while they load")
+      ->check(CLI::IsMember({"bf16", "q8_0", "q4_0"}));
+  app.add_option("--spec", options.spec, "Verify up to this many tokens in a step; 0 is off")
+      ->check(CLI::Range(0, kRowChainRows).description(""));
+  app.add_option("--drafter", options.drafter, "What drafts them (default: mtp if there is one)")
+      ->check(CLI::IsMember({"auto", "mtp", "lookup"}));
   add_cache_options(app, options.cache);
   CLI::Option* trace = app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
   app.add_flag("--trace-kernels", options.trace_kernels, "Launch and trace each kernel alone")

@@ -24,6 +24,12 @@ struct EngineOptions {
   /// By default bf16, or what a program has.
   std::optional<KvFormat> kv;
   int32_t kv_resident = 0;
+  /// The encoding to quantise weights to while they load. Empty keeps them as they are stored.
+  std::string weights;
+  /// The most tokens that a step verifies for one sequence. 0 is off.
+  int32_t spec = 0;
+  /// auto, mtp or lookup.
+  std::string drafter = "auto";
 
   ExecutorOptions executor() const {
     return {.step_rows = step_rows,

@@ -46,6 +46,7 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
          options.model, name_of(checkpoint.kv));
   needs.weights = needs.weights && !checkpoint.random_weights;
   checkpoint.folder = resolve_source(options.model, checkpoint.source, needs);
+  files.stamps = FileStamps(checkpoint.folder);
   return files;
 }
 
@@ -57,10 +58,11 @@ ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
                                  ? fs::canonical(folder).string()
                                  : text("{}@{}", options.model.substr(0, options.model.find('@')),
                                         folder.filename().string());
-  return {{.folder = folder,
-           .source = source,
-           .random_weights = options.random_weights,
-           .kv = options.kv.value_or(KvFormat())}};
+  return {.checkpoint = {.folder = folder,
+                         .source = source,
+                         .random_weights = options.random_weights,
+                         .kv = options.kv.value_or(KvFormat())},
+          .stamps = FileStamps(folder)};
 }
 
 std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
@@ -87,6 +89,7 @@ ModelFiles find_model(const EngineOptions& options, Needs needs) {
 
 LoadedModel::LoadedModel(ModelFiles files, const DeviceOptions& options)
     : folder(files.checkpoint.folder),
+      stamps(std::move(files.stamps)),
       program(files.program ? std::move(*files.program) : compile(files.checkpoint)),
       device(open_and_announce(options)),
       weights(*device, program, folder) {}

@@ -17,6 +17,8 @@ struct ModelFiles {
   CompileOptions checkpoint;
   /// Set if MODEL is a compiled program.
   std::optional<Program> program;
+  /// From before any of the checkpoint is read.
+  FileStamps stamps;
 };
 
 /// Downloads what `needs` names if MODEL is on the hub; random weights need no weight files.
@@ -27,8 +29,12 @@ struct LoadedModel {
   LoadedModel(ModelFiles files, const DeviceOptions& options);
 
   bool has_random_weights() const;
+  ModelSources sources(std::string chat_template) const {
+    return {folder, std::move(chat_template), stamps};
+  }
 
   std::filesystem::path folder;
+  FileStamps stamps;
   Program program;
   std::unique_ptr<Device> device;
   DeviceWeights weights;

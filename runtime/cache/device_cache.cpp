@@ -43,12 +43,17 @@ void DeviceCache::open_disk(const Program& program, const CacheOptions& options,
   if (const int64_t drafts = folder.remove_drafts(); drafts > 0)
     log_info(text("removed {} files of interrupted writes from {}", grouped(drafts),
                   options.folder.string()));
+  disk::Identity identity;
+  try {
+    identity = disk::identity_of(program, device_, sources, folder);
+  } catch (const Error& error) {
+    return log_warning(text("{}, so this process runs without the cache folder", error.what()));
+  }
   const uint64_t bytes = options.disk_bytes.value_or(kUsualDiskBytes);
   disk::TierSettings settings{.quota = {bytes - std::min(bytes, disk::kHashesBytes),
                                         options.disk_entries.value_or(kUsualDiskEntries)},
                               .always_restores = options.always_restores,
-                              .identity = disk::identity_of(program, device_, sources.checkpoint,
-                                                            sources.chat_template, folder),
+                              .identity = std::move(identity),
                               .address_of = [this](const Place& place) {
                                 return place.is_in_ram ? ram_.address_of(place.block->id)
                                                        : executor_.address_of(place.block->id);

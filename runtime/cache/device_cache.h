@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/cache/model_sources.h"
 #include "runtime/cache/prefix_cache.h"
 #include "runtime/executor/executor.h"
 #include "runtime/executor/pinned_slabs.h"
@@ -22,12 +23,6 @@ struct CacheOptions {
 
 inline constexpr uint64_t kUsualDiskBytes = uint64_t{32} << 30;
 inline constexpr int64_t kUsualDiskEntries = 100'000;
-
-/// What a disk tier's identity needs to know besides the program.
-struct ModelSources {
-  std::filesystem::path checkpoint;
-  std::string chat_template;
-};
 
 /// Makes the executor's heap large enough for the cache too.
 ExecutorOptions with_cache(ExecutorOptions options, const CacheOptions& cache);

@@ -45,7 +45,7 @@ class Runner {
         executor_(*model_.device, model_.program, model_.weights,
                   with_cache(command.engine.executor(), command.engine.cache)),
         cache_(*model_.device, model_.program, executor_, command.engine.cache,
-               {model_.folder, text_.chat_template().identity()}),
+               model_.sources(text_.chat_template().identity())),
         engine_(executor_, cache_.get()),
         dump_(command.dump_plans, executor_.geometry().attention.kv) {}
 

@@ -25,7 +25,7 @@ class Scorer {
         executor_(*model_.device, model_.program, model_.weights,
                   with_cache(for_plans(command.engine.executor()), command.engine.cache)),
         cache_(*model_.device, model_.program, executor_, command.engine.cache,
-               {model_.folder, text_.chat_template().identity()}),
+               model_.sources(text_.chat_template().identity())),
         player_(executor_, command.no_share ? nullptr : cache_.get()) {
     if (!command.head.empty()) head_.emplace(command.head, executor_.geometry().hidden);
   }

@@ -25,7 +25,7 @@ Worker::Worker(const LoadedModel& model, const EngineOptions& options, const Mod
       executor_(*model.device, model.program, model.weights,
                 with_cache(for_plans(options.executor()), options.cache)),
       cache_(*model.device, model.program, executor_, options.cache,
-             {model.folder, text.chat_template().identity()}),
+             model.sources(text.chat_template().identity())),
       engine_(executor_, cache_.get(), options.parallel),
       player_(executor_, cache_.get(), this),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}

@@ -34,9 +34,7 @@ class RememberedHashes {
   std::string of(const std::filesystem::path& path) {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) fail("cannot read {}", path.string());
-    const std::string stamp = text("\n{} {} {} {}.{} {}.{} ", status.st_dev, status.st_ino,
-                                   status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                                   status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    const std::string stamp = text("\n{} ", stamp_of(path));
     if (const size_t at = lines_.find(stamp); at != std::string::npos)
       return lines_.substr(at + stamp.size(), 2 * sizeof(uint64_t));
     // A file that changes again within a tick of the clock keeps its times.
@@ -71,16 +69,30 @@ class RememberedHashes {
   bool has_changed_ = false;
 };
 
-std::string weights_of(const rpx::Program& program, const std::filesystem::path& checkpoint,
+// Called after the file has been hashed.
+void require_unchanged(const ModelSources& sources, const std::filesystem::path& file) {
+  if (sources.stamps.has_changed(file)) fail("{} changed while the model loaded", file.string());
+}
+
+std::string weights_of(const rpx::Program& program, const ModelSources& sources,
                        const Folder& folder) {
   if (program.random_weights()) return "random";
   RememberedHashes hashes(folder);
   std::string all;
-  for (const CheckpointTensors tensors(checkpoint);
-       const std::filesystem::path& path : tensors.paths())
+  for (const CheckpointTensors tensors(sources.checkpoint);
+       const std::filesystem::path& path : tensors.paths()) {
     all += hashes.of(path);
+    require_unchanged(sources, path);
+  }
   hashes.save();
   return hash_of(all);
+}
+
+std::string tokenizer_of(const ModelSources& sources) {
+  const std::filesystem::path path = sources.checkpoint / "tokenizer.json";
+  std::string hash = is_listed(path) ? hash_of(MappedFile(path).bytes()) : "none";
+  require_unchanged(sources, path);
+  return hash;
 }
 
 std::string geometry_of(const Program& program) {
@@ -119,14 +131,12 @@ std::pair<std::string, std::string> constants_of(const rpx::Program& program) {
 
 }  // namespace
 
-Identity identity_of(const Program& program, const Device& device,
-                     const std::filesystem::path& checkpoint, std::string_view chat_template,
+Identity identity_of(const Program& program, const Device& device, const ModelSources& sources,
                      const Folder& folder) {
-  const std::filesystem::path tokenizer = checkpoint / "tokenizer.json";
   const auto [rope, constants] = constants_of(program.root());
-  return {{"weights", weights_of(program.root(), checkpoint, folder)},
-          {"tokenizer", is_listed(tokenizer) ? hash_of(MappedFile(tokenizer).bytes()) : "none"},
-          {"template", hash_of(chat_template)},
+  return {{"weights", weights_of(program.root(), sources, folder)},
+          {"tokenizer", tokenizer_of(sources)},
+          {"template", hash_of(sources.chat_template)},
           {"geometry", geometry_of(program)},
           {"kv_format", name_of(program.geometry().attention.kv)},
           {"rope", rope},
