@@ -2,7 +2,7 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              ceilings (default: all)
+#                              disk ceilings (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -107,11 +107,16 @@ step_kv() {
   reprise bench kv examples/shapes/qwen3.5-9b --tokens 68000 --kv bf16 --kv-resident 32768
 }
 
+step_disk() {
+  reprise bench disk examples/shapes/qwen3.5-9b
+  reprise bench disk examples/shapes/qwen3.5-9b --kv-resident 32768
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv ceilings
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv disk ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

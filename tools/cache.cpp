@@ -18,8 +18,7 @@ void check_payload(const disk::Folder& folder, disk::Listed& listed, std::byte* 
     for (size_t i = 0; i < listed.envelope->checksums.size(); ++i)
       file.read_piece(*listed.envelope, listed.head_bytes(), i, buffer);
   } catch (const Error& error) {
-    listed.problem = error.what();
-    listed.envelope.reset();
+    listed.note(error);
   }
 }
 
@@ -62,8 +61,9 @@ bool report(const disk::Index& index, bool shows_all, bool as_json) {
   const std::set<std::string> orphans(names.begin(), names.end());
   int64_t problems = 0;
   for (const disk::Listed& entry : index.entries()) {
-    const std::string problem =
-        orphans.contains(entry.name) ? "the pages before it are missing" : entry.problem;
+    const std::string problem = orphans.contains(entry.name)
+                                    ? "the pages or the state before it are missing"
+                                    : entry.problem;
     problems += problem.empty() ? 0 : 1;
     if (shows_all || !problem.empty()) show(entry, problem, as_json);
   }
@@ -78,7 +78,9 @@ void prune(const disk::Folder& folder, disk::Index index, const disk::Quota& quo
     within((folder.path() / name).string(), [&] { folder.remove(name); });
     index.remove(name);
   };
-  std::vector<std::string> useless = index.orphans();
+  // An entry that cannot be read just now may be the one that others need.
+  const bool knows_all = std::ranges::none_of(index.entries(), &disk::Listed::is_unavailable);
+  std::vector<std::string> useless = knows_all ? index.orphans() : std::vector<std::string>();
   for (const disk::Listed& entry : index.entries()) {
     if (entry.is_damaged()) useless.push_back(entry.name);
   }

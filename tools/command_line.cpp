@@ -211,7 +211,7 @@ void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
       ->check(CLI::IsMember({"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent",
-                             "cache", "serve", "kv"}));
+                             "cache", "serve", "kv", "disk"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include "kernels/support/error.h"
 #include "runtime/executor/prefix.h"
 
 namespace reprise {
@@ -30,6 +31,12 @@ struct ColdHit {
   int32_t position = 0;
 };
 
+/// The system refuses a file for now, which says nothing of its contents.
+class Unavailable : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The tier below RAM, as the cache sees it.
 class ColdStore {
  public:
@@ -48,7 +55,7 @@ class ColdStore {
                        int32_t limit) const = 0;
   /// Adds to `prefix` what it lacks, where it has a length that `find` gave and some first pages.
   /// Returns false if an entry proved unusable, which `find` then no longer knows. Throws
-  /// OutOfMemory.
+  /// OutOfMemory and Unavailable.
   virtual bool restore(std::string_view salt, std::span<const TokenId> tokens, Prefix& prefix) = 0;
 
   /// Whether restoring that many bytes is expected to be quicker than computing that many tokens.

@@ -25,7 +25,14 @@ void PrefixCache::use_cold_store(ColdStore& cold) {
 void PrefixCache::mark_unsaved(CacheNode& node, Reason reason, const Deposit& deposit) {
   const bool is_wanted = reason >= Reason::kFork || node.end % kColdRung == 0 ||
                          std::ranges::count(deposit.lasting_boundaries, node.end) > 0;
-  if (cold_ == nullptr || !is_wanted || node.unsaved != 0) return;
+  if (cold_ == nullptr || !is_wanted) return;
+  node.is_lasting = true;
+  save_again(node);
+}
+
+// Saving writes only what is missing, and marks the rest as used.
+void PrefixCache::save_again(CacheNode& node) {
+  if (!node.is_lasting || node.unsaved != 0) return;
   node.unsaved = ++marks_;
   unsaved_[node.unsaved] = &node;
 }
@@ -124,6 +131,8 @@ Mount PrefixCache::mount(const Lookup& lookup) {
       // Promoting the same pages again and again would never end, so only what is not wanted gives
       // way.
       if (!make_room_for_mount(hit.position) && !cold_->await_save()) declined = Gap::kNoMemory;
+    } catch (const Unavailable&) {
+      declined = Gap::kNoCheckpoint;
     }
   }
   Mount mount = mount_from_memory(lookup);

@@ -92,6 +92,7 @@ void PrefixCache::assemble(const CachePath& path, Mount& mount) {
     has_copied |= ranking_.promote(*node->checkpoint);
     fill_recurrent_part(*node->checkpoint, prefix);
     ++node->checkpoint->mounts;
+    save_again(*node);
   }
   mount.prefix = std::move(prefix);
   mount.hit.tier = has_copied ? Tier::kRam : Tier::kDevice;

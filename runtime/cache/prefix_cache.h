@@ -82,6 +82,7 @@ class PrefixCache {
   void use_cold_store(ColdStore& cold);
   /// Gives that tier what it should have: all if the device is idle, and else one point at a time.
   void save(bool is_idle);
+  bool is_saving() { return cold_ != nullptr && cold_->is_saving(); }
   void note_prefill(int32_t tokens, double seconds) {
     if (cold_ != nullptr) cold_->note_prefill(tokens, seconds);
   }
@@ -119,6 +120,7 @@ class PrefixCache {
   Hit cold_hit(const Lookup& lookup, Hit hit) const;
   Prefix start_of_restore(const CachePath& path, int32_t position);
   void mark_unsaved(CacheNode& node, Reason reason, const Deposit& deposit);
+  void save_again(CacheNode& node);
   void save(CacheNode& end);
   void save_all_from(CacheNode& top);
 

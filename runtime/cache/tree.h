@@ -62,6 +62,8 @@ struct CacheNode {
   std::optional<Checkpoint> checkpoint;
   /// Of its first tokens, as far as they have been scored.
   std::vector<ScoredToken> scores;
+  /// A ColdStore should have this point.
+  bool is_lasting = false;
   /// If not 0, its place among the points that a ColdStore is yet to be given.
   uint64_t unsaved = 0;
 

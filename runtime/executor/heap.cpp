@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/row_copy/row_copy.h"
 #include "kernels/support/format.h"
 
 namespace reprise {
@@ -14,9 +15,11 @@ constexpr size_t index_of(BlockKind kind) { return static_cast<size_t>(kind); }
 
 }  // namespace
 
-BlockLayout::BlockLayout(const Geometry& geometry) {
+BlockLayout::BlockLayout(const Geometry& geometry)
+    : page_shapes_(geometry.attention_layers, geometry.attention) {
   const auto set = [&](BlockKind kind, size_t bytes, int32_t layers) {
     layer_bytes_[index_of(kind)] = round_up(bytes, kBlockUnit);
+    unpadded_bytes_[index_of(kind)] = bytes;
     layers_[index_of(kind)] = layers;
     slab_bytes_ = std::max({slab_bytes_, block_bytes(kind), kBlockUnit});
   };
@@ -39,6 +42,29 @@ size_t BlockLayout::layer_offset(BlockKind kind, int32_t layer) const {
 
 size_t BlockLayout::block_bytes(BlockKind kind) const {
   return layers_[index_of(kind)] * layer_bytes_[index_of(kind)];
+}
+
+std::vector<std::pair<uint64_t, uint64_t>> BlockLayout::unused_ranges(BlockKind kind,
+                                                                      int32_t rows) const {
+  std::vector<std::pair<uint64_t, uint64_t>> ranges;
+  if (kind != BlockKind::kKvPage) {
+    for (int32_t layer = 0; layer < layers_[index_of(kind)]; ++layer)
+      ranges.emplace_back(layer_offset(kind, layer) + unpadded_bytes_[index_of(kind)],
+                          layer_offset(kind, layer + 1));
+    return ranges;
+  }
+  uint64_t at = 0;
+  const auto add_planes = [&](int32_t planes, uint64_t row_bytes) {
+    for (int32_t i = 0; i < planes; ++i, at += kPageRows * row_bytes)
+      ranges.emplace_back(at + rows * row_bytes, at + kPageRows * row_bytes);
+  };
+  for (const AttentionShape& shape : page_shapes_) {
+    const SpliceArgs page = splice_of({}, {}, shape);
+    add_planes(page.planes, page.row_bytes);
+    add_planes(page.scale_planes, sizeof(uint16_t));
+    ranges.back().second = at = round_up(at, kBlockUnit);
+  }
+  return ranges;
 }
 
 std::pair<size_t, size_t> BlockLayout::locate(BlockId block) const {

@@ -32,9 +32,14 @@ class BlockLayout {
   /// A heap of this size lets that many sequences grow to `length`, unforked, in any steps.
   uint64_t heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages = INT32_MAX) const;
   size_t layer_bytes(BlockKind kind) const { return layer_bytes_[static_cast<size_t>(kind)]; }
+  /// The ranges [first, second) of a block that hold nothing; in a KV page, all past its `rows`.
+  std::vector<std::pair<uint64_t, uint64_t>> unused_ranges(BlockKind kind, int32_t rows) const;
 
  private:
+  /// Of each layer in a page.
+  std::vector<AttentionShape> page_shapes_;
   std::array<size_t, kBlockKinds> layer_bytes_{};
+  std::array<size_t, kBlockKinds> unpadded_bytes_{};
   std::array<int32_t, kBlockKinds> layers_{};
   size_t slab_bytes_ = 0;
 };

@@ -1,6 +1,7 @@
 """The disk tier. Every answer is compared with a cold run's."""
 
 import json
+import os
 import random
 import resource
 import shutil
@@ -18,6 +19,7 @@ from tests.support.server import CHAT, TRAINED, Server, cached, essence, eventua
 
 SMALL_LLAMA = (ROOT / "examples/shapes/small-llama", "--random-weights")
 FORMATS = ["bf16", "fp16", "k16v8", "int8", "int8-rot", "k8v4", "q4_0"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 NO_MEMORY = ("--cache-device-mib", 0, "--cache-ram-mib", 0)
 
 
@@ -195,15 +197,106 @@ def test_damage_anywhere_costs_one_line_and_a_reading(disk, tmp_path, kind):
     assert disk.upkeep("verify").returncode == 0
 
 
-def test_a_deleted_parent(disk):
-    requests = [request(ids(0, 150))]
+@pytest.mark.parametrize(("kind", "length"), [("pages", 150), ("state", 150), ("state", 126)])
+def test_a_deleted_parent(disk, kind, length):
+    requests = [request(ids(0, length))]
     disk.run(requests)
-    next(disk.folder.glob("*.pages")).unlink()
-    assert "pages before it are missing" in disk.upkeep("verify").stdout
+    for path in disk.folder.glob(f"*.{kind}"):
+        path.unlink()
+    assert "before it are missing" in disk.upkeep("verify").stdout
     assert disk.hits(requests) == [0]
     (line,) = disk.log
-    assert "lack the pages before them" in line
-    assert disk.hits(requests) == [149]
+    assert "lack the pages or the state before them" in line
+    assert disk.hits(requests) == [length - 1]
+    assert disk.upkeep("verify").returncode == 0
+
+
+def test_a_tail_without_its_state_does_not_block_another(disk):
+    prompt = ids(0, 125)
+    disk.model += ("--prompt-cache-dense-tail", 0)
+    (first,) = disk.run([request(prompt)])
+    (state,) = disk.folder.glob("*.state")
+    state.unlink()
+    # The answer ended at 128 on the state at 64. This prompt's checkpoint has the one at 128.
+    requests = [request(prompt + first["tokens"])]
+    assert disk.hits(requests) == [0]
+    assert disk.hits(requests) == [128]
+
+
+def test_running_out_of_descriptors_loses_no_entry(disk):
+    prompt = ids(0, 150)
+    (first,) = disk.run([request(prompt)])
+    before = set(sizes(disk.folder))
+    with subprocess.Popen(disk.command(), text=True, **PIPES) as process:
+        print(json.dumps(request([201])), file=process.stdin, flush=True)
+        process.stdout.readline()
+        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (3, 3))
+        output, log = process.communicate(json.dumps(request(prompt)))
+    assert results(parse_answers(output)) == results([first])
+    assert "Too many open files" in log
+    assert before <= set(sizes(disk.folder))
+    assert disk.hits([request(prompt)]) == [149]
+
+
+def test_what_memory_serves_stays_on_disk(disk):
+    system = ids(0, 200)
+    requests = [request(system + ids(i, 70)) for i in range(1, 12)]
+    disk.run(requests, "--cache-disk-entries", 14)
+    assert disk.hits([request([*system, 201])]) == [200]
+
+
+def test_reading_the_files_keeps_their_order(disk):
+    disk.run([request(ids(i, 150)) for i in range(3)])
+    before = disk.entries()
+    for path in disk.folder.iterdir():
+        os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
+    assert disk.entries() == before
+
+
+@pytest.mark.parametrize("kv", ["bf16", "k8v4"])
+def test_an_entry_holds_nothing_of_other_conversations(reprise, tmp_path, kv):
+    alone, after = (Disk(reprise, tmp_path / name, *SMALL_HYBRID, "--kv", kv) for name in "ab")
+    short = request(ids(0, 10))
+    alone.run([short])
+    after.run([request(ids(i, 60)) for i in range(1, 9)] + [short], *NO_MEMORY)
+    assert len(sizes(alone.folder)) == 2
+    for path in alone.folder.iterdir():
+        assert path.read_bytes() == (after.folder / path.name).read_bytes()
+
+
+def test_weights_that_change_while_they_load_keep_the_folder_out(reprise, tmp_path):
+    model = shutil.copytree(TRAINED, tmp_path / "model")
+    os.mkfifo(tmp_path / "template")
+    disk = Disk(reprise, tmp_path, model, "--chat-template", tmp_path / "template")
+    with subprocess.Popen(disk.command(), text=True, **PIPES) as process:
+        # The start waits here for the template.
+        with open(tmp_path / "template", "w") as template:
+            shutil.copy(model / "model.safetensors", tmp_path / "other")
+            (tmp_path / "other").replace(model / "model.safetensors")
+            template.write("{{ messages }}")
+        _, log = process.communicate(json.dumps(request(ids(0, 150))))
+    assert "model.safetensors changed while the model loaded" in log
+    assert (process.returncode, disk.entries()) == (0, [])
+
+
+@pytest.mark.parametrize("model", [SMALL_HYBRID, SMALL_LLAMA], ids=["hybrid", "llama"])
+def test_a_random_walk_over_restarts(anywhere, tmp_path, model):
+    disk = Disk(anywhere, tmp_path, *model)
+    draw = random.Random(1)
+    histories = [ids(0, 130)]
+    from_disk = 0
+    for _ in range(8):
+        prompts = [
+            draw.choice(histories)[: draw.choice([64, 127, 200, 400])]
+            + ids(draw.random(), draw.randint(0, 70))
+            for _ in range(6)
+        ]
+        requests = [request(prompt, max_tokens=draw.randint(0, 9)) for prompt in prompts]
+        quota = ("--cache-disk-entries", draw.choice([20, 1000]), "--parallel", draw.choice([1, 3]))
+        answers = disk.run(requests, *quota, *draw.choice([(), NO_MEMORY]))
+        histories += [p + answer["tokens"] for p, answer in zip(prompts, answers, strict=True)]
+        from_disk += sum(answer["cache"]["tier"] == "disk" for answer in answers)
+    assert from_disk > 10
 
 
 def test_a_failing_write_is_told_once(disk):
@@ -236,8 +329,7 @@ def test_a_kill_at_any_moment_of_writing(disk):
     drafts = hits = 0
     for _ in range(200):
         order = draw.sample(range(len(requests)), len(requests))
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(disk.command(*quota), text=True, **pipes) as process:
+        with subprocess.Popen(disk.command(*quota), text=True, **PIPES) as process:
             process.stdin.write("".join(json.dumps(requests[i]) + "\n" for i in order))
             process.stdin.flush()
             output = process.stdout.readline() + process.stdout.readline()

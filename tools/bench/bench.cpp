@@ -46,11 +46,10 @@ int execute(const BenchCommand& command) {
   if (!command.json)
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
   const std::map<std::string, void (*)(const Bench&)> benchmarks = {
-      {"prefill", bench_steps},  {"decode", bench_steps},
-      {"branches", bench_steps}, {"kernels", bench_kernels},
-      {"tree", bench_tree},      {"ledger", bench_ledger},
-      {"agent", bench_agent},    {"cache", bench_cache},
-      {"serve", bench_serve},    {"kv", bench_kv}};
+      {"prefill", bench_steps},   {"decode", bench_steps}, {"branches", bench_steps},
+      {"kernels", bench_kernels}, {"tree", bench_tree},    {"ledger", bench_ledger},
+      {"agent", bench_agent},     {"cache", bench_cache},  {"serve", bench_serve},
+      {"kv", bench_kv},           {"disk", bench_disk}};
   benchmarks.at(command.name)({command, model});
   return 0;
 }

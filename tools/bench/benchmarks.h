@@ -30,6 +30,7 @@ void bench_tree(const Bench& bench);
 void bench_ledger(const Bench& bench);
 void bench_agent(const Bench& bench);
 void bench_cache(const Bench& bench);
+void bench_disk(const Bench& bench);
 void bench_kv(const Bench& bench);
 void bench_serve(const Bench& bench);
 

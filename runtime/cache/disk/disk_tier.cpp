@@ -12,9 +12,25 @@ namespace reprise::disk {
 namespace {
 
 constexpr int32_t kReadLanes = 4;
+constexpr std::array kBlockOfPart = {BlockKind::kKvPage, BlockKind::kState, BlockKind::kScanRow,
+                                     BlockKind::kConvRow};
 
 int32_t state_position_of(int32_t floor) { return floor / kChunkRows * kChunkRows; }
 int32_t first_conv_row_of(int32_t floor) { return std::max(floor - (kConvTaps - 1), 0); }
+
+// Padding and the rest of an open page may hold what another conversation left there.
+Blanks blanks_of(const Envelope& tail, const BlockLayout& layout) {
+  Blanks blanks;
+  uint64_t at = 0;
+  for (const Part& part : tail.parts) {
+    const auto unused = layout.unused_ranges(kBlockOfPart[static_cast<size_t>(part.kind)],
+                                             static_cast<int32_t>(tail.tokens.size()));
+    for (uint32_t i = 0; i < part.count; ++i, at += part.bytes) {
+      for (const auto& [first, end] : unused) blanks.emplace_back(at + first, at + end);
+    }
+  }
+  return blanks;
+}
 
 void add_once(std::vector<const Listed*>& entries, const Listed* entry) {
   if (entry != nullptr && (entries.empty() || entries.back() != entry)) entries.push_back(entry);
@@ -46,8 +62,14 @@ DiskTier::~DiskTier() {
 void DiskTier::open() {
   Changes changes;
   std::map<std::string, int64_t> others;
+  std::map<std::string, int64_t> unavailable;
   for (Listed& listed : folder_.list()) {
     last_use_ = std::max(last_use_, listed.used);
+    if (listed.is_unavailable) {
+      ++unavailable[listed.problem];
+      index_.add(std::move(listed));
+      continue;
+    }
     const std::string field =
         listed.is_newer ? "format version" : first_difference(settings_.identity, listed.identity);
     if (listed.is_damaged()) {
@@ -66,9 +88,13 @@ void DiskTier::open() {
   for (const auto& [field, count] : others)
     log_info(text("{} entries in {} are not used: they differ in {}", grouped(count),
                   folder_.path().string(), printable(field)));
-  // They are of use again once those pages have been saved again.
-  if (const auto orphans = std::ssize(index_.orphans()); orphans > 0 && changes.removals.empty())
-    log_warning(text("{} entries in {} lack the pages before them", grouped(orphans),
+  for (const auto& [cause, count] : unavailable)
+    log_warning(text("{} entries in {} cannot be read: {}", grouped(count), folder_.path().string(),
+                     cause));
+  // They are of use again once those have been saved again.
+  if (const auto orphans = std::ssize(index_.orphans());
+      orphans > 0 && changes.removals.empty() && unavailable.empty())
+    log_warning(text("{} entries in {} lack the pages or the state before them", grouped(orphans),
                      folder_.path().string()));
   while (!index_.has_room(settings_.quota))
     index_.remove(changes.removals.emplace_back(index_.entries().front().name));
@@ -80,18 +106,15 @@ bool DiskTier::is_recurrent() const { return heap_.layout().block_bytes(BlockKin
 
 std::vector<Part> DiskTier::parts_for(const Envelope& envelope) const {
   std::vector<Part> parts;
-  const auto add = [&](PartKind kind, BlockKind block, int64_t count) {
-    const uint64_t bytes = heap_.layout().block_bytes(block);
+  const auto add = [&](PartKind kind, int64_t count) {
+    const uint64_t bytes = heap_.layout().block_bytes(kBlockOfPart[static_cast<size_t>(kind)]);
     if (bytes > 0 && count > 0) parts.push_back({kind, static_cast<uint32_t>(count), bytes});
   };
-  add(PartKind::kKvPage, BlockKind::kKvPage,
-      divide_up<int64_t>(std::ssize(envelope.tokens), kPageRows));
-  if (envelope.kind == Kind::kState) add(PartKind::kState, BlockKind::kState, 1);
+  add(PartKind::kKvPage, divide_up<int64_t>(std::ssize(envelope.tokens), kPageRows));
+  if (envelope.kind == Kind::kState) add(PartKind::kState, 1);
   if (envelope.kind == Kind::kTail) {
-    add(PartKind::kScanRow, BlockKind::kScanRow,
-        envelope.end() - state_position_of(envelope.floor));
-    add(PartKind::kConvRow, BlockKind::kConvRow,
-        envelope.end() - first_conv_row_of(envelope.floor));
+    add(PartKind::kScanRow, envelope.end() - state_position_of(envelope.floor));
+    add(PartKind::kConvRow, envelope.end() - first_conv_row_of(envelope.floor));
   }
   return parts;
 }
@@ -160,6 +183,8 @@ void DiskTier::add_missing(Changes& changes, Envelope envelope,
   envelope.checksums.resize(divide_up(envelope.payload_bytes(), kPieceBytes));
   Changes::Addition& addition =
       changes.additions.emplace_back(envelope.file_name(), std::move(envelope));
+  if (addition.envelope.kind == Kind::kTail)
+    addition.blanks = blanks_of(addition.envelope, heap_.layout());
   for (const Place& place : places) {
     addition.blocks.push_back(settings_.address_of(place));
     changes.held.push_back(place.block);
@@ -215,7 +240,7 @@ void DiskTier::save(const Snapshot& snapshot) {
 
   std::vector<Listed> added;
   uint64_t path_bytes = 0;
-  for (const auto& [name, envelope, blocks, used] : changes.additions)
+  for (const auto& [name, envelope, blocks, used, blanks] : changes.additions)
     path_bytes +=
         added
             .emplace_back(
@@ -337,6 +362,7 @@ bool DiskTier::restore(std::string_view salt, std::span<const TokenId> tokens, P
   if (const std::optional<Rejection> rejection = read_entries(folder_, readings, read_lanes_)) {
     log_warning(text("{} is not used, and its tokens are read again: {}",
                      (folder_.path() / rejection->name).string(), rejection->cause));
+    if (rejection->is_unavailable) throw Unavailable(rejection->cause);
     index_.remove(rejection->name);
     writer_.add({.removals = {rejection->name}});
     return false;

@@ -16,6 +16,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "RPRCACHE";
+constexpr size_t kNameDigits = 2 * sizeof(Key);
 constexpr uint32_t kMaxEnvelopeBytes = 1 << 20;
 constexpr uint64_t kMaxBlockBytes = uint64_t{1} << 34;
 
@@ -101,15 +102,20 @@ uint64_t Envelope::payload_bytes() const {
 
 std::string Envelope::file_name() const {
   const std::string_view kind_name = kKindNames[static_cast<size_t>(kind)];
+  std::vector<TokenId> named = tokens;
+  if (kind == Kind::kTail) named.push_back(floor / kChunkRows);
   std::string name;
-  for (const uint8_t byte : digest(kind_name[0], prefix, tokens)) name += text("{:02x}", byte);
+  for (const uint8_t byte : digest(kind_name[0], prefix, named)) name += text("{:02x}", byte);
   return text("{}.{}", name, kind_name);
 }
 
+bool is_hashed_name(std::string_view name) {
+  return name.find_first_not_of("0123456789abcdef") == kNameDigits &&
+         name.rfind('.') == kNameDigits;
+}
+
 bool is_entry_name(std::string_view name) {
-  constexpr size_t kDigits = 2 * sizeof(Key);
-  return name.find_first_not_of("0123456789abcdef") == kDigits && name[kDigits] == '.' &&
-         std::ranges::count(kKindNames, name.substr(kDigits + 1)) > 0;
+  return is_hashed_name(name) && std::ranges::count(kKindNames, name.substr(kNameDigits + 1)) > 0;
 }
 
 std::string encode_head(const Identity& identity, const Envelope& envelope) {
@@ -154,6 +160,8 @@ std::pair<Identity, Envelope> parse_head(std::string_view head, uint64_t file_by
   flatbuffers::Verifier verifier(buffer.data(), buffer.size());
   if (!rpc::VerifyEnvelopeBuffer(verifier)) fail("its envelope is malformed");
   const rpc::Envelope& stored = *rpc::GetEnvelope(buffer.data());
+  if (static_cast<size_t>(stored.kind()) >= kKindNames.size())
+    throw NewerFormat("it is of a kind that this release does not know");
   constexpr size_t kMostFields = 64;
   constexpr size_t kLongestField = 1024;
   const auto is_aligned = [](const auto* list) {

@@ -56,11 +56,12 @@ struct Envelope {
 
   int32_t end() const { return start + static_cast<int32_t>(tokens.size()); }
   uint64_t payload_bytes() const;
-  /// It follows from the kind and from all tokens up to the end.
+  /// It follows from the kind, from all tokens up to the end, and from the state that a tail needs.
   std::string file_name() const;
 };
 
-/// Whether `name` has the form of an entry's.
+/// Whether `name` is a key and a word, and whether that word is a kind of this release.
+bool is_hashed_name(std::string_view name);
 bool is_entry_name(std::string_view name);
 
 /// The file is whole, but a later release wrote it.

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "kernels/support/format.h"
+#include "runtime/cache/cold_store.h"
 #include "runtime/support/hash.h"
 
 namespace reprise::disk {
@@ -17,10 +18,17 @@ namespace {
 constexpr std::string_view kDraftSuffix = ".partial";
 constexpr int64_t kNanoseconds = 1'000'000'000;
 
-[[noreturn]] void fail_with_errno() { throw Error(std::generic_category().message(errno)); }
+[[noreturn]] void fail_with_errno() {
+  const int cause = errno;
+  const std::string message = std::generic_category().message(cause);
+  // These speak of the file itself.
+  if (cause == ENOENT || cause == EIO || cause == ELOOP) throw Error(message);
+  throw Unavailable(message);
+}
 
+// Backups and scanners move the time of access, so the time of modification holds the order.
 std::array<timespec, 2> times_of_use(int64_t used) {
-  return {timespec{used / kNanoseconds, used % kNanoseconds}, timespec{0, UTIME_OMIT}};
+  return {timespec{0, UTIME_OMIT}, timespec{used / kNanoseconds, used % kNanoseconds}};
 }
 
 void read_head(const File& file, Listed& listed) {
@@ -35,6 +43,13 @@ void read_head(const File& file, Listed& listed) {
 }
 
 }  // namespace
+
+void Listed::note(const Error& error) {
+  envelope.reset();
+  problem = error.what();
+  is_newer = dynamic_cast<const NewerFormat*>(&error) != nullptr;
+  is_unavailable = dynamic_cast<const Unavailable*>(&error) != nullptr;
+}
 
 uint64_t File::size() const {
   struct stat status{};
@@ -126,29 +141,26 @@ std::vector<Listed> Folder::list() const {
   std::vector<Listed> all;
   for (const std::string& name : regular_files()) {
     struct stat status{};
-    if (!is_entry_name(name) ||
+    if (!is_hashed_name(name) ||
         fstatat(descriptor_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
       continue;
-    Listed& listed = all.emplace_back(
-        name, status.st_size, status.st_atim.tv_sec * kNanoseconds + status.st_atim.tv_nsec);
+    Listed listed{name, static_cast<uint64_t>(status.st_size),
+                  status.st_mtim.tv_sec * kNanoseconds + status.st_mtim.tv_nsec};
     try {
       read_head(open(name), listed);
     } catch (const Error& error) {
-      listed.problem = error.what();
-      listed.is_newer = dynamic_cast<const NewerFormat*>(&error) != nullptr;
+      listed.note(error);
     }
+    // A kind that is unknown here is the cache's own only if its head says so.
+    if (is_entry_name(name) || listed.is_newer) all.push_back(std::move(listed));
   }
   std::ranges::sort(all, {}, [](const Listed& each) { return std::tie(each.used, each.name); });
   return all;
 }
 
-// The time of access holds the order of use, so reading must not move it. Only an owner may ask
-// that.
 File Folder::open(const std::string& name) const {
-  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-  Descriptor file(openat(descriptor_.get(), name.c_str(), kFlags | O_NOATIME));
-  if (file.get() < 0 && errno == EPERM)
-    file = Descriptor(openat(descriptor_.get(), name.c_str(), kFlags));
+  Descriptor file(
+      openat(descriptor_.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   if (file.get() < 0) fail_with_errno();
   return File(std::move(file));
 }

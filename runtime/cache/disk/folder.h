@@ -39,8 +39,11 @@ struct Listed {
   Identity identity;
   std::string problem;
   bool is_newer = false;
+  bool is_unavailable = false;
 
-  bool is_damaged() const { return !envelope && !is_newer; }
+  /// Of an attempt to read it.
+  void note(const Error& error);
+  bool is_damaged() const { return !envelope && !is_newer && !is_unavailable; }
   uint64_t head_bytes() const { return bytes - envelope->payload_bytes(); }
 };
 

@@ -84,6 +84,21 @@ bool Index::has_room(const Quota& quota, uint64_t bytes, int64_t entries) const 
   return bytes_ + bytes <= quota.bytes && std::ssize(entries_) + entries <= quota.entries;
 }
 
+bool Index::has_state(const Envelope& envelope) const {
+  if (envelope.floor < kChunkRows ||
+      std::ranges::count(envelope.parts, PartKind::kConvRow, &Part::kind) == 0)
+    return true;
+  if (envelope.floor >= envelope.start) return state(envelope.prefix) != nullptr;
+  // It is the state before the last whole page.
+  const std::optional<Page> last = page(envelope.prefix);
+  if (!last) return false;
+  const Envelope& pages = *last->entry->envelope;
+  Key key = pages.prefix;
+  for (int32_t i = 0; i < last->index; ++i)
+    key = key_after(key, std::span(pages.tokens).subspan(i * kPageRows, kPageRows));
+  return state(key) != nullptr;
+}
+
 std::vector<std::string> Index::orphans() const {
   std::vector<const Listed*> by_start;
   for (const Listed& entry : entries_) {
@@ -95,9 +110,11 @@ std::vector<std::string> Index::orphans() const {
   for (const Listed* entry : by_start) {
     const auto [first, end] =
         by_key_[static_cast<size_t>(Kind::kPages)].equal_range(entry->envelope->prefix);
-    if (entry->envelope->start == 0 || std::any_of(first, end, [&](const auto& each) {
+    const bool has_pages =
+        entry->envelope->start == 0 || std::any_of(first, end, [&](const auto& each) {
           return reached.contains(each.second.entry);
-        })) {
+        });
+    if (has_pages && has_state(*entry->envelope)) {
       reached.insert(entry);
     } else {
       names.push_back(entry->name);

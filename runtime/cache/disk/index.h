@@ -40,7 +40,7 @@ class Index {
   uint64_t bytes() const { return bytes_; }
   /// Whether that much more is within the quota.
   bool has_room(const Quota& quota, uint64_t bytes = 0, int64_t entries = 0) const;
-  /// Those that cannot be reached, since pages before them are missing.
+  /// Those that cannot be reached, since pages or a state before them are missing.
   std::vector<std::string> orphans() const;
 
  private:
@@ -52,6 +52,8 @@ class Index {
   /// Calls `visit(table, key, index)` for each key that leads to an entry.
   template <typename Visit>
   void for_each_key(const Listed& entry, const Visit& visit);
+  /// Or needs none.
+  bool has_state(const Envelope& envelope) const;
 
   std::list<Listed> entries_;
   std::unordered_map<std::string, std::list<Listed>::iterator> by_name_;

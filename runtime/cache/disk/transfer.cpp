@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 
+#include "runtime/cache/cold_store.h"
 #include "runtime/support/hash.h"
 
 namespace reprise::disk {
@@ -29,7 +30,7 @@ void for_each_overlap(const Envelope& envelope, const Addresses& blocks, size_t 
 }  // namespace
 
 void write_entry(const File& file, const Identity& identity, Envelope& envelope,
-                 const Addresses& blocks, Lane& lane) {
+                 const Addresses& blocks, const Blanks& blanks, Lane& lane) {
   const uint64_t head_bytes = encode_head(identity, envelope).size();
   for (size_t index = 0; index < envelope.checksums.size(); ++index) {
     for_each_overlap(envelope, blocks, index,
@@ -39,6 +40,12 @@ void write_entry(const File& file, const Identity& identity, Envelope& envelope,
     lane.copier->finish();
     const std::span piece(lane.staging.get(),
                           std::min(kPieceBytes, envelope.payload_bytes() - index * kPieceBytes));
+    for (const auto& [first, end] : blanks) {
+      const auto in_piece = [&](uint64_t at) {
+        return piece.data() + std::min(at - std::min(at, index * kPieceBytes), piece.size());
+      };
+      std::fill(in_piece(first), in_piece(end), std::byte{0});
+    }
     envelope.checksums[index] = hash_bytes(piece);
     file.write(head_bytes + index * kPieceBytes, piece);
   }
@@ -67,7 +74,8 @@ std::optional<Rejection> read_entries(const Folder& folder, std::span<const Read
                         lane.staging.get());
       } catch (const Error& error) {
         next = pieces.size();
-        return Rejection{entry->name, error.what()};
+        return Rejection{entry->name, error.what(),
+                         dynamic_cast<const Unavailable*>(&error) != nullptr};
       }
       for_each_overlap(*entry->envelope, blocks, pieces[i].second,
                        [&](std::byte* to, size_t offset, size_t bytes) {

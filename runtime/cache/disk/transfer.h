@@ -19,9 +19,12 @@ struct Lane {
 /// Where each block of a payload is, in order.
 using Addresses = std::vector<std::byte*>;
 
-/// Fills in the envelope's checksums.
+/// Ranges [first, second) of a payload that hold nothing of its sequence.
+using Blanks = std::vector<std::pair<uint64_t, uint64_t>>;
+
+/// Writes the blanks as zeros, and fills in the envelope's checksums.
 void write_entry(const File& file, const Identity& identity, Envelope& envelope,
-                 const Addresses& blocks, Lane& lane);
+                 const Addresses& blocks, const Blanks& blanks, Lane& lane);
 
 struct Reading {
   const Listed* entry;
@@ -32,6 +35,7 @@ struct Reading {
 struct Rejection {
   std::string name;
   std::string cause;
+  bool is_unavailable;
 };
 
 /// Reads with a thread for each lane. No byte is copied before its piece has been checked.

@@ -66,7 +66,7 @@ void Writer::carry_out(Changes& changes) {
   changes.ready->await();
   for (Changes::Addition& addition : changes.additions) {
     folder_.publish(addition.name, [&](const File& file) {
-      write_entry(file, identity_, addition.envelope, addition.blocks, lane_);
+      write_entry(file, identity_, addition.envelope, addition.blocks, addition.blanks, lane_);
       file.mark_used(addition.used);
     });
     ++changes.published;

@@ -18,6 +18,7 @@ struct Changes {
     Envelope envelope;
     Addresses blocks;
     int64_t used = 0;
+    Blanks blanks;
   };
 
   std::vector<std::string> removals;

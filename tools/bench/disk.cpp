@@ -1,0 +1,168 @@
+// The disk tier: a restore against the disk's own rate, decode beside the writer, and the start.
+
+#include <atomic>
+#include <fstream>
+#include <future>
+#include <numeric>
+
+#include <fcntl.h>
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "runtime/cache/disk/disk_tier.h"
+#include "tools/bench/session.h"
+#include "tools/output.h"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+/// A new folder within --cache-dir, or among the temporary files, that goes with all it holds.
+class TrialFolder {
+ public:
+  explicit TrialFolder(const Bench& bench) {
+    const fs::path& given = bench.command.engine.cache.folder;
+    const fs::path parent = given.empty() ? fs::temp_directory_path() : given;
+    fs::create_directories(parent);
+    std::string name = parent / "reprise-bench-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) fail("cannot make a folder in {}", parent.string());
+    options = {.folder = name, .always_restores = true};
+  }
+  TrialFolder(const TrialFolder&) = delete;
+  TrialFolder& operator=(const TrialFolder&) = delete;
+  ~TrialFolder() {
+    std::error_code ignored;
+    fs::remove_all(options.folder, ignored);
+  }
+
+  void leave_the_page_cache() const {
+    for (const fs::directory_entry& file : fs::directory_iterator(options.folder))
+      posix_fadvise(Descriptor(open(file.path().c_str(), O_RDONLY)).get(), 0, 0,
+                    POSIX_FADV_DONTNEED);
+  }
+
+  CacheOptions options;
+};
+
+/// In GB/s, of reading all files with nothing checked or copied on.
+double read_rate(const TrialFolder& trial, int32_t threads) {
+  const disk::Folder folder(trial.options.folder, /*creates=*/false);
+  const std::vector<disk::Listed> files = folder.list();
+  trial.leave_the_page_cache();
+  std::atomic<size_t> next = 0;
+  std::atomic<uint64_t> bytes = 0;
+  const auto read = [&] {
+    std::vector<std::byte> buffer(disk::kPieceBytes);
+    for (size_t i = next++; i < files.size(); i = next++) {
+      const disk::File file = folder.open(files[i].name);
+      for (uint64_t at = 0; at < files[i].bytes; at += buffer.size())
+        file.read(at, std::span(buffer).first(std::min(buffer.size(), files[i].bytes - at)));
+      bytes += files[i].bytes;
+    }
+  };
+  const Clock::time_point start = Clock::now();
+  std::vector<std::future<void>> readers(threads);
+  for (std::future<void>& reader : readers) reader = std::async(std::launch::async, read);
+  for (std::future<void>& reader : readers) reader.get();
+  return static_cast<double>(bytes) / 1e6 / milliseconds_since(start);
+}
+
+void time_a_restore(const Bench& bench, int32_t length) {
+  const TrialFolder trial(bench);
+  const GenerationRequest request{
+      .prompt = seeded_tokens(1, length, bench.model.program.geometry().vocabulary),
+      .max_tokens = 4};
+  const int32_t context = length + request.max_tokens;
+  const Generation cold = Session(bench, context, trial.options).cached(request);
+  const double disk_rate = std::max(read_rate(trial, 1), read_rate(trial, 4));
+
+  Session session(bench, context, trial.options);
+  trial.leave_the_page_cache();
+  const Clock::time_point start = Clock::now();
+  const Mount mount = session.cache.get()->mount({.tokens = request.prompt, .limit = length - 1});
+  const double ms = milliseconds_since(start);
+  if (mount.hit.tier != Tier::kDisk || mount.hit.position != length - 1)
+    fail("the conversation was not restored from disk");
+  if (session.cached(request).logits_hash != cold.logits_hash) fail("the disk changed the logits");
+  const BlockLayout& layout = session.executor.heap().layout();
+  const uint64_t bytes = mount.prefix.pages.size() * layout.block_bytes(BlockKind::kKvPage) +
+                         layout.block_bytes(BlockKind::kState);
+  const double rate = static_cast<double>(bytes) / 1e6 / ms;
+  bench.report({{"tokens", length},
+                {"restore_ms", ms},
+                {"prefill_ms", cold.prefill_ms},
+                {"restore_gb_per_second", rate},
+                {"disk_gb_per_second", disk_rate}},
+               text("restoring {} tokens, {}: {:.0f} ms against {:.0f} to read them again; "
+                    "{:.2f} GB/s of the disk's {:.2f}",
+                    grouped(length), mebibytes(bytes), ms, cold.prefill_ms, rate, disk_rate));
+}
+
+// An answer starts as another conversation's save does, and outlasts it by as many tokens again.
+void time_decode_beside_writes(const Bench& bench, int32_t length) {
+  const TrialFolder trial(bench);
+  Session session(bench, length + 1, trial.options);
+  std::vector<double> beside;
+  std::vector<double> alone;
+  for (int32_t round = 0; round < (bench.command.repeats != 0 ? bench.command.repeats : 8);
+       ++round) {
+    session.cached({.prompt = session.tokens(round, length), .max_tokens = 1});
+    std::optional<Clock::time_point> last;
+    bool was_saving = false;
+    session.cold({.prompt = session.tokens(0, 1), .on_token = [&](TokenId) {
+                    if (last) (was_saving ? beside : alone).push_back(milliseconds_since(*last));
+                    last = Clock::now();
+                    was_saving = session.cache.get()->is_saving();
+                    return was_saving || alone.size() <= beside.size();
+                  }});
+  }
+  if (beside.empty()) return bench.report({}, "every save ended before a token was decoded");
+  const auto mean_of = [](const std::vector<double>& times) {
+    return std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+  };
+  bench.report({{"decode_ms_beside_writes", mean_of(beside)},
+                {"decode_ms", mean_of(alone)},
+                {"tokens_beside_writes", beside.size()}},
+               text("decode beside the writer: {:.3f} ms a token over {} tokens; alone: {:.3f}",
+                    mean_of(beside), grouped(std::ssize(beside)), mean_of(alone)));
+}
+
+// A start reads no payload, so these files have holes in its place.
+void time_a_start(const Bench& bench, int32_t entries) {
+  constexpr Geometry kGeometry{1000, 4096, 0, {}, 1, {1, 1, 64}, 8};
+  constexpr uint32_t kPages = 16;
+  Heap heap(BlockLayout(kGeometry), 0);
+  const TrialFolder trial(bench);
+  for (int32_t i = 0; i < entries; ++i) {
+    disk::Envelope envelope{
+        .tokens = seeded_tokens(i, kPages * kPageRows, kGeometry.vocabulary),
+        .parts = {{disk::PartKind::kKvPage, kPages, heap.layout().block_bytes(BlockKind::kKvPage)}},
+        .checksums = {0}};
+    const fs::path path = trial.options.folder / envelope.file_name();
+    std::ofstream(path) << disk::encode_head({}, envelope);
+    fs::resize_file(path, fs::file_size(path) + envelope.payload_bytes());
+  }
+  const double ms = time_calls(1, 3, [&] {
+    const disk::DiskTier tier({trial.options.folder, false}, *bench.model.device, heap, {});
+    if (tier.bytes() < entries * heap.layout().block_bytes(BlockKind::kKvPage) * kPages)
+      fail("the start dropped entries");
+  })[1];
+  bench.report({{"entries", entries}, {"start_ms", ms}},
+               text("a start with {} entries: {:.0f} ms", grouped(entries), ms));
+}
+
+}  // namespace
+
+void bench_disk(const Bench& bench) {
+  const int32_t longest = std::min(68'000, bench.model.program.geometry().max_positions - 4);
+  const int32_t length = bench.command.tokens.empty() ? longest : bench.command.tokens[0];
+  if (length <= kChunkRows) fail("--tokens is {}; it must be above {}", length, kChunkRows);
+  time_a_restore(bench, length);
+  // Short of the first rung, so that all of it is written at the end.
+  time_decode_beside_writes(bench, std::min(length, 4000));
+  for (const int32_t entries : {1000, 10'000}) time_a_start(bench, entries);
+}
+
+}  // namespace reprise
