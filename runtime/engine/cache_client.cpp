@@ -4,6 +4,16 @@
 
 namespace reprise {
 
+bool economise(PrefixCache* cache, Thrift& thrift) {
+  if (cache == nullptr || thrift == Thrift::kNone) return false;
+  if (thrift == Thrift::kAllThatFit) {
+    thrift = Thrift::kEndsAndForks;
+  } else if (!cache->give_way()) {
+    thrift = Thrift::kNone;
+  }
+  return true;
+}
+
 CacheClient::CacheClient(PrefixCache* cache, const GenerationRequest& request)
     : cache_(cache),
       salt_(request.cache_salt),

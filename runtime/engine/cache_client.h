@@ -11,6 +11,9 @@ namespace reprise {
 /// How many of its checkpoints a step asks for. They give way in this order when memory is short.
 enum class Thrift : uint8_t { kAllThatFit, kEndsAndForks, kNone };
 
+/// Saves memory for a step that ran out. Returns false if a request has to give way.
+bool economise(PrefixCache* cache, Thrift& thrift);
+
 /// One request's dealings with the cache: what it mounts, which checkpoints its steps store, and
 /// what it leaves behind. Without a cache it does nothing.
 class CacheClient {

@@ -114,7 +114,7 @@ std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
       return batch;
     } catch (const OutOfMemory& error) {
       batch.retract();
-      if (dynamic_cast<const WindowFull*>(&error) == nullptr && economise(thrift)) continue;
+      if (dynamic_cast<const WindowFull*>(&error) == nullptr && economise(cache_, thrift)) continue;
       if (may_preempt) preempt_youngest(error.what());
       return std::nullopt;
     }
@@ -186,16 +186,6 @@ bool Engine::must_wait(RequestId id, Sequence& sequence) {
   }
   if (sequence.leader) requests_.at(sequence.leader->first)->mark_fork(sequence.leader->second);
   return sequence.leader.has_value();
-}
-
-bool Engine::economise(Thrift& thrift) {
-  if (cache_ == nullptr || thrift == Thrift::kNone) return false;
-  if (thrift == Thrift::kAllThatFit) {
-    thrift = Thrift::kEndsAndForks;
-  } else if (!cache_->give_way()) {
-    thrift = Thrift::kNone;
-  }
-  return true;
 }
 
 Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift) {

@@ -76,8 +76,6 @@ class Engine {
   std::vector<Sequence*> runnable();
   bool must_wait(RequestId id, Sequence& sequence);
   Batch next_batch(std::vector<Sequence*> running, Thrift thrift);
-  /// Returns false if a request has to give way.
-  bool economise(Thrift& thrift);
   void preempt_youngest(const char* cause);
   void retire_finished();
 

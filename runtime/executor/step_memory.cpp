@@ -20,10 +20,12 @@ struct Need {
 
 using Needs = std::array<Need, 8>;
 
-Needs needs_of(const Device& device, const Program& program, const StepLimits& limits) {
+Needs needs_of(const Device* device, const Program& program, const StepLimits& limits) {
   const Geometry geometry = program.geometry();
   const WorkspaceBytes workspace =
-      device.workspace_bytes(limits, geometry.gdn, geometry.attention, geometry.vocabulary);
+      device != nullptr
+          ? device->workspace_bytes(limits, geometry.gdn, geometry.attention, geometry.vocabulary)
+          : WorkspaceBytes();
   return {{
       {&StepMemory::table, table_bytes(limits)},
       {&StepMemory::trunk_arena, program.root().trunk()->row_bytes() * limits.rows},
@@ -97,9 +99,15 @@ void check(const ExecutorOptions& options, const Geometry& geometry) {
   }
 }
 
-StepLimits choose_limits(const Device& device, const Program& program,
-                         const ExecutorOptions& options, int32_t context) {
+int32_t wanted_context(const Geometry& geometry, const ExecutorOptions& options) {
+  return options.context != 0 ? options.context : geometry.max_positions;
+}
+
+StepLimits choose_limits(const Device* device, DeviceKind kind, uint64_t available,
+                         const Program& program, const ExecutorOptions& options) {
   const Geometry geometry = program.geometry();
+  check(options, geometry);
+  const int32_t context = wanted_context(geometry, options);
   const int32_t group = geometry.attention_layers > 0 ? geometry.attention.group() : 1;
   const SequenceBytes sequences(geometry, options);
   const auto limits_at = [&](int32_t rows) {
@@ -115,10 +123,9 @@ StepLimits choose_limits(const Device& device, const Program& program,
   // Long steps are only faster, so they give way to the context: all of it if it was asked for,
   // else to three quarters of the memory.
   constexpr int32_t kFewestRows = 32;
-  const uint64_t available = device.available_bytes();
   uint64_t for_sequences = sequences.of_one(context);
   if (options.context == 0) for_sequences = std::min(for_sequences, available / 4 * 3);
-  int32_t rows = device.kind() == DeviceKind::kCuda ? kGpuStepRows : kCpuStepRows;
+  int32_t rows = kind == DeviceKind::kCuda ? kGpuStepRows : kCpuStepRows;
   while (rows > kFewestRows &&
          total_of(needs_of(device, program, limits_at(rows))) + for_sequences > available) {
     rows /= 2;
@@ -152,66 +159,82 @@ int32_t longest_that_fits(const SequenceBytes& sequences, uint64_t bytes, uint64
   return static_cast<int32_t>(std::ranges::partition_point(lengths, fits) - lengths.begin());
 }
 
+// `available` is what the steps' own buffers leave.
+MemorySizes divide_memory(const StepLimits& limits, uint64_t available, uint64_t host_bytes,
+                          const Geometry& geometry, const ExecutorOptions& options) {
+  MemorySizes sizes{limits};
+  const SequenceBytes sequences(geometry, options);
+  const BlockLayout& layout = sequences.layout;
+  uint64_t room = std::min(available, Heap::kMaxBytes);
+  sizes.streamed_bytes = std::min(host_bytes / 2, Heap::kMaxBytes);
+  sizes.context =
+      longest_that_fits(sequences, room, sizes.streamed_bytes, wanted_context(geometry, options));
+  if (sizes.context < options.context && sequences.of_one(options.context) <= room) {
+    throw OutOfMemory(
+        text("not enough host memory to stream a --context of {}: {} needed, and half of what is "
+             "free is {}",
+             grouped(options.context), mebibytes(sequences.on_host(options.context)),
+             mebibytes(sizes.streamed_bytes)));
+  }
+  if (sizes.context == 0 || sizes.context < options.context) {
+    const int32_t asked = std::max(options.context, 1);
+    throw OutOfMemory(
+        text("not enough memory for a --context of {}: {} needed, {} MiB left, "
+             "which holds {} tokens",
+             grouped(asked), mebibytes(sequences.of_one(asked)),
+             grouped(static_cast<int64_t>(room >> 20)), grouped(sizes.context)));
+  }
+  if (const int64_t least = sequences.least_places(sizes.context); least > 0) {
+    const auto more = static_cast<int64_t>((room - sequences.of_one(sizes.context)) / 4 /
+                                           sequences.place_bytes());
+    sizes.window.places = static_cast<int32_t>(std::min<int64_t>(least + more, limits.streamed));
+    sizes.resident_pages = sequences.resident_pages;
+    room -= sequences.window_bytes(sizes.window.places);
+  }
+  const uint64_t for_forks = options.forks ? fork_bytes(layout, limits) : 0;
+  sizes.heap_bytes =
+      std::min(sequences.heap_bytes(options.sequences, sizes.context) + for_forks, room);
+  if (options.has_cache) {
+    const uint64_t spare = usual_cache_bytes(layout, room - sizes.heap_bytes);
+    // The cache may also fill the room of sequences that are not there, and gives it back on
+    // demand.
+    sizes.cache_bytes = options.cache_bytes.value_or(spare + sizes.heap_bytes / 2);
+    // A step's checkpoints exist for a moment before the cache makes room for them.
+    const uint64_t in_passing = (limits.rows / 256 + 16) * layout.slab_bytes();
+    sizes.heap_bytes +=
+        std::min(options.cache_bytes.value_or(spare) + in_passing, room - sizes.heap_bytes);
+  }
+  sizes.heap_bytes -= sizes.heap_bytes % kBlockUnit;
+  sizes.window.first = sizes.heap_bytes / kBlockUnit;
+  sizes.window.stride = sequences.place_bytes() / kBlockUnit;
+  return sizes;
+}
+
 }  // namespace
+
+MemorySizes expected_sizes(DeviceKind kind, uint64_t available, uint64_t host_bytes,
+                           const Program& program, const ExecutorOptions& options) {
+  const StepLimits limits = choose_limits(nullptr, kind, available, program, options);
+  available -= std::min(available, total_of(needs_of(nullptr, program, limits)));
+  return divide_memory(limits, available, host_bytes, program.geometry(), options);
+}
 
 StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOptions& options) {
   const Geometry geometry = program.geometry();
-  check(options, geometry);
-  const int32_t wanted = options.context != 0 ? options.context : geometry.max_positions;
-  limits = choose_limits(device, program, options, wanted);
+  limits = choose_limits(&device, device.kind(), device.available_bytes(), program, options);
 
-  const Needs needs = needs_of(device, program, limits);
+  const Needs needs = needs_of(&device, program, limits);
   const std::string purpose = text("steps of {} rows (--step-rows)", grouped(limits.rows));
   for (const Need& need : needs) {
     this->*need.buffer = device.allocate(need.bytes, purpose);
     if (need.zeroed) device.fill((this->*need.buffer).get(), 0, need.bytes);
   }
 
+  MemorySizes::operator=(
+      divide_memory(limits, device.available_bytes(), cpu::usable_memory(), geometry, options));
   scan_and_head_bytes =
       bytes_of(needs, &StepMemory::scan_workspace) + bytes_of(needs, &StepMemory::head_arena);
-
-  const SequenceBytes sequences(geometry, options);
-  const BlockLayout& layout = sequences.layout;
-  uint64_t room = std::min(device.available_bytes(), Heap::kMaxBytes);
-  streamed_bytes = std::min(cpu::usable_memory() / 2, Heap::kMaxBytes);
-  context = longest_that_fits(sequences, room, streamed_bytes, wanted);
-  if (context < options.context && sequences.of_one(options.context) <= room) {
-    throw OutOfMemory(
-        text("not enough host memory to stream a --context of {}: {} needed, and half of what is "
-             "free is {}",
-             grouped(options.context), mebibytes(sequences.on_host(options.context)),
-             mebibytes(streamed_bytes)));
-  }
-  if (context == 0 || context < options.context) {
-    const int32_t asked = std::max(options.context, 1);
-    throw OutOfMemory(
-        text("not enough memory for a --context of {}: {} needed, {} MiB left, "
-             "which holds {} tokens",
-             grouped(asked), mebibytes(sequences.of_one(asked)),
-             grouped(static_cast<int64_t>(room >> 20)), grouped(context)));
-  }
-  if (const int64_t least = sequences.least_places(context); least > 0) {
-    const auto more =
-        static_cast<int64_t>((room - sequences.of_one(context)) / 4 / sequences.place_bytes());
-    window.places = static_cast<int32_t>(std::min<int64_t>(least + more, limits.streamed));
-    resident_pages = sequences.resident_pages;
-    room -= sequences.window_bytes(window.places);
-  }
-  const uint64_t for_forks = options.forks ? fork_bytes(layout, limits) : 0;
-  heap_bytes = std::min(sequences.heap_bytes(options.sequences, context) + for_forks, room);
-  if (options.has_cache) {
-    const uint64_t spare = usual_cache_bytes(layout, room - heap_bytes);
-    // The cache may also fill the room of sequences that are not there, and gives it back on
-    // demand.
-    cache_bytes = options.cache_bytes.value_or(spare + heap_bytes / 2);
-    // A step's checkpoints exist for a moment before the cache makes room for them.
-    const uint64_t in_passing = (limits.rows / 256 + 16) * layout.slab_bytes();
-    heap_bytes += std::min(options.cache_bytes.value_or(spare) + in_passing, room - heap_bytes);
-  }
-  heap_bytes -= heap_bytes % kBlockUnit;
-  window.first = heap_bytes / kBlockUnit;
-  window.stride = sequences.place_bytes() / kBlockUnit;
-  heap = device.allocate(heap_bytes + sequences.window_bytes(window.places),
+  heap = device.allocate(heap_bytes + SequenceBytes(geometry, options).window_bytes(window.places),
                          "sequences (--context, --parallel)");
 }
 

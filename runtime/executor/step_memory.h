@@ -6,10 +6,8 @@
 
 namespace reprise {
 
-/// All device memory of an executor, sized to the options and to what the device has left.
-struct StepMemory {
-  StepMemory(Device& device, const Program& program, const ExecutorOptions& options);
-
+/// How an executor divides a device's memory.
+struct MemorySizes {
   StepLimits limits;
   int32_t context = 0;
   uint64_t heap_bytes = 0;
@@ -20,6 +18,16 @@ struct StepMemory {
   int32_t resident_pages = INT32_MAX;
   /// The most host memory for streamed pages.
   uint64_t streamed_bytes = 0;
+};
+
+/// For a device that is not at hand, and has `available` bytes beside the weights. It leaves out
+/// the workspaces of a GPU's kernels.
+MemorySizes expected_sizes(DeviceKind kind, uint64_t available, uint64_t host_bytes,
+                           const Program& program, const ExecutorOptions& options);
+
+/// All device memory of an executor, sized to the options and to what the device has left.
+struct StepMemory : MemorySizes {
+  StepMemory(Device& device, const Program& program, const ExecutorOptions& options);
 
   Buffer table;
   Buffer trunk_arena;
