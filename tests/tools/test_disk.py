@@ -197,8 +197,10 @@ def test_damage_anywhere_costs_one_line_and_a_reading(disk, tmp_path, kind):
     assert disk.upkeep("verify").returncode == 0
 
 
-@pytest.mark.parametrize(("kind", "length"), [("pages", 150), ("state", 150), ("state", 126)])
+@pytest.mark.parametrize(("kind", "length"), [("pages", 150), ("state", 150), ("state", 189)])
 def test_a_deleted_parent(disk, kind, length):
+    # Without a checkpoint at 192, an answer that ends there needs the state a page before.
+    disk.model += ("--prompt-cache-dense-tail", 0)
     requests = [request(ids(0, length))]
     disk.run(requests)
     for path in disk.folder.glob(f"*.{kind}"):
@@ -212,15 +214,15 @@ def test_a_deleted_parent(disk, kind, length):
 
 
 def test_a_tail_without_its_state_does_not_block_another(disk):
-    prompt = ids(0, 125)
+    prompt = ids(0, 189)
     disk.model += ("--prompt-cache-dense-tail", 0)
     (first,) = disk.run([request(prompt)])
     (state,) = disk.folder.glob("*.state")
     state.unlink()
-    # The answer ended at 128 on the state at 64. This prompt's checkpoint has the one at 128.
+    # The answer ended at 192 on the state at 128. This prompt's checkpoint has the one at 192.
     requests = [request(prompt + first["tokens"])]
     assert disk.hits(requests) == [0]
-    assert disk.hits(requests) == [128]
+    assert disk.hits(requests) == [192]
 
 
 def test_running_out_of_descriptors_loses_no_entry(disk):
