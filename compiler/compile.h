@@ -1,16 +1,18 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "kernels/codecs/weight_encoding.h"
 #include "runtime/plan/plan.h"
 #include "runtime/program/program.h"
 
 namespace reprise {
 
 struct CompileOptions {
-  /// The checkpoint.
+  /// The checkpoint: a folder, or a GGUF file.
   std::filesystem::path folder;
   /// Recorded in the program, to find the checkpoint again.
   std::string source;
@@ -21,6 +23,8 @@ struct CompileOptions {
   /// Compiled plans, to store in the program.
   std::vector<Plan> plans;
   KvFormat kv;
+  /// For every matrix whose rows are whole blocks of it. By default each is as it is stored.
+  std::optional<WeightEncoding> weights;
 };
 
 Program compile(const CompileOptions& options);

@@ -5,6 +5,7 @@
 #include "compiler/arena.h"
 #include "kernels/support/format.h"
 #include "runtime/plan/plan_file.h"
+#include "runtime/program/weight_encodings.h"
 
 namespace reprise {
 namespace {
@@ -31,10 +32,9 @@ rpx::Encoding encoding_of(ir::Encoding encoding) {
       return rpx::Encoding::RotatedInt8;
     case ir::Encoding::kRotatedQ4:
       return rpx::Encoding::RotatedQ4;
-    case ir::Encoding::kBf16:
-      break;
+    default:
+      return listed_as<rpx::Encoding>(*weight_encoding_named(ir::stringifyEncoding(encoding)));
   }
-  return rpx::Encoding::Bf16;
 }
 
 rpx::WeightKind kind_of(ir::WeightKind kind) {
@@ -42,7 +42,10 @@ rpx::WeightKind kind_of(ir::WeightKind kind) {
   return kind == ir::WeightKind::kGated ? rpx::WeightKind::GatedMatrix : rpx::WeightKind::Matrix;
 }
 
-rpx::StoredType stored_type_of(mlir::Type element) {
+rpx::StoredType stored_type_of(ir::TensorOp tensor) {
+  if (const auto packed = tensor.getPacked())
+    return listed_as<rpx::StoredType>(*weight_encoding_named(*packed));
+  const mlir::Type element = tensor.getType().getElementType();
   if (element.isBF16()) return rpx::StoredType::Bf16;
   return element.isF16() ? rpx::StoredType::Fp16 : rpx::StoredType::Fp32;
 }
@@ -144,8 +147,8 @@ class Emitter {
     if (const mlir::IntegerAttr hash = op.getFingerprintAttr()) fingerprint = hash.getInt();
     const auto range = op.getRandom();
     tensors_.push_back(rpx::CreateTensorDirect(
-        out_, op.getName().str().c_str(), &shape, stored_type_of(op.getType().getElementType()),
-        fingerprint, range ? range->front() : 0, range ? range->back() : 0));
+        out_, op.getName().str().c_str(), &shape, stored_type_of(op), fingerprint,
+        range ? range->front() : 0, range ? range->back() : 0));
   }
 
   void add(ir::WeightOp op) {
@@ -161,9 +164,11 @@ class Emitter {
       }
     }
     const ir::WeightType type = op.getType();
+    flatbuffers::Optional<rpx::Encoding> up_encoding;
+    if (type.getUpEncoding()) up_encoding = encoding_of(*type.getUpEncoding());
     weights_.push_back(rpx::CreateWeightDirect(out_, kind_of(type.getKind()),
                                                encoding_of(type.getEncoding()), type.getRows(),
-                                               type.getColumns(), &parts));
+                                               type.getColumns(), &parts, up_encoding));
   }
 
   void add(ir::ColumnsOp op) {

@@ -22,6 +22,7 @@ struct TypeAliases : mlir::OpAsmDialectInterface {
       out << rows.getSet() << '_' << rows.getWidth() << '_' << rows.getEncoding();
     } else if (auto weight = mlir::dyn_cast<WeightType>(type)) {
       out << weight.getKind() << '_' << weight.getRows() << 'x' << weight.getColumns();
+      if (is_packed(weight.getEncoding())) out << '_' << weight.getEncoding();
     } else if (is_state(type)) {
       out << type.getAbstractType().getName().split('.').second;
     } else {
@@ -47,6 +48,8 @@ void RepriseDialect::initialize() {
 }
 
 bool is_state(mlir::Type type) { return mlir::isa<ConvHistoryType, ScanStateType, KvType>(type); }
+
+bool is_packed(Encoding encoding) { return encoding >= Encoding::kQ8_0; }
 
 mlir::ParseResult ModelOp::parse(mlir::OpAsmParser& parser, mlir::OperationState& result) {
   mlir::StringAttr architecture;

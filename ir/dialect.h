@@ -37,3 +37,9 @@ struct RowWise : mlir::OpTrait::TraitBase<Op, RowWise> {
 #include "ir/typedef.h.inc"
 #define GET_OP_CLASSES
 #include "ir/op.h.inc"
+
+namespace reprise::ir {
+
+bool is_packed(Encoding encoding);
+
+}  // namespace reprise::ir

@@ -57,12 +57,12 @@ def TensorOp : Reprise_Op<"tensor"> {
   let summary = "A tensor of the checkpoint";
   let description = [{
     Its first dimension counts rows. With random weights its values are uniform in `random`.
-    `fingerprint` is the XXH3-64 of the stored bytes.
+    `fingerprint` is the XXH3-64 of the stored bytes. A file's blocks are `packed`, and give f32.
 
         %t = reprise.tensor "model.norm.weight" {random = array<f32: 0.5, 1.5>} : tensor<576xbf16>
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<DenseF32ArrayAttr>:$random,
-                       OptionalAttr<I64Attr>:$fingerprint);
+                       OptionalAttr<I64Attr>:$fingerprint, OptionalAttr<StrAttr>:$packed);
   let results = (outs Stored:$tensor);
   let assemblyFormat = "$name attr-dict `:` type($tensor)";
 }

@@ -146,7 +146,18 @@ LogicalResult verify_used_once(mlir::ValueRange values) {
 
 LogicalResult verify_plain(EmitError error, Encoding encoding) {
   if (encoding == Encoding::kBf16 || encoding == Encoding::kF32) return mlir::success();
-  return error() << "only keys and values can be " << stringifyEncoding(encoding);
+  return error() << "only " << (is_packed(encoding) ? "matrices" : "keys and values") << " can be "
+                 << stringifyEncoding(encoding);
+}
+
+LogicalResult verify_weight_encoding(EmitError error, WeightKind kind, int64_t columns,
+                                     Encoding encoding) {
+  if (kind == WeightKind::kVector || !is_packed(encoding)) return verify_plain(error, encoding);
+  const llvm::StringRef name = stringifyEncoding(encoding);
+  const int64_t block = name.ends_with("_k") || encoding == Encoding::kIq4Xs ? 256 : 32;
+  if (columns % block == 0) return mlir::success();
+  return error() << "a matrix has " << columns << " columns; " << name << " needs a multiple of "
+                 << block;
 }
 
 }  // namespace
@@ -157,8 +168,12 @@ LogicalResult RowsType::verify(EmitError error, RowSet, int64_t width, Encoding 
 }
 
 LogicalResult WeightType::verify(EmitError error, WeightKind kind, int64_t rows, int64_t columns,
-                                 Encoding encoding) {
-  if (mlir::failed(verify_plain(error, encoding))) return mlir::failure();
+                                 Encoding encoding, std::optional<Encoding> up_encoding) {
+  if (up_encoding && (kind != WeightKind::kGated || up_encoding == encoding))
+    return error() << "only a gated matrix whose halves differ has a second encoding";
+  for (const Encoding half : {encoding, up_encoding.value_or(encoding)}) {
+    if (mlir::failed(verify_weight_encoding(error, kind, columns, half))) return mlir::failure();
+  }
   if (kind == WeightKind::kGated && rows % 2 != 0) {
     return error() << "a gated matrix has " << rows << " rows; it needs two equal halves";
   }
@@ -176,6 +191,7 @@ LogicalResult ScanStateType::verify(EmitError error, int64_t key_heads, int64_t 
 LogicalResult KvType::verify(EmitError error, int64_t heads, int64_t head_size, Encoding k,
                              Encoding v) {
   if (k == Encoding::kF32 || v == Encoding::kF32) return error() << "keys and values cannot be f32";
+  if (is_packed(k) || is_packed(v)) return verify_plain(error, is_packed(k) ? k : v);
   return verify_sizes(error, {heads, head_size});
 }
 
@@ -200,6 +216,8 @@ LogicalResult ModelOp::verifyRegions() {
 
 LogicalResult TensorOp::verify() {
   if (shape_of(getTensor()).getRank() == 0) return emitOpError("needs a dimension of rows");
+  if (getPacked() && !is_packed(symbolizeEncoding(*getPacked()).value_or(Encoding::kBf16)))
+    return emitOpError("packed must name a packed encoding");
   const llvm::ArrayRef<float> range = getRandom().value_or(llvm::ArrayRef<float>());
   return Rules(*this).require(!getRandom() || (range.size() == 2 && range[0] <= range[1] &&
                                                std::isfinite(range[1] - range[0])),

@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_subdirectory(codecs)
 
 # The contracts, the step table and the device interface. The back ends add their own forms.
 add_library(reprise_kernels STATIC device/device.cpp step/attention_work.cpp step/encode.cpp
@@ -8,7 +9,7 @@ target_sources(reprise_kernels PRIVATE
   attention/attention.cpp embed/embed.cpp gated_norm/gated_norm.cpp gdn_conv/gdn_conv.cpp
   gdn_scan/gdn_scan.cpp kv/kv_format.cpp linear/linear.cpp norm/norm.cpp readout/readout.cpp
   rope_append/rope_append.cpp row_copy/row_copy.cpp stream_pages/stream_pages.cpp)
-target_link_libraries(reprise_kernels PUBLIC reprise_support Threads::Threads)
+target_link_libraries(reprise_kernels PUBLIC reprise_codecs reprise_support Threads::Threads)
 
 include(device/cpu/sources.cmake)
 if(REPRISE_HAS_CUDA)

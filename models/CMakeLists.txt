@@ -1,3 +1,4 @@
+add_subdirectory(gguf)
 add_subdirectory(hub)
 add_subdirectory(text)
 if(REPRISE_COMPILER)

@@ -97,8 +97,10 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.add_option("--kv-resident", options.kv_resident,
                  "A sequence's positions on the GPU; the others stream from host memory")
       ->check(CLI::Range(kPageRows, INT32_MAX).description(""));
-  app.add_option("--weights", options.weights, "Quantise a checkpoint's matrices while they load")
-      ->check(CLI::IsMember({"bf16", "q8_0", "q4_0"}));
+  app.add_option("--weights", options.weights,
+                 "Load the matrices as bf16, q8_0 or q4_0; random ones may have any encoding")
+      ->check(CLI::IsMember(
+          std::vector<std::string>(kWeightEncodingNames.begin(), kWeightEncodingNames.end())));
   app.add_option("--spec", options.spec, "Verify up to this many tokens in a step; 0 is off")
       ->check(CLI::Range(0, kRowChainRows).description(""));
   app.add_option("--drafter", options.drafter, "What drafts them (default: mtp if there is one)")

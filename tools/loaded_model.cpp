@@ -1,8 +1,10 @@
 #include "tools/loaded_model.h"
 
+#include "kernels/codecs/blocks.h"
 #include "kernels/support/format.h"
-#include "runtime/program/program_generated.h"
+#include "runtime/program/weight_encodings.h"
 #include "runtime/support/log.h"
+#include "runtime/weights/gguf_files.h"
 
 namespace reprise {
 namespace {
@@ -21,12 +23,31 @@ bool is_present(const fs::path& path) {
 
 void refuse_other_formats(const fs::path& model) {
   const fs::path extension = model.extension();
-  if (extension == ".gguf") {
-    fail("{}: GGUF files are not supported; use the model's safetensors checkpoint",
-         model.string());
-  }
   if (extension == ".safetensors" || extension == ".json") {
     fail("{} is one file of a checkpoint; give the folder that holds it", model.string());
+  }
+}
+
+std::optional<WeightEncoding> wanted_encoding(const EngineOptions& options) {
+  const std::optional<WeightEncoding> encoding = weight_encoding_named(options.weights);
+  if (!encoding && !options.weights.empty())
+    fail("--weights is '{}', which is no encoding of weights", printable(options.weights));
+  return encoding;
+}
+
+void require_encoding(const EngineOptions& options, const Program& program) {
+  const std::optional<WeightEncoding> wanted = wanted_encoding(options);
+  if (!wanted) return;
+  for (const rpx::Weight* weight : *program.root().weights()) {
+    if (weight->kind() == rpx::WeightKind::Vector ||
+        weight->columns() % codec_of(*wanted).block_columns != 0) {
+      continue;
+    }
+    for (const WeightEncoding compiled : encodings_of(*weight)) {
+      if (compiled == *wanted) continue;
+      fail("--weights {} conflicts with {}, which was compiled for {}", options.weights,
+           options.model, name_of(compiled));
+    }
   }
 }
 
@@ -39,6 +60,7 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
     fail("--random-weights conflicts with {}, which was compiled for the weights of {}",
          options.model, checkpoint.source);
   }
+  require_encoding(options, *files.program);
   const Geometry geometry = files.program->geometry();
   checkpoint.kv = geometry.attention.kv;
   if (options.kv && *options.kv != checkpoint.kv && geometry.attention_layers > 0)
@@ -51,17 +73,21 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
 }
 
 ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
+  const std::optional<WeightEncoding> weights = wanted_encoding(options);
+  if (weights && !can_quantise_to(*weights) && !options.random_weights) {
+    fail(
+        "--weights {} needs --random-weights; a checkpoint can be loaded as bf16, q8_0 or q4_0, "
+        "and "
+        "a GGUF file as it is",
+        options.weights);
+  }
   needs.weights = needs.weights && !options.random_weights;
   const fs::path folder = resolve_checkpoint(options.model, needs);
-  // A folder of the hub's cache is named after its commit.
-  const std::string source = is_folder(options.model)
-                                 ? fs::canonical(folder).string()
-                                 : text("{}@{}", options.model.substr(0, options.model.find('@')),
-                                        folder.filename().string());
   return {.checkpoint = {.folder = folder,
-                         .source = source,
+                         .source = source_of(options.model, folder),
                          .random_weights = options.random_weights,
-                         .kv = options.kv.value_or(KvFormat())},
+                         .kv = options.kv.value_or(KvFormat()),
+                         .weights = weights},
           .stamps = FileStamps(folder)};
 }
 
@@ -81,7 +107,7 @@ ModelFiles find_model(const EngineOptions& options, Needs needs) {
       (kind == DeviceKind::kCpu || (kind == DeviceKind::kAuto && !why_no_cuda().empty())))
     fail("--kv-resident is for a GPU; on the CPU all keys and values are in host memory already");
   const fs::path model = options.model;
-  if (is_folder(model)) return find_checkpoint(options, needs);
+  if (is_folder(model) || is_gguf(model)) return find_checkpoint(options, needs);
   refuse_other_formats(model);
   if (model.extension() == ".rpx" || is_present(model)) return find_program(options, needs);
   return find_checkpoint(options, needs);

@@ -33,6 +33,7 @@ struct LoadedModel {
     return {folder, std::move(chat_template), stamps};
   }
 
+  /// Or a GGUF file.
   std::filesystem::path folder;
   FileStamps stamps;
   Program program;

@@ -3,9 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "models/gguf/settings.h"
 #include "models/text/template/template_files.h"
 #include "models/text/tokenizer/text_memo.h"
 #include "runtime/support/files.h"
+#include "runtime/weights/gguf_files.h"
 
 namespace reprise {
 
@@ -78,33 +80,49 @@ ModelText::ModelText(const fs::path& folder, const fs::path& template_file)
     : folder_(folder),
       chat_template_(ChatTemplate::load(folder, template_file)),
       late_systems_(chat_template_) {
-  read_generation_settings();
-  if (!is_listed(folder / "tokenizer.json")) return;
+  if (!(is_gguf(folder) ? read_gguf_settings() : read_folder_settings())) return;
   tokenizer_ = Tokenizer::load(folder).with_plain_tags();
   tags_ = tokenizer_->tags();
   memo_ = std::make_shared<TextMemo>();
-  // Qwen3.5's config names only the end of a document, not the end of a turn.
+  // Qwen3.5's config names only the end of a document, and its GGUF files only that of a turn.
   for (const std::string& name :
-       {read_special_tokens(folder)["eos_token"], std::string("<|im_end|>")}) {
+       {read_special_tokens(folder)["eos_token"], std::string("<|im_end|>"),
+        std::string(is_gguf(folder) ? "<|endoftext|>" : "")}) {
     if (const auto token = tokenizer_->find(name); token && !name.empty()) {
       stop_tokens_.push_back(*token);
     }
   }
 }
 
-void ModelText::read_generation_settings() {
+bool ModelText::read_folder_settings() {
   for (const std::string_view name : {"config.json", "generation_config.json"}) {
     const fs::path path = folder_ / name;
     if (!is_listed(path)) continue;
     const OrderedJson file = read_settings(path);
     const JsonFields fields(file, path.string() + ": ");
-    for (const JsonFields& level : {fields, fields.object("text_config")}) {
-      std::ranges::copy(level.token_ids("eos_token_id"), std::back_inserter(stop_tokens_));
-    }
-    if (name == "config.json") continue;
-    sampling_ = with_fields({.temperature = 1}, fields);
-    if (!fields.flag("do_sample", fields.has("temperature"))) sampling_.temperature = 0;
+    read_end_tokens(fields);
+    if (name != "config.json") read_sampling(fields);
   }
+  return is_listed(folder_ / "tokenizer.json");
+}
+
+bool ModelText::read_gguf_settings() {
+  const GgufFile file(folder_);
+  const OrderedJson config = gguf_generation_config(file.contents);
+  const JsonFields fields(config, folder_.string() + ": general.sampling: ");
+  read_end_tokens(fields);
+  read_sampling(fields);
+  return file.contents.fields().has("tokenizer.ggml.tokens");
+}
+
+void ModelText::read_end_tokens(const JsonFields& config) {
+  for (const JsonFields& level : {config, config.object("text_config")})
+    std::ranges::copy(level.token_ids("eos_token_id"), std::back_inserter(stop_tokens_));
+}
+
+void ModelText::read_sampling(const JsonFields& config) {
+  sampling_ = with_fields({.temperature = 1}, config);
+  if (!config.flag("do_sample", config.has("temperature"))) sampling_.temperature = 0;
 }
 
 bool ModelText::has_chat_template() const {
@@ -112,7 +130,9 @@ bool ModelText::has_chat_template() const {
 }
 
 const Tokenizer& ModelText::require_tokenizer() const {
-  if (!tokenizer_) fail("text needs a tokenizer, and {} has no tokenizer.json", folder_.string());
+  if (!tokenizer_)
+    fail("text needs a tokenizer, and {} has no {}", folder_.string(),
+         is_gguf(folder_) ? "tokenizer.ggml.tokens" : "tokenizer.json");
   return *tokenizer_;
 }
 

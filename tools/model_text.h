@@ -39,7 +39,7 @@ class ModelText {
   const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
   /// One that cannot be parsed counts: using it says why.
   bool has_chat_template() const;
-  /// From generation_config.json.
+  /// From generation_config.json, or a GGUF file's metadata.
   const Sampling& sampling() const { return sampling_; }
   const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
 
@@ -55,7 +55,11 @@ class ModelText {
   const Tokenizer& require_tokenizer() const;
 
  private:
-  void read_generation_settings();
+  /// Each returns whether the checkpoint has a tokenizer.
+  bool read_folder_settings();
+  bool read_gguf_settings();
+  void read_end_tokens(const JsonFields& config);
+  void read_sampling(const JsonFields& config);
 
   std::filesystem::path folder_;
   std::optional<Tokenizer> tokenizer_;

@@ -7,7 +7,7 @@ void fuse_gated_products(ir::ModelOp model) {
     auto gate = sole_producer<ir::LinearOp>(silu.getGate());
     auto up = sole_producer<ir::LinearOp>(silu.getX());
     if (!gate || !up || gate.getX() != up.getX() || gate.getBias() || up.getBias() ||
-        !can_join(gate.getWeight(), up.getWeight())) {
+        !can_gate(gate.getWeight(), up.getWeight())) {
       continue;
     }
     mlir::OpBuilder builder(silu);

@@ -14,12 +14,15 @@ void hoist(mlir::Value tensor, mlir::Operation* place) {
 
 }  // namespace
 
+bool can_gate(mlir::Value gate, mlir::Value up) {
+  return gate.getDefiningOp<ir::WeightOp>() && up.getDefiningOp<ir::WeightOp>() &&
+         type_of(gate).getKind() != ir::WeightKind::kGated &&
+         type_of(gate).getKind() == type_of(up).getKind() &&
+         type_of(gate).getColumns() == type_of(up).getColumns();
+}
+
 bool can_join(mlir::Value a, mlir::Value b) {
-  return a.getDefiningOp<ir::WeightOp>() && b.getDefiningOp<ir::WeightOp>() &&
-         type_of(a).getKind() != ir::WeightKind::kGated &&
-         type_of(a).getKind() == type_of(b).getKind() &&
-         type_of(a).getColumns() == type_of(b).getColumns() &&
-         type_of(a).getEncoding() == type_of(b).getEncoding();
+  return can_gate(a, b) && type_of(a).getEncoding() == type_of(b).getEncoding();
 }
 
 mlir::Value join_weights(mlir::OpBuilder& builder, llvm::ArrayRef<mlir::Value> weights,
@@ -32,8 +35,10 @@ mlir::Value join_weights(mlir::OpBuilder& builder, llvm::ArrayRef<mlir::Value> w
   }
   for (const mlir::Value part : parts) hoist(part, &*builder.getInsertionPoint());
   const ir::WeightType first = type_of(weights.front());
+  std::optional last = type_of(weights.back()).getEncoding();
+  if (last == first.getEncoding()) last.reset();
   const auto type = ir::WeightType::get(builder.getContext(), kind, rows, first.getColumns(),
-                                        first.getEncoding());
+                                        first.getEncoding(), last);
   return ir::WeightOp::create(builder, weights.front().getLoc(), type, parts);
 }
 

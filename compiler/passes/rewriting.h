@@ -20,11 +20,14 @@ Op sole_producer(mlir::Value value) {
 }
 
 /// One weight with the rows of all, which come from `reprise.weight` and have equal columns. It is
-/// placed at the builder's insertion point, and their tensors are moved ahead of it.
+/// placed at the builder's insertion point, and their tensors are moved ahead of it. Only the
+/// two halves of a gated matrix may differ in encoding.
 mlir::Value join_weights(mlir::OpBuilder& builder, llvm::ArrayRef<mlir::Value> weights,
                          ir::WeightKind kind);
 
-/// Whether `join_weights` can take the two.
+/// Whether `join_weights` can take the two, as the halves of a gated matrix.
+bool can_gate(mlir::Value gate, mlir::Value up);
+/// Whether it can take them for any kind of weight.
 bool can_join(mlir::Value a, mlir::Value b);
 
 /// Erases the operations whose results nothing reads.

@@ -103,10 +103,12 @@ class Device {
 
   /// The bytes that `matrix.data` must point to. Every row is then stored or randomised once.
   virtual size_t matrix_bytes(const Matrix& matrix) const = 0;
-  /// Stores whole rows from host memory of any alignment, which is free again on return.
+  /// Stores whole rows from host memory of any alignment, which is free again on return. They are
+  /// in the matrix's encoding, as a file has them.
   virtual void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
-                          const void* bf16_values) = 0;
-  /// Row first_row + r, column c becomes values.at(r · columns + c).
+                          const void* values) = 0;
+  /// Row first_row + r, column c becomes values.at(r · columns + c). Packed rows become the
+  /// SeededBlocks of that stream.
   virtual void randomise_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
                               UniformStream values) = 0;
 

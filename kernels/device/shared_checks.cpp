@@ -39,6 +39,15 @@ void check_matrix(const Contract& check, const Matrix& matrix) {
   check.multiple("the matrix's column count", matrix.columns, 8);
   check.within("the matrix's row count", matrix.rows, 1, INT32_MAX);
   if (matrix.gated) check.multiple("a gated matrix's row count", matrix.rows, 16);
+  for (const WeightEncoding encoding : {matrix.encoding, matrix.up_encoding}) {
+    check.within("the matrix's encoding", static_cast<int32_t>(encoding), 0,
+                 kWeightEncodingNames.size() - 1);
+    check.multiple("the matrix's column count", matrix.columns, codec_of(encoding).block_columns);
+  }
+  if (!matrix.has_two_encodings()) return;
+  check.address("the matrix's up half", matrix.up_data);
+  if (!matrix.gated || matrix.encoding == matrix.up_encoding)
+    check.refuse("only a gated matrix whose halves differ in encoding has an up half of its own");
 }
 
 }  // namespace reprise

@@ -1,5 +1,6 @@
 #include "kernels/device/cuda/forms.h"
 #include "kernels/linear/matrix_cuda.cuh"
+#include "kernels/linear/packed_strips.h"
 
 namespace reprise::cuda {
 namespace {
@@ -17,10 +18,34 @@ __global__ void embed(const __grid_constant__ EmbedArgs args) {
   }
 }
 
+// Four threads decode a tile, as the four lanes that have the token's row in a product would.
+template <WeightEncoding kEncoding>
+__global__ void embed_packed(const __grid_constant__ EmbedArgs args, StripLayout layout) {
+  await_inputs();
+  const Section<StepRow>& rows = args.step.table->rows;
+  const int32_t row = blockIdx.x;
+  if (row >= rows.count) return;
+  const TokenId token = args.token_of(rows[row]);
+  const int32_t lane = token % 8 * 4 + threadIdx.x % 4;
+  for (int32_t tile = threadIdx.x / 4; tile < layout.tiles; tile += kThreads / 4) {
+    LaneTile<kEncoding> packed;
+    packed.load(layout, layout.band(args.table, token / kStripRows), tile, lane);
+    packed.decode([&](int32_t step, int32_t part, uint32_t pair) {
+      const int32_t column = tile * kTileColumns + step * 16 + part / 2 * 8 + lane % 4 * 2;
+      if (part % 2 == token % kStripRows / 8 && column < args.y.width)
+        *reinterpret_cast<float2*>(args.y[row] + column) = unpack(pair);
+    });
+  }
+}
+
 }  // namespace
 
 void launch(const Gpu& gpu, const EmbedArgs& args) {
-  enqueue(gpu, embed, {dim3(args.step.bucket), kThreads}, args);
+  const LaunchShape shape{dim3(args.step.bucket), kThreads};
+  if (!args.table.is_packed()) return enqueue(gpu, embed, shape, args);
+  with_packed(args.table.encoding, [&]<WeightEncoding kEncoding>() {
+    enqueue(gpu, embed_packed<kEncoding>, shape, args, StripLayout(args.table));
+  });
 }
 
 }  // namespace reprise::cuda

@@ -19,6 +19,20 @@ void validate(const LinearArgs& args) {
   const RowsLayout output = args.y ? RowsLayout(args.y) : RowsLayout(args.y_fp32);
   check.rows(field, output, weight.gated ? weight.rows / 2 : weight.rows);
   check.apart(field, output, "x", args.x);
+  if (args.y_holds != LinearArgs::Held::kNothing) check.refuse("y_holds is set");
+}
+
+std::array<LinearArgs, 2> halves_of(const LinearArgs& args) {
+  LinearArgs gate = args;
+  LinearArgs up = args;
+  gate.weight = args.weight.gate_half();
+  up.weight = args.weight.up_half();
+  if (up.weight.is_packed()) {
+    up.y_holds = LinearArgs::Held::kGate;
+    return {gate, up};
+  }
+  gate.y_holds = LinearArgs::Held::kUp;
+  return {up, gate};
 }
 
 }  // namespace reprise

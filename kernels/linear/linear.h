@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "kernels/linear/matrix.h"
 #include "kernels/support/rows.h"
 
@@ -17,8 +19,14 @@ struct LinearArgs {
   /// Exactly one of the two, of any width. Only an ungated product may be written as fp32.
   Rows<Bf16> y;
   Rows<float> y_fp32;
+  /// Set by `halves_of` alone: y holds the other half of a gated product, and is then replaced.
+  enum class Held : uint8_t { kNothing, kGate, kUp } y_holds = Held::kNothing;
 };
 
 void validate(const LinearArgs& args);
+
+/// The two products, in order, that stand for one whose matrix has two encodings. The second has a
+/// packed matrix.
+std::array<LinearArgs, 2> halves_of(const LinearArgs& args);
 
 }  // namespace reprise

@@ -4,6 +4,7 @@
 #include "kernels/device/cpu/floats.h"
 #include "kernels/device/cpu/forms.h"
 #include "kernels/linear/matrix_cpu.h"
+#include "kernels/linear/packed_cpu.h"
 
 namespace reprise::cpu {
 namespace {
@@ -61,9 +62,44 @@ void store_plain(const LinearArgs& args, Sums& sums, int32_t first_token, int32_
   }
 }
 
+void store_second_half(const Simd& simd, const LinearArgs& args, Sums& sums, int32_t first_token,
+                       int32_t tokens, int32_t panel) {
+  const int32_t first = panel * kPanelRows;
+  const int32_t count = std::min(kPanelRows, args.weight.rows - first);
+  for (int32_t token = 0; token < tokens; ++token) {
+    Bf16* y = args.y[first_token + token] + first;
+    std::array<float, kPanelRows> held{};
+    widen(y, std::span(held).first(count));
+    std::span<float> gates = held;
+    std::span<float> ups = std::span(sums).subspan(token * kPanelRows, kPanelRows);
+    round_off(ups);
+    if (args.y_holds == LinearArgs::Held::kUp) std::swap(gates, ups);
+    apply_sigmoid(simd, gates, gates.data());
+    for (int32_t i = 0; i < count; ++i) ups[i] *= gates[i];
+    narrow(ups.first(count), y);
+  }
+}
+
+/// A bf16 panel. A packed one is decoded into memory that the thread keeps until its next call.
+const uint32_t* plain_panel(const Simd& simd, const Matrix& matrix, int32_t panel) {
+  if (!matrix.is_packed()) return panel_at(matrix, panel);
+  struct alignas(64) ColumnPair {
+    uint32_t rows[kPanelRows];
+  };
+  thread_local std::vector<ColumnPair> decoded;
+  decoded.resize(std::max<size_t>(decoded.size(), matrix.columns / 2));
+  auto* words = reinterpret_cast<uint32_t*>(decoded.data());
+  simd.decode_panel(packed_panel_at(matrix, panel), words);
+  return words;
+}
+
 }  // namespace
 
 void run(Cpu& cpu, const LinearArgs& args) {
+  if (args.weight.has_two_encodings()) {
+    for (const LinearArgs& half : halves_of(args)) run(cpu, half);
+    return;
+  }
   const int32_t live = *args.rows.live;
   if (live == 0) return;
   const int32_t groups = divide_up(live, kGroupTokens);
@@ -79,7 +115,9 @@ void run(Cpu& cpu, const LinearArgs& args) {
     pack_group(cpu.simd, args.x, group * kGroupTokens, tokens_in(group), packed(group));
   });
 
-  const int32_t band = std::max(4, kBandWords / group_words);
+  // A packed panel is decoded once for each band, so its bands are longer.
+  const int32_t band = std::max(args.weight.is_packed() ? 12 : 4, kBandWords / group_words);
+  const bool is_direct = args.weight.is_packed() && live <= cpu.simd.direct_tokens;
   const int32_t panels = panels_of(args.weight);
   const int32_t panels_each = divide_up(panels, 8 * cpu.pool->threads());
   const int32_t across = divide_up(panels, panels_each);
@@ -89,10 +127,18 @@ void run(Cpu& cpu, const LinearArgs& args) {
     alignas(64) Sums sums;
     for (int32_t panel = first_panel; panel < std::min(panels, first_panel + panels_each);
          ++panel) {
+      const uint32_t* plain = is_direct ? nullptr : plain_panel(cpu.simd, args.weight, panel);
       for (int32_t group = first_group; group < std::min(groups, first_group + band); ++group) {
-        cpu.simd.multiply_panel(packed(group), tokens_in(group), panel_at(args.weight, panel),
-                                args.x.width, sums.data());
-        if (args.weight.gated) {
+        if (is_direct) {
+          cpu.simd.multiply_packed(packed(0), live, packed_panel_at(args.weight, panel),
+                                   sums.data());
+        } else {
+          cpu.simd.multiply_panel(packed(group), tokens_in(group), plain, args.x.width,
+                                  sums.data());
+        }
+        if (args.y_holds != LinearArgs::Held::kNothing) {
+          store_second_half(cpu.simd, args, sums, group * kGroupTokens, tokens_in(group), panel);
+        } else if (args.weight.gated) {
           store_gated(cpu.simd, args, sums, group * kGroupTokens, tokens_in(group), panel);
         } else {
           store_plain(args, sums, group * kGroupTokens, tokens_in(group), panel);

@@ -165,6 +165,11 @@ void launch_as(const Gpu& gpu, const LinearArgs& args) {
 }  // namespace
 
 void launch(const Gpu& gpu, const LinearArgs& args) {
+  if (args.weight.has_two_encodings()) {
+    for (const LinearArgs& half : halves_of(args)) launch(gpu, half);
+    return;
+  }
+  if (args.weight.is_packed()) return launch_packed(gpu, args);
   const int32_t rows = args.rows.capacity;
   // With few tokens the weights' bandwidth decides, so every multiprocessor must get a block.
   const int32_t strips_each = divide_up(strips_of(args.weight), gpu.multiprocessors);

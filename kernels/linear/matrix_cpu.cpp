@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/linear/packed_cpu.h"
+
 namespace reprise::cpu {
 namespace {
 
@@ -23,28 +25,28 @@ void write_rows(ThreadPool& pool, const Matrix& matrix, int32_t first_row, int32
 }  // namespace
 
 uint32_t* row_at(const Matrix& matrix, int32_t row) {
-  if (!matrix.gated) return panel_at(matrix, row / kPanelRows) + row % kPanelRows;
-  constexpr int32_t kHalf = kPanelRows / 2;
-  const int32_t output = row % (matrix.rows / 2);
-  return panel_at(matrix, output / kHalf) + output % kHalf + (row == output ? 0 : kHalf);
+  const int32_t slot = PanelLayout::slot_of(matrix, row);
+  return panel_at(matrix, slot / kPanelRows) + slot % kPanelRows;
 }
 
 size_t matrix_bytes(const Matrix& matrix) {
+  if (matrix.is_packed()) return PanelLayout(matrix).bytes(matrix);
   return sizeof(Bf16) * kPanelRows * panels_of(matrix) * matrix.columns;
 }
 
 void store_rows(ThreadPool& pool, const Matrix& matrix, int32_t first_row, int32_t rows,
-                const void* bf16_values) {
+                const void* values) {
+  if (matrix.is_packed()) return store_packed_rows(pool, matrix, first_row, rows, values);
   write_rows(pool, matrix, first_row, rows, [&](int64_t index) {
     uint32_t word = 0;
-    std::memcpy(&word, static_cast<const std::byte*>(bf16_values) + index * sizeof(word),
-                sizeof(word));
+    std::memcpy(&word, static_cast<const std::byte*>(values) + index * sizeof(word), sizeof(word));
     return word;
   });
 }
 
 void randomise_rows(ThreadPool& pool, const Matrix& matrix, int32_t first_row, int32_t rows,
                     UniformStream values) {
+  if (matrix.is_packed()) return randomise_packed_rows(pool, matrix, first_row, rows, values);
   write_rows(pool, matrix, first_row, rows, [&](int64_t index) {
     return to_bf16(values.at(2 * index)).bits | uint32_t{to_bf16(values.at(2 * index + 1)).bits}
                                                     << 16;

@@ -22,7 +22,7 @@ uint32_t* row_at(const Matrix& matrix, int32_t row);
 
 size_t matrix_bytes(const Matrix& matrix);
 void store_rows(ThreadPool& pool, const Matrix& matrix, int32_t first_row, int32_t rows,
-                const void* bf16_values);
+                const void* values);
 void randomise_rows(ThreadPool& pool, const Matrix& matrix, int32_t first_row, int32_t rows,
                     UniformStream values);
 

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "models/builders/decoder.h"
+#include "models/gguf/settings.h"
+#include "runtime/weights/gguf_files.h"
 
 namespace reprise {
 namespace {
@@ -17,11 +19,17 @@ constexpr Architecture kArchitectures[] = {
     {"qwen3_5", build_qwen3_5}, {"qwen3_5_text", build_qwen3_5},
 };
 
+OrderedJson read_config(const std::filesystem::path& path) {
+  if (!is_gguf(path)) return read_settings(path);
+  const GgufFiles files(path);
+  return gguf_config(files.first.contents, files.tensors);
+}
+
 }  // namespace
 
 void build_model(const std::filesystem::path& folder, ModelBuilder& builder) {
-  const std::filesystem::path path = folder / "config.json";
-  const OrderedJson file = read_settings(path);
+  const std::filesystem::path path = is_gguf(folder) ? folder : folder / "config.json";
+  const OrderedJson file = read_config(path);
   const JsonFields top(file, path.string() + ": ");
   const Config config{top.has("text_config") ? top.object("text_config") : top, top};
   for (const JsonFields& fields : {config.top, config.text}) {

@@ -6,7 +6,7 @@
 
 namespace reprise {
 
-/// Builds the model that `folder`'s config.json describes, or refuses it by name.
+/// Builds the model that `folder`'s config.json or a GGUF file describes, or refuses it by name.
 void build_model(const std::filesystem::path& folder, ModelBuilder& builder);
 
 }  // namespace reprise

@@ -12,12 +12,13 @@ mlir::ShapedType shape_of(Value tensor) { return mlir::cast<mlir::ShapedType>(te
 }  // namespace
 
 ModelBuilder::ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint,
-                           bool fingerprints, KvFormat kv)
+                           bool fingerprints, KvFormat kv, std::optional<WeightEncoding> matrices)
     : builder_(module.getBodyRegion()),
       location_(module.getLoc()),
       checkpoint_(checkpoint),
       fingerprints_(fingerprints),
-      kv_(kv) {}
+      kv_(kv),
+      matrices_(matrices) {}
 
 Value ModelBuilder::kv_state(int64_t heads, int64_t head_size) {
   const auto in_ir = [](KvEncoding encoding) {
@@ -48,16 +49,21 @@ Value ModelBuilder::tensor(const std::string& name, const std::vector<int64_t>& 
   mlir::Type element = builder_.getBF16Type();
   mlir::DenseF32ArrayAttr range;
   mlir::IntegerAttr hash;
+  mlir::StringAttr packed;
   if (checkpoint_ == nullptr) {
     range = builder_.getDenseF32ArrayAttr({random.low, random.high});
   } else {
     const StoredTensor& found = checkpoint_->require(name, shape);
     if (found.type == "F16") element = builder_.getF16Type();
     if (found.type == "F32") element = builder_.getF32Type();
+    if (found.packing != WeightEncoding::kBf16) {
+      element = builder_.getF32Type();
+      packed = builder_.getStringAttr(name_of(found.packing));
+    }
     if (fingerprints_) hash = builder_.getI64IntegerAttr(static_cast<int64_t>(fingerprint(found)));
   }
   return make<ir::TensorOp>(mlir::RankedTensorType::get(shape, element),
-                            builder_.getStringAttr(name), range, hash);
+                            builder_.getStringAttr(name), range, hash, packed);
 }
 
 Value ModelBuilder::take_rows(Value tensor, int32_t first, int32_t run, int32_t stride) {
@@ -78,7 +84,12 @@ Value ModelBuilder::vector(Value tensor) {
 }
 
 Value ModelBuilder::matrix(Value tensor) {
-  return weight(tensor, ir::WeightKind::kMatrix, ir::Encoding::kBf16);
+  auto taken = tensor.getDefiningOp<ir::TakeRowsOp>();
+  auto whole = (taken ? taken.getTensor() : tensor).getDefiningOp<ir::TensorOp>();
+  llvm::StringRef encoding = whole.getPacked().value_or("bf16");
+  if (matrices_ && shape_of(tensor).getShape().back() % codec_of(*matrices_).block_columns == 0)
+    encoding = name_of(*matrices_);
+  return weight(tensor, ir::WeightKind::kMatrix, *ir::symbolizeEncoding(encoding));
 }
 
 Value ModelBuilder::embed(Value tokens, Value table) {

@@ -25,9 +25,9 @@ class ModelBuilder {
  public:
   using Value = mlir::Value;
 
-  /// Without a checkpoint the weights are random.
+  /// Without a checkpoint the weights are random. See CompileOptions::weights for `matrices`.
   ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* checkpoint, bool fingerprints,
-               KvFormat kv = {});
+               KvFormat kv = {}, std::optional<WeightEncoding> matrices = {});
 
   /// Returns the step's tokens.
   Value begin(std::string_view architecture, int32_t max_positions);
@@ -84,6 +84,7 @@ class ModelBuilder {
   const CheckpointTensors* checkpoint_;
   bool fingerprints_;
   KvFormat kv_;
+  std::optional<WeightEncoding> matrices_;
   ir::ModelOp model_;
   std::vector<Value> kept_;
 };

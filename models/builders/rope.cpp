@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <nlohmann/json.hpp>
+
 #include "runtime/program/limits.h"
 
 namespace reprise {
@@ -52,6 +54,19 @@ struct Scaling {
   }
 };
 
+/// A GGUF file has Llama 3's scaling worked out for each pair.
+void divide_frequencies(const JsonFields& options, std::vector<float>& frequencies) {
+  const char* const kName = "frequency_divisors";
+  if (!options.has(kName)) return;
+  const std::span<const OrderedJson> divisors = options.list(kName);
+  const auto is_divisor = [](const OrderedJson& value) {
+    return value.is_number() && value.get<double>() >= kSmallest && value.get<double>() <= kLargest;
+  };
+  if (divisors.size() != frequencies.size() || !std::ranges::all_of(divisors, is_divisor))
+    options.refuse(kName, "it must have a positive number for each rotated pair");
+  for (size_t i = 0; i < divisors.size(); ++i) frequencies[i] /= divisors[i].get<float>();
+}
+
 }  // namespace
 
 Rope read_rope(const JsonFields& config, int32_t head_size, std::optional<double> rotated_share) {
@@ -87,6 +102,7 @@ Rope read_rope(const JsonFields& config, int32_t head_size, std::optional<double
     if (type == "yarn") degree = std::clamp(scaling.yarn_degree(pair), 0.0, 1.0);
     rope.frequencies.push_back(static_cast<float>(frequency * (1 - degree + degree / factor)));
   }
+  divide_frequencies(options, rope.frequencies);
   if (type == "yarn") {
     rope.scale = static_cast<float>(scaling.yarn_scale(factor));
     positions = std::clamp<double>(factor * scaling.trained_positions, positions, kPositions);

@@ -45,6 +45,16 @@ bool RepositoryCache::has(const std::string& commit, const std::string& name) co
   return is_file(snapshot(commit) / name);
 }
 
+std::vector<std::string> RepositoryCache::files(const std::string& commit) const {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(snapshot(commit), error); entry != fs::end(entry);
+       entry.increment(error)) {
+    if (is_file(entry->path())) names.push_back(entry->path().lexically_relative(snapshot(commit)));
+  }
+  return names;
+}
+
 void RepositoryCache::link(const std::string& commit, const std::string& name,
                            const std::string& etag) const {
   if (has(commit, name)) return;
@@ -52,7 +62,7 @@ void RepositoryCache::link(const std::string& commit, const std::string& name,
   fs::create_directories(path.parent_path());
   fs::remove(path);  // A link to a blob that was deleted.
   std::error_code no_links;
-  fs::create_symlink("../../blobs/" + etag, path, no_links);
+  fs::create_symlink(blob(etag).lexically_relative(path.parent_path()), path, no_links);
   if (no_links && !has(commit, name)) fs::rename(blob(etag), path);
 }
 

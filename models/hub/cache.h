@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace reprise::hub {
 
@@ -24,6 +25,8 @@ class RepositoryCache {
   }
 
   bool has(const std::string& commit, const std::string& name) const;
+  /// The files that a snapshot has, those in its folders too.
+  std::vector<std::string> files(const std::string& commit) const;
   /// Puts a blob into a snapshot. The caller holds the blob's lock.
   void link(const std::string& commit, const std::string& name, const std::string& etag) const;
 

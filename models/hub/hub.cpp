@@ -10,6 +10,7 @@
 #include "kernels/support/format.h"
 #include "models/hub/cache.h"
 #include "models/hub/download.h"
+#include "models/hub/gguf_choice.h"
 #include "models/hub/names.h"
 #include "runtime/support/json.h"
 #include "runtime/support/log.h"
@@ -89,7 +90,19 @@ class Resolver {
     return std::nullopt;
   }
 
+  fs::path cached_gguf(const std::string& commit) const {
+    return cache_.snapshot(commit) / choose_gguf(name_, cache_.files(commit)).front();
+  }
+
   std::optional<std::string> first_uncached(const std::string& commit) const {
+    if (!name_.quant.empty()) {
+      try {
+        cached_gguf(commit);
+        return std::nullopt;
+      } catch (const Error&) {
+        return "single, complete GGUF file in " + name_.quant;
+      }
+    }
     return first_lacking(commit, [&](const std::string& name) { return cache_.has(commit, name); });
   }
 
@@ -112,11 +125,12 @@ class Resolver {
       fail("the cache {} has no {} of {}, and HF_HUB_OFFLINE is set", settings_.cache.string(),
            *lacking, name_.repository);
     }
-    return cache_.snapshot(*commit);
+    return name_.quant.empty() ? cache_.snapshot(*commit) : cached_gguf(*commit);
   }
 
   fs::path online(bool patient) const {
     Remote remote(settings_, name_.repository);
+    if (!name_.quant.empty()) return online_gguf(remote, patient);
     const std::string commit =
         is_commit(name_.revision) ? name_.revision : latest_commit(remote, patient);
     const auto lacking = first_lacking(commit, [&](const std::string& name) {
@@ -133,6 +147,21 @@ class Resolver {
     return cache_.snapshot(commit);
   }
 
+  fs::path online_gguf(Remote& remote, bool patient) const {
+    if (is_commit(name_.revision) && !first_uncached(name_.revision))
+      return cached_gguf(name_.revision);
+    const Listing listing = ask(patient, [&] { return remote.list(name_.revision); });
+    const std::vector<std::string> parts = choose_gguf(name_, listing.files);
+    for (const std::string& part : parts) {
+      if (cache_.has(listing.commit, part)) continue;
+      const RemoteFile file = describe(remote, listing.commit, part, patient);
+      if (!file.exists) fail("{} has no {}", name_.repository, part);
+      store(remote, file);
+    }
+    cache_.note_commit(name_.revision, listing.commit);
+    return cache_.snapshot(listing.commit) / parts.front();
+  }
+
   std::string latest_commit(Remote& remote, bool patient) const {
     const char* probe = needs_.text && !needs_.config ? kTokenizer : kConfig;
     const RemoteFile file = describe(remote, name_.revision, probe, patient);
@@ -145,9 +174,14 @@ class Resolver {
 
   RemoteFile describe(Remote& remote, const std::string& revision, const std::string& name,
                       bool patient) const {
+    return ask(patient, [&] { return remote.describe(revision, name); });
+  }
+
+  template <typename Request>
+  std::invoke_result_t<Request> ask(bool patient, const Request& request) const {
     for (Patience patience;;) {
       try {
-        return remote.describe(revision, name);
+        return request();
       } catch (const Interrupted& error) {
         if (!patient) throw;
         if (!patience.wait()) {
@@ -181,6 +215,9 @@ std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs) {
   const std::filesystem::file_status status = std::filesystem::status(model, cause);
   if (is_directory(status)) return model;
   const std::string shown = hub::printable(model);
+  const bool is_gguf = model.ends_with(".gguf");
+  if (is_gguf && exists(status)) return model;
+  if (is_gguf) fail("cannot open {}: {}", shown, cause.message());
   if (exists(status)) fail("{} is a file; give the folder that holds the checkpoint", shown);
   const std::optional<hub::ModelName> name = hub::ModelName::parse(model);
   if (!name) {
@@ -195,12 +232,30 @@ std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs) {
   }
 }
 
+std::string source_of(std::string_view model, const std::filesystem::path& checkpoint) {
+  namespace fs = std::filesystem;
+  if (checkpoint == model) {
+    if (fs::is_directory(checkpoint)) return fs::canonical(checkpoint);
+    // A link keeps its name, which says that it is a GGUF file and how its parts are called.
+    return fs::canonical(fs::absolute(checkpoint).parent_path()) / checkpoint.filename();
+  }
+  fs::path snapshot = checkpoint;
+  while (snapshot.has_relative_path() && !hub::is_commit(snapshot.filename().string()))
+    snapshot = snapshot.parent_path();
+  return text("{}@{}", model.substr(0, model.find('@')), snapshot.filename().string());
+}
+
 std::filesystem::path resolve_source(const std::filesystem::path& program,
                                      const std::string& source, Needs needs) {
   if (!source.starts_with('/')) return resolve_checkpoint(source, needs);
   std::error_code ignored;
   if (std::filesystem::is_directory(source, ignored)) return source;
   std::filesystem::path beside = std::filesystem::absolute(program).parent_path();
+  if (source.ends_with(".gguf")) {
+    if (std::filesystem::exists(source, ignored)) return source;
+    const std::filesystem::path moved = beside / std::filesystem::path(source).filename();
+    if (std::filesystem::exists(moved, ignored)) return moved;
+  }
   if (needs.weights && !std::filesystem::exists(beside / "config.json", ignored)) {
     fail("{} was compiled from {}, which is gone, and {} holds no checkpoint", program.string(),
          source, beside.string());

@@ -18,12 +18,17 @@ struct Needs {
 
 /// The local folder of `model`, which is a folder or a Hugging Face name: `org/name`, optionally
 /// followed by `@revision`. An existing folder wins over a name. What a name lacks in the Hugging
-/// Face cache is downloaded, all from one commit.
+/// Face cache is downloaded, all from one commit. `org/name:quant` gives the path of a GGUF file,
+/// which is downloaded whole whatever `needs` says.
 std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs);
 
-/// The folder of the checkpoint that the file `program` records as its `source`. A program that was
+/// The folder or GGUF file that the file `program` records as its `source`. A program that was
 /// moved together with its checkpoint finds it in its own folder.
 std::filesystem::path resolve_source(const std::filesystem::path& program,
                                      const std::string& source, Needs needs);
+
+/// What a program records as its source, for the `checkpoint` that `model` resolved to: a name with
+/// its commit, or an absolute path.
+std::string source_of(std::string_view model, const std::filesystem::path& checkpoint);
 
 }  // namespace reprise

@@ -12,26 +12,21 @@ bool is_repository_part(std::string_view part) {
          !part.ends_with('-') && part.find("--") == std::string_view::npos;
 }
 
-bool is_revision(std::string_view revision) {
-  for (size_t slash = 0; (slash = revision.find('/')) != std::string_view::npos;) {
-    if (!is_plain_name(revision.substr(0, slash))) return false;
-    revision.remove_prefix(slash + 1);
-  }
-  return is_plain_name(revision);
-}
-
 }  // namespace
 
 std::optional<ModelName> ModelName::parse(std::string_view model) {
   const size_t at = model.find('@');
-  const std::string_view repository = model.substr(0, at);
+  const size_t colon = model.substr(0, at).find(':');
+  const std::string_view repository = model.substr(0, std::min(at, colon));
+  const std::string_view quant = colon < at ? model.substr(0, at).substr(colon + 1) : "";
+  if (colon < at && !is_plain_name(quant)) return std::nullopt;
   const std::string_view revision = at == std::string_view::npos ? "main" : model.substr(at + 1);
   const size_t slash = repository.find('/');
   if (slash == std::string_view::npos || !is_repository_part(repository.substr(0, slash)) ||
-      !is_repository_part(repository.substr(slash + 1)) || !is_revision(revision)) {
+      !is_repository_part(repository.substr(slash + 1)) || !is_plain_path(revision)) {
     return std::nullopt;
   }
-  return ModelName{std::string(repository), std::string(revision)};
+  return ModelName{std::string(repository), std::string(revision), std::string(quant)};
 }
 
 bool is_plain_name(std::string_view name) {
@@ -40,6 +35,14 @@ bool is_plain_name(std::string_view name) {
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-";
   return !name.empty() && name.size() <= kMaxLength && !name.starts_with('.') &&
          name.find_first_not_of(kAllowed) == std::string_view::npos;
+}
+
+bool is_plain_path(std::string_view path) {
+  for (size_t slash = 0; (slash = path.find('/')) != std::string_view::npos;) {
+    if (!is_plain_name(path.substr(0, slash))) return false;
+    path.remove_prefix(slash + 1);
+  }
+  return is_plain_name(path);
 }
 
 bool is_hex(std::string_view digits, size_t length) {

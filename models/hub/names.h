@@ -10,17 +10,21 @@
 namespace reprise::hub {
 
 struct ModelName {
-  /// Nothing unless `model` is `org/name` or `org/name@revision`.
+  /// Nothing unless `model` is `org/name`, and then optionally `:quant` and `@revision`.
   static std::optional<ModelName> parse(std::string_view model);
 
   /// `org/name`.
   std::string repository;
   /// A branch, a tag, a commit, or a path such as `refs/pr/1`.
   std::string revision;
+  /// The end of a GGUF file's name, such as `Q4_K_M`. Empty for a checkpoint folder.
+  std::string quant;
 };
 
 /// Letters, digits and `._+-`, without a leading dot: one harmless part of a path.
 bool is_plain_name(std::string_view name);
+/// Plain names with slashes between them.
+bool is_plain_path(std::string_view path);
 
 bool is_hex(std::string_view digits, size_t length);
 inline bool is_commit(std::string_view revision) { return is_hex(revision, 40); }

@@ -5,8 +5,12 @@
 #include <thread>
 #include <utility>
 
+#include <nlohmann/json.hpp>
+
 #include "kernels/support/format.h"
 #include "models/hub/names.h"
+#include "runtime/support/json.h"
+#include "runtime/support/log.h"
 
 namespace reprise::hub {
 namespace {
@@ -24,10 +28,41 @@ std::optional<uint64_t> parse_size(const std::string& digits) {
   return error == std::errc() && *end == '\0' ? std::optional(size) : std::nullopt;
 }
 
+std::string escaped(std::string_view revision) {
+  std::string result;
+  for (const char c : revision) result += c == '/' ? "%2F" : std::string(1, c);
+  return result;
+}
+
 }  // namespace
 
 Remote::Remote(const Settings& settings, std::string repository)
     : client_(settings), repository_(std::move(repository)) {}
+
+Listing Remote::list(const std::string& revision) {
+  constexpr size_t kMaxBytes = 16 << 20;
+  std::string body;
+  const long status =
+      client_.get(text("/api/models/{}/revision/{}", repository_, escaped(revision)), 0,
+                  [&](uint64_t, std::string_view bytes) {
+                    if (body.append(bytes).size() <= kMaxBytes) return;
+                    fail("the list of the files of {} is larger than the limit of {}", repository_,
+                         mebibytes(kMaxBytes));
+                  });
+  if (status != 200) refuse(status, revision, "the list of files");
+  try {
+    const Json reply = parse_json(body, "");
+    Listing listing{reply.at("sha").get<std::string>()};
+    for (const Json& file : reply.at("siblings"))
+      listing.files.push_back(file.at("rfilename").get<std::string>());
+    if (is_commit(listing.commit) && (!is_commit(revision) || listing.commit == revision))
+      return listing;
+  } catch (const std::exception& error) {
+    log_debug(error.what());
+  }
+  throw Unavailable(text("{} gave no list of the files of {} at {}; is it a Hugging Face hub?",
+                         client_.origin(), repository_, revision));
+}
 
 RemoteFile Remote::describe(const std::string& revision, const std::string& name) {
   const long status = client_.head(path_of(revision, name));
@@ -67,9 +102,7 @@ void Remote::read(const RemoteFile& file, uint64_t offset, const HttpClient::Sin
 }
 
 std::string Remote::path_of(std::string_view revision, std::string_view name) const {
-  std::string escaped;
-  for (const char c : revision) escaped += c == '/' ? "%2F" : std::string(1, c);
-  return text("/{}/resolve/{}/{}", repository_, escaped, name);
+  return text("/{}/resolve/{}/{}", repository_, escaped(revision), name);
 }
 
 void Remote::refuse(long status, std::string_view revision, std::string_view name) const {

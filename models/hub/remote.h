@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "models/hub/http.h"
 
@@ -19,11 +20,18 @@ struct RemoteFile {
   std::optional<uint64_t> size;
 };
 
+struct Listing {
+  /// Safe as a part of a path. The files' names are not checked.
+  std::string commit;
+  std::vector<std::string> files;
+};
+
 /// One repository on the hub. Its methods turn the hub's refusals into clear errors.
 class Remote {
  public:
   Remote(const Settings& settings, std::string repository);
 
+  Listing list(const std::string& revision);
   RemoteFile describe(const std::string& revision, const std::string& name);
   /// Sends the file from `offset` on, or from its start, to `sink`.
   void read(const RemoteFile& file, uint64_t offset, const HttpClient::Sink& sink);

@@ -6,7 +6,7 @@ namespace reprise {
 
 /// What a disk tier's identity needs to know besides the program.
 struct ModelSources {
-  /// It has the weights and the tokenizer.
+  /// A folder or a GGUF file. It has the weights and the tokenizer.
   std::filesystem::path checkpoint;
   std::string chat_template;
   /// From before the checkpoint was read.

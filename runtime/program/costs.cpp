@@ -1,7 +1,7 @@
 #include "runtime/program/costs.h"
 
 #include "kernels/support/format.h"
-#include "runtime/program/program_generated.h"
+#include "runtime/program/weight_encodings.h"
 
 namespace reprise {
 namespace {
@@ -10,8 +10,15 @@ uint64_t size_of(rpx::Encoding encoding) {
   return encoding == rpx::Encoding::Fp32 ? sizeof(float) : sizeof(Bf16);
 }
 
+uint64_t bytes_in(WeightEncoding encoding, const rpx::Weight& matrix) {
+  return codec_of(encoding).row_bytes(matrix.columns()) * matrix.rows();
+}
+
 uint64_t bytes_of(const rpx::Weight& weight) {
-  return size_of(weight.encoding()) * weight.rows() * weight.columns();
+  if (weight.kind() == rpx::WeightKind::Vector)
+    return sizeof(float) * weight.rows() * weight.columns();
+  const auto [first, second] = encodings_of(weight);
+  return (bytes_in(first, weight) + bytes_in(second, weight)) / 2;
 }
 
 struct StageCosts {
@@ -37,6 +44,11 @@ struct StageCosts {
     OperationCost cost = basic("linear", {op.x(), op.y()}, {op.weight(), op.bias()});
     const rpx::Weight& matrix = *program.weights()->Get(op.weight());
     cost.shape = text("{} x {}", matrix.rows(), matrix.columns());
+    if (const auto [first, second] = encodings_of(matrix); first != second) {
+      cost.shape += text(" {}/{}", name_of(first), name_of(second));
+    } else if (first != WeightEncoding::kBf16) {
+      cost.shape += text(" {}", name_of(first));
+    }
     cost.flops_per_row = uint64_t{2} * matrix.rows() * matrix.columns();
     return cost;
   }
@@ -92,6 +104,16 @@ std::vector<OperationCost> costs_of(const Program& program) {
 uint64_t weight_bytes_of(const Program& program) {
   uint64_t bytes = 0;
   for (const rpx::Weight* weight : *program.root().weights()) bytes += bytes_of(*weight);
+  return bytes;
+}
+
+std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& program) {
+  std::map<WeightEncoding, uint64_t> bytes;
+  for (const rpx::Weight* weight : *program.root().weights()) {
+    if (weight->kind() == rpx::WeightKind::Vector) continue;
+    for (const WeightEncoding half : encodings_of(*weight))
+      bytes[half] += bytes_in(half, *weight) / 2;
+  }
   return bytes;
 }
 

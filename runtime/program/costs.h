@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
+#include "kernels/codecs/weight_encoding.h"
 #include "runtime/program/program.h"
 
 namespace reprise {
@@ -12,7 +14,7 @@ namespace reprise {
 struct OperationCost {
   /// As the trace names its kernel.
   std::string name;
-  /// "outputs x inputs" for a product.
+  /// "outputs x inputs" for a product, and then its encoding unless that is bf16.
   std::string shape;
   bool is_in_head = false;
   /// Read once in a step.
@@ -33,5 +35,7 @@ std::vector<OperationCost> costs_of(const Program& program);
 
 /// Of all weights, without a device's padding.
 uint64_t weight_bytes_of(const Program& program);
+/// Of the matrices alone.
+std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& program);
 
 }  // namespace reprise

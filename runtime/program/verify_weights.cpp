@@ -2,6 +2,7 @@
 
 #include "runtime/program/limits.h"
 #include "runtime/program/verify.h"
+#include "runtime/program/weight_encodings.h"
 
 namespace reprise {
 namespace {
@@ -51,13 +52,24 @@ uint64_t verify_part(const rpx::Program& program, const rpx::WeightPart& part, u
   return uint64_t{part.runs()} * part.run_rows();
 }
 
+void verify_matrix_encoding(rpx::Encoding encoding, uint32_t columns) {
+  const WeightEncoding known = weight_encoding_of(encoding);
+  expect_encoding("the encoding", encoding, listed_as<rpx::Encoding>(known));
+  expect_multiple("columns", columns, codec_of(known).block_columns);
+}
+
 void verify_weight(const rpx::Program& program, const rpx::Weight& weight) {
   if (weight.kind() > rpx::WeightKind::MAX) {
     fail("the kind {} is unknown", static_cast<int>(weight.kind()));
   }
   const bool is_vector = weight.kind() == rpx::WeightKind::Vector;
-  expect_encoding("the encoding", weight.encoding(),
-                  is_vector ? rpx::Encoding::Fp32 : rpx::Encoding::Bf16);
+  if (is_vector) expect_encoding("the encoding", weight.encoding(), rpx::Encoding::Fp32);
+  if (!is_vector) verify_matrix_encoding(weight.encoding(), weight.columns());
+  if (weight.up_encoding().has_value()) {
+    if (weight.kind() != rpx::WeightKind::GatedMatrix)
+      fail("it has two encodings, but is not gated");
+    verify_matrix_encoding(*weight.up_encoding(), weight.columns());
+  }
   expect_between("rows", weight.rows(), 1, limits::kExtent);
   expect_between("columns", weight.columns(), 1, limits::kExtent);
   if (!is_vector) expect_multiple("columns", weight.columns(), kMatrixUnit);

@@ -1,5 +1,7 @@
-add_library(reprise_checkpoint STATIC checkpoint_tensors.cpp safetensors.cpp)
-target_link_libraries(reprise_checkpoint PUBLIC reprise_io)
+add_library(reprise_checkpoint STATIC checkpoint_tensors.cpp gguf.cpp gguf_files.cpp gguf_tensors.cpp
+                                      safetensors.cpp stored_tensor.cpp)
+target_link_libraries(reprise_checkpoint PUBLIC reprise_codecs reprise_io)
+set_source_files_properties(stored_tensor.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-add_library(reprise_weights STATIC device_weights.cpp recorded_tensors.cpp)
+add_library(reprise_weights STATIC assembler.cpp device_weights.cpp recorded_tensors.cpp)
 target_link_libraries(reprise_weights PUBLIC reprise_checkpoint reprise_kernels reprise_program)

@@ -1,15 +1,14 @@
 #include "runtime/weights/checkpoint_tensors.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include <nlohmann/json.hpp>
 
-#include "kernels/support/bf16.h"
 #include "kernels/support/format.h"
-#include "kernels/support/fp16.h"
 #include "runtime/support/json.h"
+#include "runtime/weights/gguf_files.h"
+#include "runtime/weights/gguf_tensors.h"
 #include "runtime/weights/safetensors.h"
 
 namespace reprise {
@@ -58,40 +57,13 @@ Index read_index(const fs::path& path) {
        pickled ? "; pytorch_model.bin is not supported, so save the model as safetensors" : "");
 }
 
-template <typename Stored, typename Widen>
-void widen_each(const StoredTensor& tensor, int64_t first, std::span<float> values, Widen widen) {
-  const std::byte* from = tensor.bytes.data() + first * sizeof(Stored);
-  for (size_t i = 0; i < values.size(); ++i) {
-    Stored stored;
-    std::memcpy(&stored, from + i * sizeof(Stored), sizeof(Stored));
-    values[i] = widen(stored);
-  }
-}
-
 }  // namespace
 
-void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> values) {
-  if (tensor.type == "BF16") {
-    widen_each<Bf16>(tensor, first, values, [](Bf16 value) { return to_float(value); });
-  } else if (tensor.type == "F16") {
-    widen_each<Fp16>(tensor, first, values, [](Fp16 value) { return to_float(value); });
-  } else {
-    widen_each<float>(tensor, first, values, [](float value) { return value; });
-  }
-}
-
-void require_weight(const StoredTensor& tensor, std::span<const int64_t> shape,
-                    std::string_view what) {
-  if (tensor.type != "BF16" && tensor.type != "F16" && tensor.type != "F32") {
-    fail("{} has the type {}; it must be BF16, F16 or F32", what, printable(tensor.type));
-  }
-  if (!std::ranges::equal(tensor.shape, shape)) {
-    fail("{} has the shape {}; the model needs {}", what, shape_text(tensor.shape),
-         shape_text(shape));
-  }
-}
-
 CheckpointTensors::CheckpointTensors(const fs::path& folder) : folder_(folder) {
+  if (is_gguf(folder)) {
+    open_gguf();
+    return;
+  }
   Index index;
   std::set<std::string> shards;
   // As in transformers, a single file goes before an index.
@@ -122,6 +94,14 @@ CheckpointTensors::CheckpointTensors(const fs::path& folder) : folder_(folder) {
            printable(name));
     }
   }
+}
+
+void CheckpointTensors::open_gguf() {
+  GgufFiles gguf(folder_);
+  tensors_ = as_checkpoint(gguf.first.contents, gguf.tensors);
+  paths_ = std::move(gguf.paths);
+  files_ = std::move(gguf.others);
+  files_.push_back(std::move(gguf.first.mapping));
 }
 
 const StoredTensor* CheckpointTensors::find(std::string_view name) const {

@@ -11,8 +11,9 @@ namespace reprise {
 /// A program's weights, assembled on a device.
 class DeviceWeights {
  public:
-  /// Reads the checkpoint in `folder`, or makes seeded values if the program asks for them.
-  /// Refuses a tensor that is missing or differs from what the program recorded.
+  /// Reads the checkpoint in `folder`, which may be a GGUF file, or makes seeded values if the
+  /// program asks for them. Refuses a tensor that is missing or differs from what the program
+  /// recorded.
   DeviceWeights(Device& device, const Program& program, const std::filesystem::path& folder);
 
   // Both index the program's weights.

@@ -7,7 +7,6 @@
 
 #include "kernels/support/format.h"
 #include "runtime/program/program_generated.h"
-#include "runtime/weights/safetensors.h"
 
 namespace reprise {
 namespace {
@@ -17,7 +16,14 @@ constexpr size_t kMaxHashThreads = 16;
 
 std::string_view spelling_of(rpx::StoredType type) {
   if (type == rpx::StoredType::Bf16) return "BF16";
-  return type == rpx::StoredType::Fp16 ? "F16" : "F32";
+  if (type == rpx::StoredType::Fp16) return "F16";
+  return type == rpx::StoredType::Fp32 ? "F32" : rpx::EnumNameStoredType(type);
+}
+
+[[noreturn]] void refuse(const std::filesystem::path& folder, const rpx::Tensor& record,
+                         std::string_view change) {
+  fail("{}: tensor {} has changed since the program was compiled ({}); compile the model again",
+       folder.string(), record.name()->string_view(), change);
 }
 
 std::vector<uint64_t> fingerprints_of(const std::vector<const StoredTensor*>& tensors) {
@@ -46,34 +52,35 @@ std::vector<uint64_t> fingerprints_of(const std::vector<const StoredTensor*>& te
 std::vector<const StoredTensor*> find_recorded_tensors(const Program& program,
                                                        const CheckpointTensors& checkpoint,
                                                        const std::filesystem::path& folder) {
-  const auto refuse = [&](const rpx::Tensor& record, std::string_view change) {
-    fail("{}: tensor {} has changed since the program was compiled ({}); compile the model again",
-         folder.string(), record.name()->string_view(), change);
-  };
-
   std::vector<const StoredTensor*> tensors;
-  std::vector<const StoredTensor*> to_hash;
   for (const rpx::Tensor* record : *program.root().tensors()) {
     const std::span shape(record->shape()->data(), record->shape()->size());
     const std::string_view type = spelling_of(record->type());
     const StoredTensor* tensor = checkpoint.find(record->name()->string_view());
-    if (tensor == nullptr) refuse(*record, "it is missing");
+    if (tensor == nullptr) refuse(folder, *record, "it is missing");
     if (tensor->type != type || !std::ranges::equal(tensor->shape, shape)) {
-      refuse(*record, text("it was {} {} and is {} {}", type, shape_text(shape),
-                           printable(tensor->type), shape_text(tensor->shape)));
+      refuse(folder, *record,
+             text("it was {} {} and is {} {}", type, shape_text(shape), printable(tensor->type),
+                  shape_text(tensor->shape)));
     }
-    tensors.push_back(tensor);
-    if (record->fingerprint().has_value()) to_hash.push_back(tensor);
+    tensors.push_back(&checkpoint.require(record->name()->string_view(), shape));
   }
+  return tensors;
+}
 
+void require_fingerprints(const Program& program, const std::vector<const StoredTensor*>& tensors,
+                          const std::filesystem::path& folder) {
+  std::vector<const StoredTensor*> to_hash;
+  for (uint32_t i = 0; i < tensors.size(); ++i) {
+    if (program.root().tensors()->Get(i)->fingerprint().has_value()) to_hash.push_back(tensors[i]);
+  }
   const std::vector<uint64_t> fingerprints = fingerprints_of(to_hash);
   auto found = fingerprints.begin();
   for (const rpx::Tensor* record : *program.root().tensors()) {
     if (record->fingerprint().has_value() && *record->fingerprint() != *found++) {
-      refuse(*record, "its values differ");
+      refuse(folder, *record, "its values differ");
     }
   }
-  return tensors;
 }
 
 }  // namespace reprise

@@ -140,10 +140,4 @@ std::vector<NamedTensor> parse_safetensors(std::span<const std::byte> file,
   return tensors;
 }
 
-std::string shape_text(std::span<const int64_t> shape) {
-  std::string list;
-  for (const int64_t extent : shape) list += text("{}{}", list.empty() ? "" : ", ", extent);
-  return text("[{}]", list);
-}
-
 }  // namespace reprise

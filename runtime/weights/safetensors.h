@@ -16,7 +16,4 @@ inline constexpr size_t kMaxSafetensorsHeaderBytes = 32 << 20;
 std::vector<std::pair<std::string, StoredTensor>> parse_safetensors(std::span<const std::byte> file,
                                                                     std::string_view origin);
 
-/// "[2, 3]"
-std::string shape_text(std::span<const int64_t> shape);
-
 }  // namespace reprise

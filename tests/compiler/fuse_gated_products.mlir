@@ -31,3 +31,19 @@ reprise.model @two_inputs(%x: !h, %other: !h) {
   %y = reprise.silu_gate %up, %gate : (!h, !h) -> !h
   reprise.return %y : !h
 }
+
+!wide = !reprise.rows<step 32 x bf16>
+
+// CHECK-LABEL: @halves_keep_their_encodings
+// CHECK: reprise.weight {{.*}} -> !reprise.weight<gated 16 x 32 bf16, q5_1>
+// CHECK-NOT: reprise.silu_gate
+reprise.model @halves_keep_their_encodings(%x: !wide) {
+  %0 = reprise.tensor "up" {packed = "q5_1"} : tensor<8x32xf32>
+  %1 = reprise.weight %0 : (tensor<8x32xf32>) -> !reprise.weight<matrix 8 x 32 q5_1>
+  %up = reprise.linear %x, %1 : (!wide, !reprise.weight<matrix 8 x 32 q5_1>) -> !h
+  %2 = reprise.tensor "gate" : tensor<8x32xf32>
+  %3 = reprise.weight %2 : (tensor<8x32xf32>) -> !reprise.weight<matrix 8 x 32 bf16>
+  %gate = reprise.linear %x, %3 : (!wide, !reprise.weight<matrix 8 x 32 bf16>) -> !h
+  %y = reprise.silu_gate %up, %gate : (!h, !h) -> !h
+  reprise.return %y : !h
+}

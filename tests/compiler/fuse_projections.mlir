@@ -29,3 +29,22 @@ reprise.model @shared_input(%x: !h, %bias: !reprise.weight<vector 8 x 1 f32>) {
   %biased = reprise.linear %x, %6, %bias : (!h, !w, !reprise.weight<vector 8 x 1 f32>) -> !h
   reprise.return %q, %odd, %k, %biased : !h, !odd, !h, !h
 }
+
+!wide = !reprise.rows<step 32 x bf16>
+!eight = !reprise.rows<step 8 x bf16>
+!four_bits = !reprise.weight<matrix 8 x 32 q4_0>
+!eight_bits = !reprise.weight<matrix 8 x 32 q8_0>
+
+// CHECK-LABEL: @one_product_for_each_encoding
+// CHECK-DAG: -> !reprise.weight<matrix 16 x 32 q4_0>
+// CHECK-DAG: -> !reprise.weight<matrix 8 x 32 q8_0>
+reprise.model @one_product_for_each_encoding(%x: !wide) {
+  %t = reprise.tensor "t" : tensor<8x32xbf16>
+  %0 = reprise.weight %t : (tensor<8x32xbf16>) -> !four_bits
+  %1 = reprise.weight %t : (tensor<8x32xbf16>) -> !eight_bits
+  %2 = reprise.weight %t : (tensor<8x32xbf16>) -> !four_bits
+  %a = reprise.linear %x, %0 : (!wide, !four_bits) -> !eight
+  %b = reprise.linear %x, %1 : (!wide, !eight_bits) -> !eight
+  %c = reprise.linear %x, %2 : (!wide, !four_bits) -> !eight
+  reprise.return %a, %b, %c : !eight, !eight, !eight
+}

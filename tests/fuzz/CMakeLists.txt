@@ -11,6 +11,7 @@ endfunction()
 
 reprise_add_fuzzer(cache_entry reprise_cache_files)
 reprise_add_fuzzer(chat_template reprise_template)
+reprise_add_fuzzer(gguf reprise_gguf reprise_tokenizer)
 reprise_add_fuzzer(program reprise_program)
 reprise_add_fuzzer(safetensors reprise_checkpoint)
 reprise_add_fuzzer(tokenizer reprise_tokenizer)

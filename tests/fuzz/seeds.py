@@ -6,6 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gguf
+import numpy as np
+
 from tests.support.command import ROOT, SMALL_HYBRID, Reprise
 
 TRAINED = ROOT / "tests/trained/model"
@@ -37,8 +40,47 @@ def small_safetensors() -> bytes:
     return len(text).to_bytes(8, "little") + text + bytes(12)
 
 
+def small_gguf(path: Path, architecture: str, tensors: dict[str, tuple]) -> bytes:
+    """`tensors` has each one's type and shape."""
+    writer = gguf.GGUFWriter(path, architecture)
+    counts = ["attention.head_count", "nextn_predict_layers"]
+    sizes = dict.fromkeys(counts, 1) | {"block_count": 2, "context_length": 8}
+    sizes |= {"embedding_length": 4, "feed_forward_length": 8, "ssm.state_size": 128}
+    for key, size in (sizes | {"ssm.group_count": 2, "ssm.time_step_rank": 4}).items():
+        writer.add_uint32(f"{architecture}.{key}", size)
+    writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm" if architecture == "llama" else "qwen35")
+    writer.add_token_list(["a", "b", "Ġ", "ab", "<a>", "<c>", "[PAD6]"])
+    writer.add_token_types([1, 1, 1, 1, 3, 4, 5])
+    writer.add_token_merges(["a b"])
+    writer.add_eos_token_id(4)
+    writer.add_add_eos_token(True)
+    for name, (kind_name, *shape) in tensors.items():
+        kind = gguf.GGMLQuantizationType[kind_name]
+        data = np.zeros(gguf.quant_shape_to_byte_shape(shape, kind), np.uint8)
+        writer.add_tensor(name, data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path.read_bytes()
+
+
+def small_ggufs(path: Path) -> list[bytes]:
+    llama = {"token_embd.weight": ("Q6_K", 1, 256), "blk.0.attn_q.weight": ("Q5_1", 4, 32)}
+    hybrid = {"token_embd.weight": ("IQ4_XS", 1, 256), "blk.0.ssm_out.weight": ("Q3_K", 1, 512)}
+    hybrid |= {"blk.0.ssm_a": ("F32", 4), "blk.1.nextn.enorm.weight": ("F16", 4)}
+    return [
+        small_gguf(path, "llama", llama | {"rope_freqs.weight": ("F32", 2)}),
+        small_gguf(path, "qwen35", hybrid),
+    ]
+
+
 def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
-    reprise.output("compile", *SMALL_HYBRID, "--kv", "k8v4", "-o", scratch / "a.rpx")
+    reprise.output(
+        "compile", *SMALL_HYBRID, "--kv", "k8v4", "--weights", "q4_0", "-o", scratch / "a.rpx"
+    )
     request = {"prompt": [1] * 70, "max_tokens": 1}
     reprise.answers([request], *SMALL_HYBRID, "--cache-dir", scratch / "cache")
     envelopes = []
@@ -50,6 +92,7 @@ def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
     return {
         "cache_entry": envelopes,
         "chat_template": [template.encode() for template in templates],
+        "gguf": small_ggufs(scratch / "a.gguf"),
         "program": [(scratch / "a.rpx").read_bytes()[:-8]],
         "safetensors": [small_safetensors()],
         "tokenizer": [small_tokenizer()],

@@ -325,3 +325,41 @@ reprise.model @m(%kv: !reprise.kv<heads = 1, head_size = 128, k = int8, v = f32>
 // expected-error @+1 {{only keys and values can be int8}}
 reprise.model @m(%x: !reprise.rows<step 128 x int8>) {
 }
+
+// -----
+
+// expected-error @+1 {{only matrices can be q4_k}}
+reprise.model @m(%x: !reprise.rows<step 256 x q4_k>) {
+}
+
+// -----
+
+// expected-error @+1 {{only matrices can be q8_0}}
+reprise.model @m(%x: !reprise.weight<vector 4 x 32 q8_0>) {
+}
+
+// -----
+
+// expected-error @+1 {{only matrices can be q4_0}}
+reprise.model @m(%x: !reprise.kv<heads = 1, head_size = 128, k = int8, v = q4_0>) {
+}
+
+// -----
+
+// expected-error @+1 {{a matrix has 288 columns; q6_k needs a multiple of 256}}
+reprise.model @m(%x: !reprise.weight<gated 16 x 288 q8_0, q6_k>) {
+}
+
+// -----
+
+// expected-error @+1 {{only a gated matrix whose halves differ has a second encoding}}
+reprise.model @m(%x: !reprise.weight<matrix 16 x 32 q8_0, q4_0>) {
+}
+
+// -----
+
+reprise.model @m() {
+  // expected-error @+1 {{packed must name a packed encoding}}
+  %t = reprise.tensor "t" {packed = "int8"} : tensor<8x32xf32>
+  reprise.return
+}

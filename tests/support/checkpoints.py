@@ -42,13 +42,16 @@ def stretched(rope_type: str, **options) -> dict:
     return {"rope_parameters": {"rope_type": rope_type} | stretch | options}
 
 
-def make_model(name: str) -> hf.PreTrainedModel:
+def make_model(name: str, **sizes) -> hf.PreTrainedModel:
     match name:
         case "qwen3_5":
             config = hf.Qwen3_5Config(text_config=HYBRID, vision_config=VISION)
             return hf.Qwen3_5ForConditionalGeneration(config)
         case "qwen3_5_text":
             changes = {"tie_word_embeddings": True, "attention_bias": True} | stretched("yarn")
+            config = hf.Qwen3_5TextConfig(**HYBRID | changes)
+        case "qwen3_5_wide":
+            changes = {"hidden_size": 256, "intermediate_size": 512} | sizes
             config = hf.Qwen3_5TextConfig(**HYBRID | changes)
         case "qwen3.5-0.8b":
             shape = json.loads((ROOT / "examples/shapes" / name / "config.json").read_text())
@@ -79,9 +82,9 @@ def seed_weights(model: hf.PreTrainedModel) -> None:
         weight.copy_(weight.bfloat16())
 
 
-def save_seeded(name: str, folder: Path, dtype=torch.bfloat16, shard_size="5GB") -> None:
+def save_seeded(name: str, folder: Path, dtype=torch.bfloat16, shard_size="5GB", **sizes) -> None:
     torch.manual_seed(0)
-    model = make_model(name)
+    model = make_model(name, **sizes)
     seed_weights(model)
     model.to(dtype)
     for parameter_name, weight in model.named_parameters():

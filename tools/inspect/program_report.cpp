@@ -63,10 +63,11 @@ std::string stage_text(const OrderedJson& stage) {
            grouped(arena["bytes_per_row"]), grouped(arena["buffers"]));
   for (const OrderedJson& bucket : stage["buckets"]) out += " " + bucket.dump();
   out +=
-      "\n  kernel                     count    weights   FLOP/row  bytes/row   FLOP/key  bytes/key "
+      "\n  kernel                           count    weights   FLOP/row  bytes/row   FLOP/key  "
+      "bytes/key "
       "     state\n";
   for (const OrderedJson& entry : stage["kernels"]) {
-    out += text("  {:<26}{:>6}",
+    out += text("  {:<32}{:>6}",
                 entry["kernel"].get<std::string>() + " " + entry["shape"].get<std::string>(),
                 entry["count"].dump());
     for (const auto& cost : kCosts) out += text("{:>11}", scaled(entry[cost.first]));
@@ -97,6 +98,9 @@ OrderedJson program_report(const Program& program, const StepLimits& limits) {
   const rpx::Program& root = program.root();
   const Geometry geometry = program.geometry();
   const BlockLayout layout(geometry);
+  OrderedJson matrices = OrderedJson::object();
+  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program))
+    matrices[std::string(name_of(encoding))] = bytes;
   return {{"architecture", root.architecture()->str()},
           {"source", root.source()->str()},
           {"format_version", root.format_version()},
@@ -106,6 +110,7 @@ OrderedJson program_report(const Program& program, const StepLimits& limits) {
           {"gdn_layers", geometry.gdn_layers},
           {"attention_layers", geometry.attention_layers},
           {"weight_bytes", weight_bytes_of(program)},
+          {"matrix_bytes", matrices},
           {"kv", name_of(geometry.attention.kv)},
           {"kv_bytes_per_token", layout.block_bytes(BlockKind::kKvPage) / kPageRows},
           {"state_bytes", layout.block_bytes(BlockKind::kState)},
@@ -123,6 +128,11 @@ std::string program_text(const OrderedJson& report) {
   out += text("weights {}, KV {} bytes a token in {}, recurrent state {} a sequence\n",
               mebibytes(report["weight_bytes"]), grouped(report["kv_bytes_per_token"]),
               report["kv"].get<std::string>(), mebibytes(report["state_bytes"]));
+  std::string matrices;
+  for (const auto& entry : report["matrix_bytes"].items())
+    matrices +=
+        text("{}{} in {}", matrices.empty() ? "" : ", ", mebibytes(entry.value()), entry.key());
+  out += text("matrices: {}\n", matrices);
   for (const OrderedJson& stage : report["steps"]) out += stage_text(stage);
   return out;
 }

@@ -74,8 +74,8 @@ class CpuDevice final : public Device {
 
   size_t matrix_bytes(const Matrix& matrix) const override { return cpu::matrix_bytes(matrix); }
   void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
-                  const void* bf16_values) override {
-    cpu::store_rows(*cpu_.pool, matrix, first_row, rows, bf16_values);
+                  const void* values) override {
+    cpu::store_rows(*cpu_.pool, matrix, first_row, rows, values);
   }
   void randomise_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
                       UniformStream values) override {

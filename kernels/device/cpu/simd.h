@@ -39,6 +39,8 @@ struct Product {
   bool adds = false;
 };
 
+struct PackedPanel;
+
 struct Simd {
   const char* name;
   /// A packed group is uint32_t[columns / 8][tokens][kRunWords] if this is set, else
@@ -50,6 +52,12 @@ struct Simd {
   void (*multiply)(const Product& product);
   /// In place. The result is 0 below −87, and stops growing above 88.
   void (*exponentiate)(float* values, int32_t count);
+  /// Writes the bf16 panel that a packed one stands for.
+  void (*decode_panel)(const PackedPanel& panel, uint32_t* to);
+  /// `decode_panel` and `multiply_panel` in one, for up to `direct_tokens` tokens.
+  void (*multiply_packed)(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
+                          float* sums) = nullptr;
+  int32_t direct_tokens = 0;
 };
 
 extern const Simd kPortableSimd;

@@ -1,5 +1,6 @@
 #include <immintrin.h>
 
+#include "kernels/device/cpu/packed_loops.h"
 #include "kernels/device/cpu/simd_loops.h"
 
 namespace reprise::cpu {
@@ -11,12 +12,35 @@ struct Avx2 {
   static constexpr int32_t kRegisters = 16;
 
   static Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm256_fmadd_ps(a, b, sum); }
+  static Words high_halves(Words a, Words b) {
+    const __m256i halves =
+        _mm256_packus_epi32(reinterpret_cast<__m256i>(a >> 16), reinterpret_cast<__m256i>(b >> 16));
+    return reinterpret_cast<Words>(_mm256_permute4x64_epi64(halves, 0b11'01'10'00));
+  }
+};
+
+struct Lanes : VectorLanes<Avx2> {
+  static Words levels(Words codes) {
+    const __m128i table =
+        _mm_setr_epi32(four_levels(0), four_levels(1), four_levels(2), four_levels(3));
+    return reinterpret_cast<Words>(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), reinterpret_cast<__m256i>(codes)));
+  }
+  static Words load_twice(const uint32_t* from) {
+    const __m256i low = _mm256_cvtepu32_epi64(Loops<Avx2>::load<__m128i>(from));
+    return reinterpret_cast<Words>(_mm256_shuffle_epi32(low, 0b10'10'00'00));
+  }
 };
 
 using Forms = Loops<Avx2>;
 
 }  // namespace
 
-const Simd kAvx2Simd = {"avx2", false, Forms::multiply_panel, Forms::multiply, Forms::exponentiate};
+const Simd kAvx2Simd = {"avx2",
+                        false,
+                        Forms::multiply_panel,
+                        Forms::multiply,
+                        Forms::exponentiate,
+                        PackedLoops<Lanes>::decode_panel};
 
 }  // namespace reprise::cpu

@@ -1,5 +1,6 @@
 #include <immintrin.h>
 
+#include "kernels/device/cpu/packed_loops.h"
 #include "kernels/device/cpu/simd_loops.h"
 
 namespace reprise::cpu {
@@ -47,8 +48,79 @@ void multiply_panel(const uint32_t* group, int32_t tokens, const uint32_t* panel
   }
 }
 
+// The masked forms, since GCC 12 takes the undefined operand of the plain ones for a mistake.
+struct Lanes : VectorLanes<Avx512> {
+  static constexpr __mmask16 kAll = 0xFFFF;
+
+  static __m512i raw(Words words) { return reinterpret_cast<__m512i>(words); }
+
+  static Words move_byte(Words words, int32_t from, int32_t to, uint32_t frame) {
+    if (from == to) return VectorLanes::move_byte(words, from, to, frame);
+    constexpr Words kWordStarts = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+    return reinterpret_cast<Words>(_mm512_mask_shuffle_epi8(raw(Words{} + frame),
+                                                            0x1111111111111111ULL << to, raw(words),
+                                                            raw((kWordStarts + from) << 8 * to)));
+  }
+  static Words levels(Words codes) {
+    const __m512i table =
+        _mm512_set4_epi32(four_levels(3), four_levels(2), four_levels(1), four_levels(0));
+    return reinterpret_cast<Words>(_mm512_shuffle_epi8(table, raw(codes)));
+  }
+  static Floats widen_half(Words words) {
+    return _mm512_maskz_cvtph_ps(kAll, _mm512_maskz_cvtepi32_epi16(kAll, raw(words)));
+  }
+  static Words load_twice(const uint32_t* from) {
+    constexpr Words kHalved = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7};
+    return reinterpret_cast<Words>(_mm512_maskz_permutexvar_epi32(
+        kAll, raw(kHalved), _mm512_castsi256_si512(Forms::load<__m256i>(from))));
+  }
+  static Words narrow(Floats first, Floats second) {
+    return reinterpret_cast<Words>(_mm512_cvtne2ps_pbh(second, first));
+  }
+};
+
+constexpr int32_t kDirectTokens = 4;
+
+/// Sums past `tokens` repeat the last token's.
+template <WeightEncoding kEncoding, int32_t kTokens>
+[[gnu::flatten]] void multiply_as(const uint32_t* group, int32_t tokens, PackedPanel panel,
+                                  float* out) {
+  __m512 sums[kTokens][2] = {};
+  for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
+    PackedLoops<Lanes>::decode_tile<kEncoding, 2>(
+        panel, tile, 0, [&](int64_t quad, int32_t pair, int32_t v, Lanes::Words weights) {
+          const uint32_t* run = group + quad * kRunWords * (kTokens == 1 ? 1 : tokens) + pair;
+#pragma GCC unroll 4
+          for (int32_t t = 0; t < kTokens; ++t) {
+            const uint32_t x = run[(t == 0 || t < tokens ? t : tokens - 1) * kRunWords];
+            sums[t][v] = _mm512_dpbf16_ps(sums[t][v], reinterpret_cast<__m512bh>(weights),
+                                          reinterpret_cast<__m512bh>(Lanes::Words{} + x));
+          }
+        });
+  }
+#pragma GCC unroll 4
+  for (int32_t t = 0; t < kTokens; ++t) {
+    Forms::store(out + t * kPanelRows, sums[t][0]);
+    Forms::store(out + t * kPanelRows + kLanes, sums[t][1]);
+  }
+}
+
+void multiply_packed(const uint32_t* group, int32_t tokens, const PackedPanel& panel, float* sums) {
+  with_packed(panel.encoding, [&]<WeightEncoding kEncoding>() {
+    (tokens == 1 ? multiply_as<kEncoding, 1> : multiply_as<kEncoding, kDirectTokens>)(group, tokens,
+                                                                                      panel, sums);
+  });
+}
+
 }  // namespace
 
-const Simd kAvx512Simd = {"avx512", true, multiply_panel<>, Forms::multiply, Forms::exponentiate};
+const Simd kAvx512Simd = {"avx512",
+                          true,
+                          multiply_panel<>,
+                          Forms::multiply,
+                          Forms::exponentiate,
+                          PackedLoops<Lanes>::decode_panel,
+                          multiply_packed,
+                          kDirectTokens};
 
 }  // namespace reprise::cpu

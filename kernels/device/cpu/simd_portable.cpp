@@ -1,3 +1,4 @@
+#include "kernels/device/cpu/packed_loops.h"
 #include "kernels/device/cpu/simd_loops.h"
 
 namespace reprise::cpu {
@@ -9,13 +10,28 @@ struct Portable {
   static constexpr int32_t kRegisters = 16;
 
   static Floats multiply_add(Floats a, Floats b, Floats sum) { return a * b + sum; }
+  static Words high_halves(Words a, Words b) {
+    return __builtin_shufflevector(a, b, 0, 2, 4, 6) >> 16 |
+           (__builtin_shufflevector(a, b, 1, 3, 5, 7) & 0xFFFF0000);
+  }
+};
+
+struct Lanes : VectorLanes<Portable> {
+  static Floats multiply_add(Floats a, Floats b, Floats sum) {
+    for (int32_t i = 0; i < kWidth; ++i) sum[i] = OneLane::multiply_add(a[i], b[i], sum[i]);
+    return sum;
+  }
 };
 
 using Forms = Loops<Portable>;
 
 }  // namespace
 
-const Simd kPortableSimd = {"portable", false, Forms::multiply_panel, Forms::multiply,
-                            Forms::exponentiate};
+const Simd kPortableSimd = {"portable",
+                            false,
+                            Forms::multiply_panel,
+                            Forms::multiply,
+                            Forms::exponentiate,
+                            PackedLoops<Lanes>::decode_panel};
 
 }  // namespace reprise::cpu

@@ -146,25 +146,25 @@ class CudaDevice final : public Device {
 
   // Both end with a wait, because products read their weights ahead of their predecessor's end.
   void store_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
-                  const void* bf16_values) override {
-    const size_t row_bytes = matrix.columns * sizeof(Bf16);
-    const auto at_once = static_cast<int32_t>(kTransitBytes / row_bytes);
-    if (at_once == 0) {
-      fail("a matrix has {} columns; the limit is {}", grouped(matrix.columns),
-           grouped(kTransitBytes / sizeof(Bf16)));
-    }
-    for (int32_t done = 0; done < rows; done += at_once) {
-      const int32_t count = std::min(at_once, rows - done);
-      upload(transit_.get(), static_cast<const std::byte*>(bf16_values) + done * row_bytes,
+                  const void* values) override {
+    const size_t row_bytes = codec_of(matrix.encoding).row_bytes(matrix.columns);
+    store_through_transit(matrix, first_row, rows, [&](int32_t done, int32_t count) {
+      upload(transit_.get(), static_cast<const std::byte*>(values) + done * row_bytes,
              count * row_bytes);
-      cuda::store_rows(gpu_, matrix, first_row + done, count, static_cast<Bf16*>(transit_.get()));
-    }
-    synchronize();
+    });
   }
   void randomise_rows(const Matrix& matrix, int32_t first_row, int32_t rows,
                       UniformStream values) override {
-    cuda::randomise_rows(gpu_, matrix, first_row, rows, values);
-    synchronize();
+    if (!matrix.is_packed()) {
+      cuda::randomise_rows(gpu_, matrix, first_row, rows, values);
+      return synchronize();
+    }
+    const SeededBlocks blocks(matrix.encoding, values);
+    const int32_t in_row = matrix.columns / codec_of(matrix.encoding).block_columns;
+    store_through_transit(matrix, first_row, rows, [&](int32_t done, int32_t count) {
+      cuda::write_seeded_blocks(gpu_, blocks, int64_t{done} * in_row, count * in_row,
+                                transit_.get());
+    });
   }
 
   WorkspaceBytes workspace_bytes(const StepLimits& limits, const GdnShape& gdn,
@@ -176,6 +176,24 @@ class CudaDevice final : public Device {
   }
 
  private:
+  /// `bring(done, count)` puts that many of the rows, after `done`, into the transit buffer.
+  template <typename Bring>
+  void store_through_transit(const Matrix& matrix, int32_t first_row, int32_t rows,
+                             const Bring& bring) {
+    const auto at_once =
+        static_cast<int32_t>(kTransitBytes / codec_of(matrix.encoding).row_bytes(matrix.columns));
+    if (at_once == 0) {
+      fail("a matrix has {} columns; the limit is {}", grouped(matrix.columns),
+           grouped(kTransitBytes / sizeof(Bf16)));
+    }
+    for (int32_t done = 0; done < rows; done += at_once) {
+      const int32_t count = std::min(at_once, rows - done);
+      bring(done, count);
+      cuda::store_rows(gpu_, matrix, first_row + done, count, transit_.get());
+    }
+    synchronize();
+  }
+
   uint64_t free_bytes(uint64_t) const override {
     size_t free = 0;
     size_t total = 0;

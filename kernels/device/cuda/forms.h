@@ -2,6 +2,7 @@
 
 // The CUDA form of each operation. Each is defined in its operation's folder.
 
+#include "kernels/codecs/seeded_blocks.h"
 #include "kernels/device/cuda/gpu.h"
 #include "kernels/support/random.h"
 
@@ -29,12 +30,18 @@ size_t readout_workspace_bytes(const StepLimits& limits, int32_t vocabulary);
 size_t matrix_bytes(const Matrix& matrix);
 /// `values` holds whole rows, in device memory.
 void store_rows(const Gpu& gpu, const Matrix& matrix, int32_t first_row, int32_t rows,
-                const Bf16* values);
+                const void* values);
+/// For a matrix that is not packed.
 void randomise_rows(const Gpu& gpu, const Matrix& matrix, int32_t first_row, int32_t rows,
                     UniformStream values);
+/// Writes blocks [first, first + count) to device memory, one after another.
+void write_seeded_blocks(const Gpu& gpu, const SeededBlocks& blocks, int64_t first, int32_t count,
+                         void* to);
 
 /// Whether the code that the current card runs was built for sm_90a.
 cudaError_t find_hopper_code(bool& found);
 void launch_hopper(const Gpu& gpu, const LinearArgs& args);
+void launch_packed(const Gpu& gpu, const LinearArgs& args);
+void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args);
 
 }  // namespace reprise::cuda

@@ -14,4 +14,4 @@ add_library(reprise_template STATIC
   jinja/arguments.cpp jinja/builtins.cpp jinja/filters.cpp jinja/globals.cpp jinja/methods.cpp
   jinja/predicates.cpp jinja/sequence_filters.cpp jinja/string_methods.cpp)
 target_include_directories(reprise_template SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
-target_link_libraries(reprise_template PUBLIC reprise_io PRIVATE ${UTF8PROC_LIBRARY})
+target_link_libraries(reprise_template PUBLIC reprise_io PRIVATE reprise_checkpoint ${UTF8PROC_LIBRARY})

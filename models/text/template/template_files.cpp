@@ -4,7 +4,9 @@
 
 #include "kernels/support/format.h"
 #include "models/text/template/jinja/limits.h"
+#include "models/text/template/jinja/unicode.h"
 #include "runtime/support/files.h"
+#include "runtime/weights/gguf_files.h"
 
 namespace reprise {
 namespace {
@@ -55,9 +57,34 @@ TemplateSources sources_in_json(const fs::path& path) {
   return sources;
 }
 
+TokenVariables tokens_in_gguf(const Gguf& file) {
+  const std::vector<std::string_view> spellings = file.strings("tokenizer.ggml.tokens");
+  TokenVariables tokens;
+  for (const auto& [role, name] :
+       {std::pair{"bos", "bos_token"}, std::pair{"eos", "eos_token"},
+        std::pair{"unknown", "unk_token"}, std::pair{"padding", "pad_token"}}) {
+    const std::string key = text("tokenizer.ggml.{}_token_id", role);
+    if (spellings.empty() || !file.fields().has(key)) continue;
+    tokens[name] = spellings[file.fields().integer(key, 0, std::ssize(spellings) - 1)];
+    if (jinja::find_invalid_utf8(tokens[name]) != std::string_view::npos)
+      file.fields().refuse(key, "that token is not UTF-8");
+  }
+  return tokens;
+}
+
+TemplateSources sources_in_gguf(const Gguf& file) {
+  TemplateSources sources;
+  for (const auto& [name, key] : {std::pair{"default", "tokenizer.chat_template"},
+                                  std::pair{"tool_use", "tokenizer.chat_template.tool_use"}}) {
+    if (file.fields().has(key)) sources[name] = {file.fields().string(key), key};
+  }
+  return sources;
+}
+
 }  // namespace
 
 TokenVariables read_special_tokens(const fs::path& folder) {
+  if (is_gguf(folder)) return tokens_in_gguf(GgufFile(folder).contents);
   const Json config = read_optional_object(folder / "tokenizer_config.json");
   TokenVariables tokens;
   add_tokens(config, tokens);
@@ -69,6 +96,7 @@ TokenVariables read_special_tokens(const fs::path& folder) {
 }
 
 TemplateSources read_template_sources(const fs::path& folder) {
+  if (is_gguf(folder)) return sources_in_gguf(GgufFile(folder).contents);
   TemplateSources sources;
   for (const auto& [name, file] :
        {std::pair{"default", "chat_template.jinja"},

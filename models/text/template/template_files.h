@@ -17,6 +17,7 @@ struct TemplateSource {
 /// By name. transformers picks "tool_use" for a request with tools, and otherwise "default".
 using TemplateSources = std::map<std::string, TemplateSource>;
 
+// Either `folder` may be a GGUF file.
 TokenVariables read_special_tokens(const std::filesystem::path& folder);
 /// Empty if the checkpoint has no template.
 TemplateSources read_template_sources(const std::filesystem::path& folder);

@@ -7,8 +7,10 @@
 #include "models/text/tokenizer/nfc.h"
 #include "models/text/tokenizer/text_memo.h"
 #include "models/text/tokenizer/tokenizer_file.h"
+#include "models/text/tokenizer/tokenizer_gguf.h"
 #include "models/text/tokenizer/utf8.h"
 #include "runtime/support/files.h"
+#include "runtime/weights/gguf_files.h"
 
 namespace reprise {
 namespace tokenization {
@@ -179,9 +181,14 @@ Tokenizer::Tokenizer(tokenization::TokenizerFile&& file)
     : file_(std::make_shared<const tokenization::TokenizerFile>(std::move(file))) {}
 
 Tokenizer Tokenizer::load(const std::filesystem::path& path) {
+  if (is_gguf(path)) return of(GgufFile(path).contents);
   std::error_code ignored;
   const auto file = std::filesystem::is_directory(path, ignored) ? path / "tokenizer.json" : path;
   return parse(read_text_file(file, tokenization::kMaxFileBytes), file.string());
+}
+
+Tokenizer Tokenizer::of(const Gguf& file) {
+  return Tokenizer(tokenization::read_gguf_tokenizer(file));
 }
 
 Tokenizer Tokenizer::parse(std::string_view json, std::string_view origin) {

@@ -16,6 +16,7 @@ namespace tokenization {
 struct TokenizerFile;
 }
 
+class Gguf;
 class TextMemo;
 
 struct EncodeOptions {
@@ -49,10 +50,11 @@ enum class SpecialTokens { kKeep, kSkip };
 /// It is immutable: copies are cheap, and any number of threads may share one.
 class Tokenizer {
  public:
-  /// `path` is a `tokenizer.json`, or a folder that holds one.
+  /// `path` is a `tokenizer.json`, a folder that holds one, or a GGUF file.
   static Tokenizer load(const std::filesystem::path& path);
   /// `origin` starts every error message.
   static Tokenizer parse(std::string_view json, std::string_view origin);
+  static Tokenizer of(const Gguf& file);
 
   /// Takes time linear in the input. Refuses invalid UTF-8, and more than 512 MiB.
   std::vector<int32_t> encode(std::string_view input, const EncodeOptions& options = {}) const;

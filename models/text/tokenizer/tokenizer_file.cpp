@@ -14,7 +14,6 @@
 namespace reprise::tokenization {
 namespace {
 
-constexpr size_t kMaxAddedTokenBytes = 1024;
 constexpr size_t kMaxSteps = 16;
 
 std::string show(const Json& value) {
@@ -159,9 +158,7 @@ void read_model(const Field& model, const ModelTables& tables, TokenizerFile& fi
   if (tables.vocab.empty()) fail("model.vocab is empty");
   file.vocabulary = Vocabulary(tables.vocab.size());
   for (const auto& [spelling, id] : tables.vocab) file.vocabulary.add_spelled(id, spelling);
-  for (size_t byte = 0; byte < file.byte_ids.size(); ++byte) {
-    file.byte_ids[byte] = file.vocabulary.find(spell(std::string(1, static_cast<char>(byte))));
-  }
+  find_byte_ids(file);
   if (model["unk_token"].exists() && std::ranges::count(file.byte_ids, kNone) > 0) {
     file.unknown_id = file.vocabulary.find(model["unk_token"].string());
     if (file.unknown_id == kNone) model["unk_token"].expected("a token of model.vocab");
@@ -248,6 +245,12 @@ TokenizerFile read_file(const Field& root, const ModelTables& tables) {
 }
 
 }  // namespace
+
+void find_byte_ids(TokenizerFile& file) {
+  for (size_t byte = 0; byte < file.byte_ids.size(); ++byte) {
+    file.byte_ids[byte] = file.vocabulary.find(spell(std::string(1, static_cast<char>(byte))));
+  }
+}
 
 TokenizerFile parse_tokenizer_file(std::string_view json, std::string_view origin) {
   ModelTables tables;

@@ -15,6 +15,8 @@
 
 namespace reprise::tokenization {
 
+inline constexpr size_t kMaxAddedTokenBytes = 1024;
+
 /// What a `tokenizer.json` says, in the order in which a text meets it.
 struct TokenizerFile {
   /// Found in the input as it is.
@@ -41,6 +43,9 @@ struct TokenizerFile {
   std::map<std::string, int32_t, std::less<>> added_ids;
   std::set<int32_t> special_ids;
 };
+
+/// Sets `byte_ids` from the vocabulary.
+void find_byte_ids(TokenizerFile& file);
 
 /// Refuses by name whatever would change the ids and is not implemented.
 TokenizerFile parse_tokenizer_file(std::string_view json, std::string_view origin);

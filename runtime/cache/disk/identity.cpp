@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include <sys/stat.h>
 
 #include "kernels/support/format.h"
-#include "runtime/program/program_generated.h"
+#include "runtime/program/weight_encodings.h"
 #include "runtime/support/log.h"
 #include "runtime/weights/checkpoint_tensors.h"
 
@@ -88,6 +89,22 @@ std::string weights_of(const rpx::Program& program, const ModelSources& sources,
   return hash_of(all);
 }
 
+/// Nothing where all matrices are bf16, whose entries were made before there was a choice.
+std::string encodings_in(const rpx::Program& program) {
+  std::string each;
+  std::set<WeightEncoding> used;
+  for (const rpx::Weight* weight : *program.weights()) {
+    for (const WeightEncoding encoding : encodings_of(*weight)) {
+      each += text("{} ", name_of(encoding));
+      if (encoding != WeightEncoding::kBf16) used.insert(encoding);
+    }
+  }
+  std::string names;
+  for (const WeightEncoding encoding : used) names += text(" {}", name_of(encoding));
+  return names.empty() ? "" : text(" in{} ({})", names, hash_of(each));
+}
+
+/// A GGUF file's is part of the hash of its weights.
 std::string tokenizer_of(const ModelSources& sources) {
   const std::filesystem::path path = sources.checkpoint / "tokenizer.json";
   std::string hash = is_listed(path) ? hash_of(MappedFile(path).bytes()) : "none";
@@ -134,7 +151,7 @@ std::pair<std::string, std::string> constants_of(const rpx::Program& program) {
 Identity identity_of(const Program& program, const Device& device, const ModelSources& sources,
                      const Folder& folder) {
   const auto [rope, constants] = constants_of(program.root());
-  return {{"weights", weights_of(program.root(), sources, folder)},
+  return {{"weights", weights_of(program.root(), sources, folder) + encodings_in(program.root())},
           {"tokenizer", tokenizer_of(sources)},
           {"template", hash_of(sources.chat_template)},
           {"geometry", geometry_of(program)},

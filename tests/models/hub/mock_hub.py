@@ -1,6 +1,8 @@
 """A hub and its storage server, on two loopback ports."""
 
 import hashlib
+import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,7 +19,7 @@ class Request(NamedTuple):
 
 
 def is_large(name: str) -> bool:
-    return name.endswith(".safetensors")
+    return name.endswith((".safetensors", ".gguf"))
 
 
 def etag_of(name: str, contents: bytes) -> str:
@@ -39,7 +41,7 @@ class MockHub:
     header_overrides: dict[str, str] = field(default_factory=dict)
     # After how many bytes each of the next bodies from storage is cut.
     cuts: list[int] = field(default_factory=list)
-    # What storage sends in place of the file, if set.
+    # What is sent in place of a large file or of a list of files, if set.
     damaged: bytes | None = None
     honours_ranges: bool = True
     storage_host: str = "127.0.0.1"
@@ -102,7 +104,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hub = self.hub
-        *_, route, revision, name = map(unquote, self.path.split("/"))
+        parts = re.search("/(resolve|direct|revision)/([^/]+)/?(.*)", self.path)
+        route, revision, name = map(unquote, parts.groups())
         seen = self.headers["Authorization"], self.headers["Range"]
         hub.requests.append(Request(self.role, self.command, name, *seen))
         if hub.refusal:
@@ -110,6 +113,10 @@ class Handler(BaseHTTPRequestHandler):
         commit = hub.refs.get(revision, revision)
         if commit not in hub.commits:
             return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        if route == "revision":
+            files = [{"rfilename": file} for file in hub.commits[commit]]
+            listing = json.dumps({"sha": commit, "siblings": files}).encode()
+            return self.reply(200, {}, hub.damaged or listing)
         if name not in hub.commits[commit]:
             return self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         contents = hub.commits[commit][name]

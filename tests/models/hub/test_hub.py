@@ -333,3 +333,59 @@ def test_local_paths(user: User, hub: MockHub) -> None:
     for model in ["./org/modl", "../x", str(user.home / "x"), "a/b/c", "model", "", "a/b@../c"]:
         assert f'"{model}" is neither a folder (No such file' in user.refusal(model=model)
     assert hub.requests == []
+
+
+QUANTS = ["m-Q4_K_M", "m-Q4_K_S", "m-Q6_K_L", "m.q6_k", "m-BF16", "mmproj-F16", "m-UD-Q5_K_M"]
+QUANTS += ["m-Q5_K_M", "Q8_0/m-Q8_0-00001-of-00002", "Q8_0/m-Q8_0-00002-of-00002"]
+QUANTS += ["m-Q2_K-00001-of-00002", "../m-Q3_K_M"]
+GGUFS = {f"{name}.gguf": name.encode() * 100 for name in QUANTS}
+
+
+@pytest.mark.parametrize(
+    ("quant", "name"), [("Q4_K_M", "m-Q4_K_M"), ("Q6_K", "m.q6_k"), ("m-q5_k_m", "m-Q5_K_M")]
+)
+def test_downloads_one_gguf_file(user: User, hub: MockHub, quant: str, name: str) -> None:
+    hub.publish(GGUFS)
+    path = user.resolve(model=f"{NAME}:{quant}")
+    assert (path.name, path.read_bytes()) == (f"{name}.gguf", GGUFS[f"{name}.gguf"])
+    assert [request.file for request in hub.downloads()] == [path.name]
+
+
+def test_keeps_the_parts_of_a_gguf_file(user: User, hub: MockHub) -> None:
+    commit = hub.publish(GGUFS, "refs/pr/1")
+    model = f"{NAME}:Q8_0@refs/pr/1"
+    first = user.resolve(model=model)
+    assert first.name == "m-Q8_0-00001-of-00002.gguf"
+    parts = {name[5:]: data for name, data in GGUFS.items() if name.startswith("Q8_0/")}
+    assert contents(first.parent) == parts
+    hub.requests.clear()
+    assert user.resolve(model=f"{NAME}:Q8_0@{commit}") == first
+    assert not hub.requests
+    hub.refusal = 503, {}
+    assert user.resolve(model=model) == first
+    user.env["HF_HUB_OFFLINE"] = "1"
+    assert user.resolve(model=model) == first
+    (first.parent / "m-Q8_0-00002-of-00002.gguf").unlink()
+    assert "no single, complete GGUF file in Q8_0" in user.refusal(model=model)
+
+
+@pytest.mark.parametrize(
+    ("quant", "message"),
+    [
+        ("F16", "has no GGUF file in F16; it has m-Q8_0, m-BF16, "),
+        ("Q3_K_M", "has no GGUF file in Q3_K_M"),
+        ("Q5_K_M", "put one of these after the colon: m-Q5_K_M, m-UD-Q5_K_M"),
+        ("Q2_K", "has no m-Q2_K-00002-of-00002.gguf"),
+        ("", "nor a Hugging Face name"),
+    ],
+)
+def test_refuses_an_unclear_quant(user: User, hub: MockHub, quant: str, message: str) -> None:
+    hub.publish(GGUFS)
+    assert message in user.refusal(model=f"{NAME}:{quant}")
+    assert not hub.downloads()
+
+
+def test_needs_a_list_of_gguf_files(user: User, hub: MockHub) -> None:
+    assert "has no GGUF files" in user.refusal(model=f"{NAME}:Q8_0")
+    for hub.damaged in [b"<html>", b'{"sha": "../x", "siblings": []}', b'{"sha": 1}']:
+        assert "gave no list of the files" in user.refusal(model=f"{NAME}:Q8_0")

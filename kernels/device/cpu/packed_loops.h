@@ -1,0 +1,148 @@
+#pragma once
+
+// The loops of simd.h that read packed panels. The warning in simd_loops.h holds here too.
+//
+// A tile's codes are uint32_t[code bits][64 lanes]. Lane 2r has the even columns of row r, and lane
+// 2r + 1 the odd ones, so the lanes' values side by side are two columns of a bf16 panel.
+
+#include "kernels/device/cpu/simd.h"
+#include "kernels/linear/packed_layout.h"
+
+namespace reprise::cpu {
+
+inline constexpr int32_t kPanelLanes = 2 * kPanelRows;
+
+struct PackedPanel {
+  WeightEncoding encoding;
+  PackedLayout<kPanelRows> layout;
+  int32_t columns;
+  const uint32_t* words;
+};
+
+/// What `Decoding` and the loops below ask of vectors, in operations that all of them have. An
+/// instruction set `I` hides those for which it has something better.
+template <typename I>
+struct VectorLanes : I {
+  using Words = I::Words;
+  using Floats = I::Floats;
+  static constexpr int32_t kWidth = sizeof(Words) / sizeof(uint32_t);
+
+  static Words move_byte(Words words, int32_t from, int32_t to, uint32_t frame) {
+    const Words moved = from >= to ? words >> 8 * (from - to) : words << 8 * (to - from);
+    return (moved & 0xFFU << 8 * to) | frame;
+  }
+
+  static Words levels(Words codes) {
+    for (int32_t i = 0; i < kWidth; ++i) codes[i] = OneLane::levels(codes[i]);
+    return codes;
+  }
+
+  static Floats widen_half(Words words) {
+    const Words magnitude = words & 0x7FFF;
+    const Words normal = (magnitude << 13) + (112U << 23);
+    // With the least normal exponent, a subnormal is too large by that power of two.
+    const Floats subnormal = reinterpret_cast<Floats>(normal + (1U << 23)) - 0x1p-14F;
+    const Words bits = magnitude < 0x0400    ? reinterpret_cast<Words>(subnormal)
+                       : magnitude >= 0x7C00 ? normal + (112U << 23)
+                                             : normal;
+    return reinterpret_cast<Floats>(bits | (words & 0x8000) << 16);
+  }
+
+  /// Half a vector's worth of words, each in two lanes.
+  static Words load_twice(const uint32_t* from) {
+    Words words;
+    for (int32_t i = 0; i < kWidth; ++i) words[i] = from[i / 2];
+    return words;
+  }
+
+  /// The values of `first` and then those of `second`, as bf16.
+  static Words narrow(Floats first, Floats second) {
+    const auto rounded = [](Floats values) {
+      const auto bits = reinterpret_cast<Words>(values);
+      return bits + 0x7FFF + (bits >> 16 & 1);
+    };
+    return I::high_halves(rounded(first), rounded(second));
+  }
+};
+
+template <typename L>
+struct PackedLoops {
+  using Words = L::Words;
+  using Floats = L::Floats;
+  static constexpr int32_t kWidth = L::kWidth;
+  /// The hardware's prefetcher stops at each page.
+  static constexpr int32_t kPrefetchWords = 1024;
+
+  /// Calls `take(quad, pair, v, words)` with columns 8 · quad + 2 · pair and the next, as vector
+  /// `v` of `kVectors` from `first_row` of a bf16 panel. For each vector the columns ascend.
+  template <WeightEncoding kEncoding, int32_t kVectors, typename Take>
+  [[gnu::always_inline]] static void decode_tile(const PackedPanel& panel, int32_t tile,
+                                                 int32_t first_row, const Take& take) {
+    using D = Decoding<kEncoding, L>;
+    constexpr int32_t kGroupQuads = kLaneQuads / D::kGroups;
+    const HeaderPlace place = panel.layout.template header<kEncoding>(tile);
+    const uint32_t* codes =
+        panel.words + panel.layout.first_code + tile * panel.layout.tile_words + 2 * first_row;
+    __builtin_prefetch(panel.words + place.high + first_row + 8 * kPanelRows);
+    __builtin_prefetch(panel.words + place.high + first_row + 8 * kPanelRows + kLanes);
+    ScaleBits<Words> bits[2 * kVectors] = {};
+#pragma GCC unroll 4
+    for (int32_t i = 0; i < 2 * kVectors; ++i) {
+      const uint32_t* header = panel.words + first_row + i * kWidth / 2;
+      bits[i].shared = L::load_twice(header + place.shared);
+      if constexpr (constexpr int32_t kOwn = D::kCodec.own_bits(); kOwn != 0) {
+        bits[i].own = PackedLayout<kPanelRows>::own_bits(
+            L::load_twice(header + place.low), L::load_twice(header + place.high), place.shift);
+      }
+    }
+    for (int32_t group = 0; group < D::kGroups; ++group) {
+      if (tile * kPackedColumns + group * D::kCodec.group_columns >= panel.columns) break;
+      typename D::Scale scales[2 * kVectors];
+#pragma GCC unroll 4
+      for (int32_t i = 0; i < 2 * kVectors; ++i) scales[i] = D::scale(bits[i], group);
+#pragma GCC unroll 1
+      for (int32_t quad = group * kGroupQuads; quad < (group + 1) * kGroupQuads; ++quad) {
+#pragma GCC unroll 2
+        for (int32_t v = 0; v < kVectors; ++v) {
+          Floats first[4];
+          Floats second[4];
+          D::values(D::quad(plane(codes + 2 * v * kWidth), quad), scales[2 * v], first);
+          D::values(D::quad(plane(codes + (2 * v + 1) * kWidth), quad), scales[2 * v + 1], second);
+#pragma GCC unroll 4
+          for (int32_t i = 0; i < 4; ++i)
+            take(tile * kLaneQuads + quad, i, v, L::narrow(first[i], second[i]));
+        }
+      }
+    }
+  }
+
+  static void decode_panel(const PackedPanel& panel, uint32_t* to) {
+    with_packed(panel.encoding,
+                [&]<WeightEncoding kEncoding>() { decode_as<kEncoding>(panel, to); });
+  }
+
+ private:
+  [[gnu::always_inline]] static auto plane(const uint32_t* lanes) {
+    return [lanes](int32_t word) {
+      Words words;
+      __builtin_prefetch(lanes + word * kPanelLanes + kPrefetchWords);
+      __builtin_memcpy(&words, lanes + word * kPanelLanes, sizeof(words));
+      return words;
+    };
+  }
+
+  template <WeightEncoding kEncoding>
+  [[gnu::flatten]] static void decode_as(PackedPanel panel, uint32_t* to) {
+    for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
+#pragma GCC unroll 1
+      for (int32_t row = 0; row < kPanelRows; row += kWidth) {
+        decode_tile<kEncoding, 1>(
+            panel, tile, row, [&](int64_t quad, int32_t pair, int32_t, Words words) {
+              __builtin_memcpy(to + (4 * quad + pair) * kPanelRows + row, &words, sizeof(words));
+            });
+      }
+    }
+  }
+};
+
+}  // namespace reprise::cpu

@@ -1,0 +1,110 @@
+#pragma once
+
+// What the products with packed weights share. In each a warp owns one strip, which it loads from
+// global memory straight into registers, and decodes into left operands. Tokens are on the right.
+
+#include "kernels/linear/linear.h"
+#include "kernels/linear/matrix_cuda.cuh"
+#include "kernels/linear/packed_strips.h"
+
+namespace reprise::cuda {
+
+struct PackedProduct {
+  explicit PackedProduct(const LinearArgs& given) : args(given), layout(given.weight) {}
+
+  LinearArgs args;
+  StripLayout layout;
+
+  /// A strip past the end reads the last one; its outputs are dropped.
+  __device__ const uint32_t* strip(int32_t index) const {
+    return layout.band(args.weight, min(index, strips_of(args.weight) - 1));
+  }
+
+  /// A tile past the end reads the last one; the tokens have zeros there.
+  template <WeightEncoding kEncoding>
+  __device__ void load(LaneTile<kEncoding>& to, const uint32_t* words, int32_t tile) const {
+    to.load(layout, words, min(tile, layout.tiles - 1), lane_index());
+  }
+};
+
+/// Left operands in a tile.
+inline constexpr int32_t kTileSteps = kTileColumns / 16;
+static_assert(kTileColumns == kPackedColumns);
+
+template <WeightEncoding kEncoding>
+__device__ void decode(const LaneTile<kEncoding>& packed, Left (&weights)[kTileSteps]) {
+  packed.decode(
+      [&](int32_t step, int32_t part, uint32_t pair) { weights[step].parts[part] = pair; });
+}
+
+/// Where a warp turns its sums into outputs that stand side by side. With rows of 20 floats neither
+/// its writes nor its reads meet in a bank.
+struct alignas(16) Patch {
+  static constexpr int32_t kTokens = 32;
+  float sums[kTokens][kStripRows + 4];
+};
+
+/// Writes 8 outputs of one token, or what there is room for. `first` is the first of their rows.
+__device__ inline void store_outputs(const LinearArgs& args, Vector values, int32_t token,
+                                     int32_t first) {
+  const int32_t room = (args.y ? args.y.width : args.y_fp32.width) - first;
+  if (room <= 0) return;
+  if (args.bias != nullptr) {
+#pragma unroll
+    for (int32_t i = 0; i < kVector; ++i) values[i] += args.bias[first + min(i, room - 1)];
+  }
+  if (args.y_holds != LinearArgs::Held::kNothing) {
+    const Vector held = Vector::load(args.y[token] + first);
+    const bool is_gate = args.y_holds == LinearArgs::Held::kGate;
+#pragma unroll
+    for (int32_t i = 0; i < kVector; ++i)
+      values[i] = gated_output(is_gate ? held[i] : values[i], is_gate ? values[i] : held[i]);
+  }
+  if (room >= kVector && args.y) return values.store(args.y[token] + first);
+  if (room >= kVector) return values.store(args.y_fp32[token] + first);
+#pragma unroll
+  for (int32_t i = 0; i < kVector - 1; ++i) {
+    if (i < room && args.y) args.y[token][first + i] = narrow(values[i]);
+    if (i < room && !args.y) args.y_fp32[token][first + i] = values[i];
+  }
+}
+
+/// Writes a strip's outputs for `tokens` tokens, which may be fewer than the warp has sums for.
+template <int32_t kParts>
+__device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4], Patch& patch,
+                            int32_t strip, int32_t first_token, int32_t tokens) {
+  constexpr int32_t kPatchParts = Patch::kTokens / 8;
+  tokens = min(tokens, kParts * 8);
+  // Rolled, so that the outputs' code is there once.
+#pragma unroll 1
+  for (int32_t done = 0; done < tokens; done += Patch::kTokens) {
+#pragma unroll
+    for (int32_t part = 0; part < kParts; ++part) {
+      if (part / kPatchParts * Patch::kTokens != done) continue;
+#pragma unroll
+      for (int32_t i = 0; i < 4; ++i) {
+        patch.sums[part % kPatchParts * 8 + fragment_column() + i % 2][fragment_row() + i / 2 * 8] =
+            sums[part][i];
+      }
+    }
+    __syncwarp();
+    // A lane takes 8 outputs: all of a token's if they are gated, else half.
+    const int32_t shift = args.weight.gated ? 0 : 1;
+    const int32_t count = min(Patch::kTokens, tokens - done) << shift;
+#pragma unroll 1
+    for (int32_t index = lane_index(); index < count; index += kWarp) {
+      const int32_t token = index >> shift;
+      const int32_t half = index & shift;
+      Vector values = Vector::load(patch.sums[token] + half * kVector);
+      if (args.weight.gated) {
+        const Vector ups = Vector::load(patch.sums[token] + kVector);
+#pragma unroll
+        for (int32_t i = 0; i < kVector; ++i) values[i] = gated_output(values[i], ups[i]);
+      }
+      store_outputs(args, values, first_token + done + token, ((strip << shift) + half) * kVector);
+    }
+    __syncwarp();
+  }
+}
+
+}  // namespace reprise::cuda

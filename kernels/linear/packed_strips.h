@@ -1,0 +1,151 @@
+#pragma once
+
+// A packed matrix on a GPU: strips of 16 rows, whose tiles are dealt to a warp's lanes as the left
+// operands of mma. So a lane loads its codes in one access, and decodes them with no exchange.
+// The host compiles this too, which lets the layout be tested without a GPU.
+//
+// Lane 4g + t has rows g and g + 8. Its quads 0 to 3 belong to the first, one for each 16 columns,
+// and hold columns 2t, 2t + 1, 2t + 8 and 2t + 9 of those. In a header the two rows are neighbours.
+
+#include "kernels/linear/packed_layout.h"
+
+namespace reprise::cuda {
+
+using StripLayout = PackedLayout<16>;
+
+/// Where a tile has a lane's `word`. A lane's words of one plane stand together, up to four.
+REPRISE_INLINE constexpr int32_t plane_place(const Codec& codec, int32_t word, int32_t lane) {
+  const bool is_low = word < codec.low_bits;
+  const int32_t together = !is_low ? codec.high_bits : codec.low_bits < 4 ? codec.low_bits : 4;
+  const int32_t within = (is_low ? word : word - codec.low_bits) % together;
+  return (word - within) * 32 + lane * together + within;
+}
+
+/// Writes one tile of a row, from the row as it is given to `store_rows`.
+REPRISE_ANYWHERE inline void write_strip_tile(const Matrix& matrix, int32_t row, int32_t tile,
+                                              const void* blocks) {
+  const Codec codec = codec_of(matrix.encoding);
+  const StripLayout layout(matrix);
+  const StoredRow given(matrix.encoding, blocks, matrix.columns);
+  const int32_t slot = StripLayout::slot_of(matrix, row);
+  const int32_t half = slot % 16 / 8;
+  uint32_t* strip = layout.band(matrix, slot / 16);
+  if (tile % (1 << layout.span_shift) == 0)
+    layout.write_header(matrix, given, tile >> layout.span_shift, strip + slot % 8 * 2 + half);
+
+  uint32_t quads[kPackedColumns / 4];
+  given.read_codes(StripLayout::given(matrix, tile), quads);
+  uint32_t* codes = strip + layout.first_code + tile * layout.tile_words;
+  for (int32_t t = 0; t < 4; ++t) {
+    uint32_t words[8] = {};
+    uint32_t masks[8] = {};
+    for (int32_t step = 0; step < 4; ++step) {
+      const auto two = [&](int32_t column) { return quads[column / 4] >> column % 4 * 8 & 0xFFFF; };
+      split_quad(codec, 4 * half + step, two(16 * step + 2 * t) | two(16 * step + 2 * t + 8) << 16,
+                 [&](int32_t word, uint32_t bits, uint32_t mask) {
+                   words[word] |= bits;
+                   masks[word] |= mask;
+                 });
+    }
+    for (int32_t word = 0; word < codec.code_bits(); ++word) {
+      uint32_t* to = codes + plane_place(codec, word, slot % 8 * 4 + t);
+      if (masks[word] == UINT32_MAX) {
+        *to = words[word];
+      } else if (masks[word] != 0) {
+        // A plane of one bit has both of the lane's rows in one word.
+#ifdef __CUDA_ARCH__
+        atomicAnd(to, ~masks[word]);
+        atomicOr(to, words[word]);
+#else
+        *to = (*to & ~masks[word]) | words[word];
+#endif
+      }
+    }
+  }
+}
+
+/// What a lane needs of one tile. `load` uses nothing that it loads, so it does not wait.
+template <WeightEncoding kEncoding>
+class LaneTile {
+ public:
+  REPRISE_INLINE void load(const StripLayout& layout, const uint32_t* strip, int32_t tile,
+                           int32_t lane) {
+    const uint32_t* codes = strip + (layout.first_code + tile * 32 * kBits);
+    load_words < kLow<4 ? kLow : 4, 0>(codes, lane);
+    if constexpr (kLow == 8) load_words<4, 4>(codes, lane);
+    if constexpr (kBits > kLow) load_words<kBits - kLow, kLow>(codes, lane);
+
+    const HeaderPlace place = layout.header<kEncoding>(tile);
+    const auto* header = reinterpret_cast<const Together<2>*>(strip) + lane / 4;
+    shared_ = header[static_cast<uint32_t>(place.shared) / 2];
+    if constexpr (kOwnBits != 0) low_ = header[static_cast<uint32_t>(place.low) / 2];
+    if constexpr (!kIsOwnAWord) {
+      high_ = header[static_cast<uint32_t>(place.high) / 2];
+      shift_ = place.shift;
+    }
+  }
+
+  /// Calls `take(step, part, pair)` with each of the four parts of a left operand, as two bf16
+  /// values, for each 16 columns.
+  template <typename Take>
+  REPRISE_INLINE void decode(const Take& take) const {
+    constexpr int32_t kGroupSteps = 4 / D::kGroups;
+    REPRISE_UNROLL
+    for (int32_t half = 0; half < 2; ++half) {
+      ScaleBits<uint32_t> bits{shared_.words[half], low_.words[half]};
+      if constexpr (!kIsOwnAWord)
+        bits.own = StripLayout::own_bits(bits.own, high_.words[half], shift_);
+      REPRISE_UNROLL
+      for (int32_t group = 0; group < D::kGroups; ++group) {
+        const typename D::Scale scale = D::scale(bits, group);
+        REPRISE_UNROLL
+        for (int32_t step = group * kGroupSteps; step < (group + 1) * kGroupSteps; ++step) {
+          float four[4];
+          D::values(D::quad([&](int32_t word) { return planes_[word]; }, 4 * half + step), scale,
+                    four);
+          take(step, half, pair_of(four[0], four[1]));
+          take(step, 2 + half, pair_of(four[2], four[3]));
+        }
+      }
+    }
+  }
+
+ private:
+  using D = Decoding<kEncoding, OneLane>;
+  static constexpr int32_t kLow = D::kCodec.low_bits;
+  static constexpr int32_t kBits = D::kCodec.code_bits();
+  static constexpr int32_t kOwnBits = D::kCodec.own_bits();
+  static constexpr bool kIsOwnAWord = kOwnBits % 32 == 0 && D::kCodec.shared_bits() == 32;
+
+  template <int32_t kCount>
+  struct alignas(sizeof(uint32_t) * kCount) Together {
+    uint32_t words[kCount];
+  };
+
+  template <int32_t kCount, int32_t kFirst>
+  REPRISE_INLINE void load_words(const uint32_t* codes, int32_t lane) {
+    constexpr Codec kCodec = codec_of(kEncoding);
+    const auto loaded =
+        *reinterpret_cast<const Together<kCount>*>(codes + plane_place(kCodec, kFirst, lane));
+    REPRISE_UNROLL
+    for (int32_t i = 0; i < kCount; ++i) planes_[kFirst + i] = loaded.words[i];
+  }
+
+  REPRISE_INLINE static uint32_t pair_of(float first, float second) {
+#ifdef __CUDA_ARCH__
+    uint32_t pair = 0;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+#else
+    return to_bf16(first).bits | uint32_t{to_bf16(second).bits} << 16;
+#endif
+  }
+
+  uint32_t planes_[kBits] = {};
+  Together<2> shared_ = {};
+  Together<2> low_ = {};
+  Together<2> high_ = {};
+  int32_t shift_ = 0;
+};
+
+}  // namespace reprise::cuda

@@ -1,0 +1,121 @@
+#include "models/gguf/settings.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/format.h"
+#include "runtime/weights/gguf_tensors.h"
+
+namespace reprise {
+namespace {
+
+using Names = std::initializer_list<std::pair<const char*, const char*>>;
+
+/// Copies each key that the file has. Whoever reads the result checks the values.
+void copy_keys(const JsonFields& fields, const std::string& start, Names names, OrderedJson& to) {
+  for (const auto& [key, name] : names) {
+    if (const OrderedJson* value = fields.find(start + key)) to[name] = *value;
+  }
+}
+
+OrderedJson rope_of(const Gguf& file, const GgufArchitecture& model, const Gguf::Tensors& tensors) {
+  const JsonFields fields = file.fields();
+  const int64_t rotated =
+      fields.integer(model.key("rope.dimension_count"), 2, model.head_size, model.head_size);
+  OrderedJson rope = {{"partial_rotary_factor", static_cast<double>(rotated) / model.head_size}};
+  copy_keys(fields, model.key("rope."),
+            {{"freq_base", "rope_theta"},
+             {"scale_linear", "factor"},
+             {"scaling.factor", "factor"},
+             {"scaling.original_context_length", "original_max_position_embeddings"},
+             {"scaling.yarn_attn_factor", "attention_factor"},
+             {"scaling.yarn_beta_fast", "beta_fast"},
+             {"scaling.yarn_beta_slow", "beta_slow"}},
+            rope);
+  const std::string type =
+      fields.string(model.key("rope.scaling.type"), rope.contains("factor") ? "linear" : "none");
+  if (type != "none" && type != "linear" && type != "yarn")
+    fields.refuse(model.key("rope.scaling.type"), "the supported types are none, linear and yarn");
+  rope["rope_type"] = type == "none" ? "default" : type;
+  for (const char* rest : {"rope.scaling.attn_factor", "rope.scaling.yarn_ext_factor"}) {
+    if (fields.number(model.key(rest), -1e6, 1e6, 1) != 1)
+      fields.refuse(model.key(rest), "only 1 is supported");
+  }
+  if (const auto divisors = tensors.find(kRopeDivisors); divisors != tensors.end()) {
+    require_weight(divisors->second, std::array{rotated / 2},
+                   text("{}: tensor {}", file.origin(), kRopeDivisors));
+    std::vector<float> values(rotated / 2);
+    read_floats(divisors->second, 0, values);
+    rope["frequency_divisors"] = values;
+  }
+  return rope;
+}
+
+}  // namespace
+
+OrderedJson gguf_config(const Gguf& file, const Gguf::Tensors& tensors) {
+  const JsonFields fields = file.fields();
+  const GgufArchitecture model(file);
+  const auto table = tensors.find("token_embd.weight");
+  if (table == tensors.end()) fail("{}: tensor token_embd.weight is missing", file.origin());
+  for (const char* rest : {"context_length", "feed_forward_length"})
+    fields.integer(model.key(rest), 1, INT32_MAX);
+  if (fields.integer(model.key("attention.value_length"), 1, INT32_MAX, model.head_size) !=
+      model.head_size) {
+    fields.refuse(model.key("attention.value_length"), text("a key has {}", model.head_size));
+  }
+  if (fields.integer(model.key("attention.sliding_window"), 0, INT32_MAX, 0) != 0)
+    fields.refuse(model.key("attention.sliding_window"), "sliding windows are not supported");
+
+  const bool has_biases = std::ranges::any_of(tensors, [](const auto& entry) {
+    return entry.first.ends_with(".bias") && entry.first.find(".attn_") != std::string::npos;
+  });
+  OrderedJson config = {{"model_type", model.is_hybrid() ? "qwen3_5_text" : model.name},
+                        {"vocab_size", table->second.shape[0]},
+                        {"num_hidden_layers", model.layers},
+                        {"mtp_num_hidden_layers", model.mtp_layers},
+                        {"num_attention_heads", model.query_heads},
+                        {"head_dim", model.head_size},
+                        {"attention_bias", has_biases},
+                        {"tie_word_embeddings", !tensors.contains("output.weight")},
+                        {"rope_parameters", rope_of(file, model, tensors)}};
+  copy_keys(fields, model.key(""),
+            {{"context_length", "max_position_embeddings"},
+             {"embedding_length", "hidden_size"},
+             {"feed_forward_length", "intermediate_size"},
+             {"attention.head_count_kv", "num_key_value_heads"},
+             {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
+             {"attention.causal", "is_causal"},
+             {"ssm.conv_kernel", "linear_conv_kernel_dim"}},
+            config);
+  if (!model.is_hybrid()) return config;
+  config["linear_num_key_heads"] = model.key_heads;
+  config["linear_num_value_heads"] = model.value_heads;
+  // The converter writes an interval of 4 for any config that lists its layers instead.
+  for (int32_t layer = 0; layer < model.layers; ++layer) {
+    const bool attends = tensors.contains(text("blk.{}.attn_q.weight", layer));
+    config["layer_types"].push_back(attends ? "full_attention" : "linear_attention");
+  }
+  return config;
+}
+
+OrderedJson gguf_generation_config(const Gguf& file) {
+  const JsonFields fields = file.fields();
+  OrderedJson config = {{"eos_token_id", OrderedJson::array()}};
+  // The ends of a sequence, of a turn and of a message.
+  for (const char* end : {"eos", "eot", "eom"}) {
+    const std::string key = text("tokenizer.ggml.{}_token_id", end);
+    if (fields.has(key)) config["eos_token_id"].push_back(fields.integer(key, 0, INT32_MAX));
+  }
+  copy_keys(fields, "general.sampling.",
+            {{"temp", "temperature"},
+             {"top_k", "top_k"},
+             {"top_p", "top_p"},
+             {"min_p", "min_p"},
+             {"penalty_repeat", "repetition_penalty"}},
+            config);
+  return config;
+}
+
+}  // namespace reprise

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/support/json_fields.h"
+#include "runtime/weights/stored_tensor.h"
+
+namespace reprise {
+
+/// One GGUF file, whose structure has been verified. It points into the bytes that it was given.
+class Gguf {
+ public:
+  using Tensors = std::map<std::string, StoredTensor, std::less<>>;
+
+  /// `origin` starts every error message.
+  Gguf(std::span<const std::byte> file, std::string origin);
+
+  const std::string& origin() const { return origin_; }
+  /// The metadata. A list stands there as a note of its length.
+  JsonFields fields() const;
+  // A list of the metadata. One that is absent has no items.
+  std::vector<std::string_view> strings(std::string_view key) const;
+  std::vector<int64_t> integers(std::string_view key) const;
+
+  /// Under the file's own names, with the rows as the first dimension.
+  const Tensors& tensors() const { return tensors_; }
+
+ private:
+  class Cursor;
+  struct List {
+    uint32_t type;
+    uint64_t count;
+    std::span<const std::byte> bytes;
+  };
+
+  void read_metadata(Cursor& cursor, uint64_t count);
+  void read_tensors(Cursor& cursor, uint64_t count, std::span<const std::byte> file);
+
+  std::string origin_;
+  std::shared_ptr<OrderedJson> metadata_;
+  std::map<std::string, List, std::less<>> lists_;
+  Tensors tensors_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,83 @@
+#include "runtime/weights/stored_tensor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "kernels/codecs/blocks.h"
+#include "kernels/support/format.h"
+#include "kernels/support/fp16.h"
+
+namespace reprise {
+namespace {
+
+template <typename Stored, typename Widen>
+void widen_each(const StoredTensor& tensor, int64_t first, std::span<float> values, Widen widen) {
+  const std::byte* from = tensor.bytes.data() + first * sizeof(Stored);
+  for (size_t i = 0; i < values.size(); ++i) {
+    Stored stored;
+    std::memcpy(&stored, from + i * sizeof(Stored), sizeof(Stored));
+    values[i] = widen(stored);
+  }
+}
+
+}  // namespace
+
+int64_t StoredTensor::element_count() const {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+std::span<const std::byte> StoredTensor::row_bytes(int64_t row) const {
+  const size_t size = bytes.size() / shape[0];
+  return bytes.subspan(row_order.stored(static_cast<int32_t>(row)) * size, size);
+}
+
+void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> values) {
+  if (tensor.packing != WeightEncoding::kBf16) {
+    decode_blocks(tensor.packing, tensor.bytes.data() + codec_of(tensor.packing).row_bytes(first),
+                  values);
+  } else if (tensor.type == "BF16") {
+    widen_each<Bf16>(tensor, first, values, [](Bf16 value) { return to_float(value); });
+  } else if (tensor.type == "F16") {
+    widen_each<Fp16>(tensor, first, values, [](Fp16 value) { return to_float(value); });
+  } else {
+    widen_each<float>(tensor, first, values, [](float value) { return value; });
+  }
+}
+
+void read_row(const StoredTensor& tensor, int64_t row, std::span<float> values) {
+  read_floats(tensor, tensor.row_order.stored(static_cast<int32_t>(row)) * std::ssize(values),
+              values);
+  if (const Interleave& order = tensor.column_order; !order.is_plain()) {
+    const std::vector<float> stored(values.begin(), values.end());
+    for (int32_t first = 0; first < std::ssize(values); first += order.run)
+      std::copy_n(&stored[order.stored(first)], order.run, &values[first]);
+  }
+  // Taking the 1 off is exact, so the kernel that adds it again gets the stored value.
+  if (tensor.stored_as == StoredAs::kPlusOne) {
+    for (float& value : values) value -= 1;
+  } else if (tensor.stored_as == StoredAs::kNegatedExponential) {
+    for (float& value : values) value = static_cast<float>(std::log(-double{value}));
+  }
+}
+
+void require_weight(const StoredTensor& tensor, std::span<const int64_t> shape,
+                    std::string_view what) {
+  if (tensor.packing == WeightEncoding::kBf16 && tensor.type != "BF16" && tensor.type != "F16" &&
+      tensor.type != "F32") {
+    fail("{} has the type {}; it must be BF16, F16 or F32", what, printable(tensor.type));
+  }
+  if (!std::ranges::equal(tensor.shape, shape)) {
+    fail("{} has the shape {}; the model needs {}", what, shape_text(tensor.shape),
+         shape_text(shape));
+  }
+}
+
+std::string shape_text(std::span<const int64_t> shape) {
+  std::string list;
+  for (const int64_t extent : shape) list += text("{}{}", list.empty() ? "" : ", ", extent);
+  return text("[{}]", list);
+}
+
+}  // namespace reprise

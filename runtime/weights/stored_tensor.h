@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/codecs/interleave.h"
+#include "kernels/codecs/weight_encoding.h"
+#include "runtime/support/hash.h"
+
+namespace reprise {
+
+/// What a file holds in place of the model's value x.
+enum class StoredAs : uint8_t { kItself, kPlusOne, kNegatedExponential };
+
+struct StoredTensor {
+  /// As its file spells it: "BF16", "F16", "F32", "Q4_K", or a type that no weight may have.
+  std::string type;
+  std::vector<int64_t> shape;
+  /// In the mapped file, at any alignment.
+  std::span<const std::byte> bytes;
+  // The rest is for GGUF files, whose converter changes the tensors.
+  /// kBf16 for every type that is not packed.
+  WeightEncoding packing = WeightEncoding::kBf16;
+  Interleave row_order;
+  Interleave column_order;
+  StoredAs stored_as = StoredAs::kItself;
+
+  int64_t columns() const { return element_count() / shape[0]; }
+  int64_t element_count() const;
+  /// As it is stored. `row` counts in the model's order.
+  std::span<const std::byte> row_bytes(int64_t row) const;
+};
+
+/// Refuses a tensor that has another shape, or is not bf16, fp16, fp32 or packed. `what` starts the
+/// message.
+void require_weight(const StoredTensor& tensor, std::span<const int64_t> shape,
+                    std::string_view what);
+/// Fills `values` with a weight's elements from `first` on, as they are stored. Both count whole
+/// blocks.
+void read_floats(const StoredTensor& tensor, int64_t first, std::span<float> values);
+/// Fills `values` with a row of a weight as the model has it.
+void read_row(const StoredTensor& tensor, int64_t row, std::span<float> values);
+
+inline uint64_t fingerprint(const StoredTensor& tensor) { return hash_bytes(tensor.bytes); }
+
+/// "[2, 3]"
+std::string shape_text(std::span<const int64_t> shape);
+
+}  // namespace reprise

@@ -1,0 +1,30 @@
+// Lets the Python tests reach the codecs, from standard input to standard output:
+// codec_driver decode|encode ENCODING. Values are fp32.
+
+#include <cstdio>
+#include <cstring>
+#include <vector>
+
+#include "kernels/codecs/blocks.h"
+#include "runtime/support/files.h"
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a fault ends it with a signal that the tests see
+int main(int argc, char** argv) {
+  using namespace reprise;
+  if (argc != 3) return 2;
+  const WeightEncoding encoding = weight_encoding_named(argv[2]).value();
+  const Codec codec = codec_of(encoding);
+  const std::string input = read_standard_input(64 << 20);
+  if (std::string_view(argv[1]) == "decode") {
+    std::vector<float> values(input.size() / codec.block_bytes * codec.block_columns);
+    decode_blocks(encoding, reinterpret_cast<const std::byte*>(input.data()), values);
+    std::fwrite(values.data(), sizeof(float), values.size(), stdout);
+  } else {
+    std::vector<float> values(input.size() / sizeof(float));
+    std::memcpy(values.data(), input.data(), values.size() * sizeof(float));
+    std::vector<std::byte> blocks(codec.row_bytes(std::ssize(values)));
+    encode_blocks(encoding, values, blocks.data());
+    std::fwrite(blocks.data(), 1, blocks.size(), stdout);
+  }
+  return 0;
+}

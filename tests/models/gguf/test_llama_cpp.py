@@ -1,0 +1,115 @@
+"""Files that llama.cpp writes, and what it computes from them.
+
+REPRISE_LLAMA_CONVERTER is the path of its convert_hf_to_gguf.py, and REPRISE_LLAMA_BIN the folder
+of llama-quantize and llama-perplexity. `pytest -s` prints the errors.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file, save_file
+
+from tests.support.checkpoints import save_seeded
+from tests.support.command import ROOT
+
+CONVERTER = os.environ.get("REPRISE_LLAMA_CONVERTER")
+PROGRAMS = Path(os.environ.get("REPRISE_LLAMA_BIN", ""))
+CONTEXT = 384
+CHUNKS = 2
+
+pytestmark = pytest.mark.skipif(
+    not CONVERTER or "REPRISE_LLAMA_BIN" not in os.environ,
+    reason="REPRISE_LLAMA_CONVERTER and REPRISE_LLAMA_BIN are not both set",
+)
+
+
+def call(*command) -> None:
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+def save_hybrid(folder: Path, smollm: Path) -> None:
+    """The converter takes only tokenizers that it knows, and wants an MTP layer."""
+    save_seeded("qwen3_5_wide", folder, vocab_size=49152)
+    for name in ["tokenizer.json", "tokenizer_config.json"]:
+        shutil.copy(smollm / name, folder)
+    tensors = load_file(folder / "model.safetensors")
+    for name in [name for name in tensors if name.startswith("model.layers.3.")]:
+        tensors[name.replace("model.layers.3", "mtp.layers.0")] = tensors[name].clone()
+    for name in ["norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"]:
+        tensors[f"mtp.{name}.weight"] = tensors["model.norm.weight"].clone()
+    tensors["mtp.fc.weight"] = tensors["model.layers.3.mlp.down_proj.weight"].clone()
+    save_file(tensors, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"mtp_num_hidden_layers": 1}))
+
+
+@pytest.fixture(scope="module", params=["smollm", "qwen3_5"])
+def converted(request, smollm, tmp_path_factory) -> tuple[Path, Path]:
+    """A checkpoint, and its file in bf16."""
+    folder = tmp_path_factory.mktemp(request.param)
+    source = smollm if request.param == "smollm" else folder
+    if source == folder:
+        save_hybrid(folder, smollm)
+    file = folder / f"{request.param}-BF16.gguf"
+    call(sys.executable, CONVERTER, source, "--outtype", "bf16", "--outfile", file)
+    return source, file
+
+
+def peer_logprobs(file: Path, text: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens of each chunk, and the distributions that predict its second half."""
+    saved = text.with_suffix(".logits")
+    sizes = "-c", CONTEXT, "-b", CONTEXT, "--chunks", CHUNKS
+    call(PROGRAMS / "llama-perplexity", "-m", file, "-f", text, *sizes, "--save-all-logits", saved)
+    data = saved.read_bytes()
+    vocabulary = int(np.frombuffer(data, np.int32, 1, 12)[0])
+    tokens = np.frombuffer(data, np.int32, CHUNKS * CONTEXT, 20).reshape(CHUNKS, CONTEXT)
+    # A row is a scale and a least value, and then 16 bits for each token.
+    rows = np.frombuffer(data, np.uint16, offset=20 + tokens.nbytes).reshape(-1, vocabulary + 4)
+    scale, least = rows[:, :4].copy().view(np.float32).T
+    return tokens, rows[:, 4:] * scale[:, None] + least[:, None]
+
+
+def own_logprobs(reprise, model: Path, tokens: np.ndarray) -> np.ndarray:
+    cut = CONTEXT // 2 + 1
+    requests = [{"prompt": chunk[:cut], "candidates": [chunk[cut:]]} for chunk in tokens.tolist()]
+    answers = reprise.scores(requests, model)
+    return np.concatenate([answer["candidates"][0]["token_logprobs"] for answer in answers])
+
+
+@pytest.mark.parametrize("kind", ["BF16", "Q8_0", "Q4_K_M", "Q3_K_M", "IQ4_XS"])
+def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
+    source, file = converted
+    if kind != "BF16":
+        file = file.with_name(file.name.replace("BF16", kind))
+        call(PROGRAMS / "llama-quantize", converted[1], file, kind)
+    text = Path(shutil.copy(ROOT / "docs/exactness.md", tmp_path))
+    text.write_text(text.read_text() + (ROOT / "docs/cache.md").read_text())
+    awkward = "e\u0301 नमस्ते 🙂\r\n\t 12345 <|im_end|>" + text.read_text()
+    ids = reprise.output("tokenize", file, stdin=awkward)
+    assert ids == reprise.output("tokenize", source, stdin=awkward)
+
+    tokens, distributions = peer_logprobs(file, text)
+    own_tokens = json.loads(reprise.output("tokenize", file, stdin=text.read_text()))
+    assert tokens.ravel().tolist() == own_tokens[: tokens.size]
+    targets = tokens[:, CONTEXT // 2 + 1 :].ravel()
+    peer = distributions[np.arange(len(targets)), targets]
+    # llama.cpp saves nothing that is more than 16 below a row's largest.
+    saved = peer > distributions.max(axis=1) - 15.9
+    assert saved.mean() > 0.9
+    own = own_logprobs(reprise, file, tokens)
+    from_peer = np.abs(own - peer)[saved].mean()
+    from_source = np.abs(own - own_logprobs(reprise, source, tokens)).mean()
+    print(f"\n{file.name}: {from_peer:.4f} from llama.cpp, {from_source:.4f} from the source")
+    # llama.cpp rounds the activations of a quantised product to 8 bits.
+    assert from_peer < (0.03 if kind == "BF16" else 0.08)
+    if kind == "BF16":
+        assert from_source < 0.02
+    elif kind != "Q8_0":
+        assert from_peer < from_source / 2
