@@ -17,6 +17,7 @@ ir::ModelOp lower_model(Context& context, const CompileOptions& options,
   if (!options.random_weights) checkpoint.emplace(options.folder);
   ModelBuilder builder(*context.module, checkpoint ? &*checkpoint : nullptr, options.fingerprints,
                        options.kv, options.weights);
+  builder.wants_drafter = options.drafter;
   build_model(options.folder, builder);
   auto model = mlir::cast<ir::ModelOp>(context.module->getBody()->front());
   model.setSource(options.source);

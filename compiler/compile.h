@@ -25,6 +25,8 @@ struct CompileOptions {
   KvFormat kv;
   /// For every matrix whose rows are whole blocks of it. By default each is as it is stored.
   std::optional<WeightEncoding> weights;
+  /// Includes the checkpoint's drafter, if it has one.
+  bool drafter = false;
 };
 
 Program compile(const CompileOptions& options);

@@ -1,5 +1,7 @@
 #include "compiler/emit.h"
 
+#include <map>
+
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "compiler/arena.h"
@@ -52,24 +54,24 @@ rpx::StoredType stored_type_of(ir::TensorOp tensor) {
 
 class Emitter {
  public:
-  explicit Emitter(ir::ModelOp model) : model_(model) {}
+  explicit Emitter(ir::ModelOp model) : model_(model) {
+    for (const ir::ModelOp inner : model.getBody()->getOps<ir::ModelOp>()) drafter_ = inner;
+  }
 
   std::vector<uint8_t> emit(std::span<const Plan> plans) && {
-    if (!model_.getTrunkRowBytes() || !model_.getHeadRowBytes()) refuse(model_, "has no arena yet");
-    for (const Value argument : model_.getBody()->getArguments()) add_state(argument);
-    for (mlir::Operation& op : *model_.getBody()) add_any(op);
+    add_states();
+    const auto [trunk, head] = add_body(model_);
     const auto results = model_.getBody()->back().getOperands();
     const auto gdn = gdn_layers();
     const auto attention = attention_layers();
-    const auto trunk = finish(trunk_, *model_.getTrunkRowBytes());
-    const auto head = finish(head_, *model_.getHeadRowBytes());
+    const auto drafter = add_drafter();
     Offsets<rpx::Plan> stored_plans;
     for (const Plan& plan : plans) stored_plans.push_back(write_plan(out_, plan));
     const auto program = rpx::CreateProgramDirect(
         out_, kProgramFormatVersion, model_.getArchitecture().str().c_str(),
         model_.getSource().str().c_str(), model_.getRandomWeights(), view(results[0])->width(),
         model_.getMaxPositions(), &tensors_, &weights_, gdn, attention, trunk, head,
-        view(results[0]), view(results[1]), &stored_plans);
+        view(results[0]), view(results[1]), &stored_plans, drafter);
     rpx::FinishProgramBuffer(out_, program);
     return with_checksum({out_.GetBufferPointer(), out_.GetSize()});
   }
@@ -80,11 +82,48 @@ class Emitter {
     Offsets<rpx::Operation> operations;
   };
 
+  using Sameness = std::tuple<mlir::Type, mlir::Attribute, std::string>;
+
   /// The layers that have one kind of state.
   struct Layers {
     mlir::Type type;
     uint32_t count = 0;
   };
+
+  static Value last_kv_of(ir::ModelOp model) {
+    for (const Value state : llvm::reverse(model.getBody()->getArguments())) {
+      if (mlir::isa<ir::KvType>(state.getType())) return state;
+    }
+    refuse(model, "has no keys and values for a drafter");
+  }
+
+  void add_states() {
+    const Value of_drafter = drafter_ ? last_kv_of(model_) : Value();
+    for (const Value argument : model_.getBody()->getArguments()) {
+      if (argument != of_drafter) add_state(argument);
+    }
+    if (!drafter_) return;
+    const Value own = last_kv_of(drafter_);
+    if (own.getType() != of_drafter.getType()) refuse(drafter_, "differs from its model's last kv");
+    for (const Value state : {of_drafter, own})
+      indices_[state] = layers_.lookup(ir::KvType::getTypeID()).count;
+  }
+
+  /// Returns its trunk and its head.
+  std::array<flatbuffers::Offset<rpx::Stage>, 2> add_body(ir::ModelOp model) {
+    if (!model.getTrunkRowBytes() || !model.getHeadRowBytes()) refuse(model, "has no arena yet");
+    trunk_ = head_ = {};
+    for (mlir::Operation& op : *model.getBody()) add_any(op);
+    return {finish(trunk_, *model.getTrunkRowBytes()), finish(head_, *model.getHeadRowBytes())};
+  }
+
+  flatbuffers::Offset<rpx::Drafter> add_drafter() {
+    if (!drafter_) return {};
+    const auto [trunk, head] = add_body(drafter_);
+    const auto kv = mlir::cast<ir::KvType>(last_kv_of(drafter_).getType());
+    return rpx::CreateDrafter(out_, encoding_of(kv.getK()), encoding_of(kv.getV()), trunk, head,
+                              view(drafter_.getBody()->back().getOperand(0)));
+  }
 
   void add_state(Value state) {
     mlir::Type type = state.getType();
@@ -121,8 +160,9 @@ class Emitter {
     llvm::TypeSwitch<mlir::Operation*>(&op)
         .Case<ir::TensorOp, ir::WeightOp, ir::ColumnsOp, ir::EmbedOp, ir::SelectOp, ir::RmsNormOp,
               ir::AddNormOp, ir::LinearOp, ir::GdnConvOp, ir::GdnScanOp, ir::GatedNormOp,
-              ir::RopeAppendOp, ir::AttentionOp, ir::ReturnOp>([&](auto typed) { add(typed); })
-        .Case([](ir::TakeRowsOp) {})
+              ir::RopeAppendOp, ir::AttentionOp, ir::KeepHiddenOp, ir::PreviousHiddenOp, ir::JoinOp,
+              ir::ReturnOp>([&](auto typed) { add(typed); })
+        .Case<ir::TakeRowsOp, ir::ModelOp>([](auto) {})
         .Default([](mlir::Operation* other) { refuse(other, "has no kernel unless it is fused"); });
   }
 
@@ -140,8 +180,17 @@ class Emitter {
     }
   }
 
+  // A drafter shares the table, the head and some of its own weights with the trunk.
+  bool is_new(Value value, const Sameness& sameness, uint32_t next_index) {
+    const auto& [type, properties, parts] = sameness;
+    const auto [entry, is_first] = emitted_.try_emplace(
+        {type.getAsOpaquePointer(), properties.getAsOpaquePointer(), parts}, next_index);
+    indices_[value] = entry->second;
+    return is_first;
+  }
+
   void add(ir::TensorOp op) {
-    indices_[op] = tensors_.size();
+    if (!is_new(op, {op.getType(), op->getPropertiesAsAttribute(), {}}, tensors_.size())) return;
     const std::vector<int64_t> shape = op.getType().getShape();
     flatbuffers::Optional<uint64_t> fingerprint;
     if (const mlir::IntegerAttr hash = op.getFingerprintAttr()) fingerprint = hash.getInt();
@@ -152,7 +201,6 @@ class Emitter {
   }
 
   void add(ir::WeightOp op) {
-    indices_[op] = weights_.size();
     std::vector<rpx::WeightPart> parts;
     for (const Value part : op.getParts()) {
       const int64_t rows = mlir::cast<mlir::ShapedType>(part.getType()).getDimSize(0);
@@ -164,6 +212,9 @@ class Emitter {
       }
     }
     const ir::WeightType type = op.getType();
+    const std::string spelling(reinterpret_cast<const char*>(parts.data()),
+                               parts.size() * sizeof(parts[0]));
+    if (!is_new(op, {type, {}, spelling}, weights_.size())) return;
     flatbuffers::Optional<rpx::Encoding> up_encoding;
     if (type.getUpEncoding()) up_encoding = encoding_of(*type.getUpEncoding());
     weights_.push_back(rpx::CreateWeightDirect(out_, kind_of(type.getKind()),
@@ -227,6 +278,14 @@ class Emitter {
                                 view(op.getY())));
   }
 
+  void add(ir::KeepHiddenOp op) { launch(rpx::CreateKeepHidden(out_, view(op.getX()))); }
+  void add(ir::PreviousHiddenOp op) {
+    launch(rpx::CreatePreviousHidden(out_, view(op.getX()), view(op.getY())));
+  }
+  void add(ir::JoinOp op) {
+    launch(rpx::CreateJoin(out_, view(op.getLeft()), view(op.getRight()), view(op)));
+  }
+
   static void add(ir::ReturnOp op) {
     const auto is_read = [](mlir::Type type) {
       const auto rows = mlir::dyn_cast<ir::RowsType>(type);
@@ -238,8 +297,9 @@ class Emitter {
     }
   }
 
-  Stage& stage_of(Value rows) {
-    return mlir::cast<ir::RowsType>(rows.getType()).isRead() ? head_ : trunk_;
+  Stage& stage_of(Value result) {
+    const auto type = mlir::dyn_cast<ir::RowsType>(result.getType());
+    return type && type.isRead() ? head_ : trunk_;
   }
 
   template <typename Table>
@@ -265,6 +325,8 @@ class Emitter {
   }
 
   ir::ModelOp model_;
+  /// Null if there is none.
+  ir::ModelOp drafter_;
   flatbuffers::FlatBufferBuilder out_;
   Offsets<rpx::Tensor> tensors_;
   Offsets<rpx::Weight> weights_;
@@ -274,6 +336,7 @@ class Emitter {
   mlir::Operation* current_ = nullptr;
   /// Of a tensor or a weight in its list, and of a state's layer.
   llvm::DenseMap<Value, uint32_t> indices_;
+  std::map<std::tuple<const void*, const void*, std::string>, uint32_t> emitted_;
   llvm::DenseMap<Value, rpx::View> views_;
   llvm::DenseMap<mlir::TypeID, Layers> layers_;
 };

@@ -46,6 +46,8 @@ class TablePass : public mlir::PassWrapper<TablePass<Op>, mlir::OperationPass<Op
   // MLIR is built without exceptions, so none may leave a pass.
   void runOnOperation() override {
     try {
+      // A drafter is a model within a model.
+      for (const Op inner : this->getOperation().getBody()->template getOps<Op>()) pass_.run(inner);
       pass_.run(this->getOperation());
     } catch (const Error& error) {
       mlir::emitError(this->getOperation().getLoc(), error.what());

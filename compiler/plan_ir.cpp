@@ -133,6 +133,10 @@ Plan plan_of(ir::PlanOp op) {
     };
     llvm::TypeSwitch<mlir::Operation*>(&inner)
         .Case([&](ir::ExtendOp extend) { node = plan.add(node, piece_of(extend)); })
+        .Case([&](ir::DraftOp draft) { node = plan.add(node, Piece::of(draft.getAfter().vec())); })
+        .Case([&](ir::AcceptOp accept) {
+          node = plan.add(node, Piece::of(accept.getTokens().vec()));
+        })
         .Case([&](ir::MountOp mount) {
           check_limit("tokens", mounted += mount.getAt(), plan_limits::kTokens);
           const auto tokens = prefixes.lookup<ir::PrefixOp>(mount.getPrefix()).getTokens();

@@ -47,7 +47,9 @@ void RepriseDialect::initialize() {
   addInterfaces<TypeAliases>();
 }
 
-bool is_state(mlir::Type type) { return mlir::isa<ConvHistoryType, ScanStateType, KvType>(type); }
+bool is_state(mlir::Type type) {
+  return mlir::isa<ConvHistoryType, ScanStateType, KvType, HiddenHistoryType>(type);
+}
 
 bool is_packed(Encoding encoding) { return encoding >= Encoding::kQ8_0; }
 

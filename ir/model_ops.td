@@ -29,6 +29,9 @@ def ModelOp : Op<Reprise_Dialect, "model", [IsolatedFromAbove, SingleBlock]> {
     and the new states. A state's layer is its place among the arguments of its kind. `source`
     says where the checkpoint is. The arena planner adds the two sizes, in bytes for each row.
 
+    A model within a model is its drafter. Its one `kv` is the outer model's last, and it sees no
+    key at position 0: the key of a token and the hidden row before it stands at the token's own.
+
         reprise.model @llama(%tokens: !reprise.tokens, %kv: !kv) attributes {...} { ... }
   }];
   let arguments = (ins SymbolNameAttr:$architecture,
@@ -237,6 +240,38 @@ def AttentionOp : Reprise_Op<"attention"> {
   }];
   let arguments = (ins Bf16StepRows:$q, Kv:$kv, Optional<Bf16StepRows>:$gate, F32Attr:$scale);
   let results = (outs Bf16StepRows:$y, Kv:$new_kv);
+}
+
+//===- For a drafter --------------------------------------------------------------------------===//
+
+def KeepHiddenOp : Reprise_Op<"keep_hidden"> {
+  let summary = "Keeps the rows of each sequence's last tokens";
+  let description = [{
+        %new_history = reprise.keep_hidden %hidden, %history
+  }];
+  let arguments = (ins Bf16StepRows:$x, HiddenHistory:$history);
+  let results = (outs HiddenHistory:$new_history);
+  let hasVerifier = 0;
+}
+
+def PreviousHiddenOp : Reprise_Op<"previous_hidden"> {
+  let summary = "The row of the position before: of `x`, of the history, or zeros at position 0";
+  let description = [{
+    A drafter has one row of each sequence, and so no `x`.
+
+        %y, %same_history = reprise.previous_hidden %history, %hidden
+  }];
+  let arguments = (ins HiddenHistory:$history, Optional<Bf16StepRows>:$x);
+  let results = (outs F32StepRows:$y, HiddenHistory:$new_history);
+}
+
+def JoinOp : Reprise_Op<"join"> {
+  let summary = "The columns of `left`, and then those of `right`";
+  let description = [{
+        %both = reprise.join %embedding, %hidden
+  }];
+  let arguments = (ins Bf16StepRows:$left, Bf16StepRows:$right);
+  let results = (outs Bf16StepRows:$y);
 }
 
 //===- Made by fusion -------------------------------------------------------------------------===//

@@ -142,6 +142,60 @@ def ResumeOp : Plan_Op<"resume"> {
   let assemblyFormat = "$state `,` $pages attr-dict `:` qualified(type($pages))";
 }
 
+//===- Speculation ----------------------------------------------------------------------------===//
+
+// The four are one step. Until the last, the types let nothing keep, fork or continue a draft.
+
+def DraftOp : Plan_Op<"draft"> {
+  let summary = "Guesses `count` tokens to follow the token `after`";
+  let description = [{
+    `mtp` is that many passes of the model's drafter, each of which writes its token into the step
+    table. `lookup` copies them from the sequence's own tokens when the step is packed.
+
+        %drafted = reprise.draft %sequence after [17] count 3 by mtp
+  }];
+  let arguments = (ins Live:$sequence,
+                       ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<1>]>:$after,
+                       Positive:$count, DrafterAttr:$drafter);
+  let results = (outs Drafted:$drafted);
+  let assemblyFormat = "$sequence `after` $after `count` $count `by` $drafter attr-dict";
+}
+
+def VerifyOp : Plan_Op<"verify"> {
+  let summary = "Reads that token and the drafts, and draws a token after each: the model's step";
+  let description = [{
+        %verified = reprise.verify %drafted
+  }];
+  let arguments = (ins Drafted:$drafted);
+  let results = (outs Verified:$verified);
+  let assemblyFormat = "$drafted attr-dict";
+}
+
+def AcceptOp : Plan_Op<"accept"> {
+  let summary = "Keeps the drafts up to the first that differs from the token drawn in its place";
+  let description = [{
+    `tokens` are those that stayed.
+
+        %judged = reprise.accept %verified [5, 6]
+  }];
+  let arguments = (ins Verified:$verified, DenseI32ArrayAttr:$tokens);
+  let results = (outs Judged:$judged);
+  let assemblyFormat = "$verified $tokens attr-dict";
+}
+
+def RollBackOp : Plan_Op<"roll_back"> {
+  let summary = "Forgets the other drafts";
+  let description = [{
+    That is only a shorter length, since no state has taken in a draft. `checkpoints` are the
+    lengths at which the step's checkpoints are kept.
+
+        %next = reprise.roll_back %judged checkpoints [64]
+  }];
+  let arguments = (ins Judged:$judged, OptionalAttr<DenseI32ArrayAttr>:$checkpoints);
+  let results = (outs Live:$next);
+  let assemblyFormat = "$judged (`checkpoints` $checkpoints^)? attr-dict";
+}
+
 //===- Results --------------------------------------------------------------------------------===//
 
 // Each ends a live sequence, or reads a checkpoint, which is written `frozen %here`.

@@ -70,10 +70,10 @@ class PlanVerifier {
       const auto found = values_.find(operand);
       if (found == values_.end()) return op.emitOpError("uses a value before it is made");
       Known& known = found->second;
-      if (known.is_stateless && mlir::isa<ExtendOp, StateHandoffOp, KvSpliceOp>(op)) {
+      if (known.is_stateless && mlir::isa<ExtendOp, DraftOp, StateHandoffOp, KvSpliceOp>(op)) {
         return op.emitOpError("continues a sequence that is marked stateless");
       }
-      if (!mlir::isa<LiveType>(operand.getType())) continue;
+      if (!mlir::isa<LiveType, DraftedType, VerifiedType, JudgedType>(operand.getType())) continue;
       if (known.user != nullptr) {
         mlir::InFlightDiagnostic error =
             op.emitOpError("uses a live sequence a second time; split it first");
@@ -92,9 +92,9 @@ class PlanVerifier {
     inherited.user = nullptr;
     for (const Value result : op.getResults()) values_[result] = inherited;
     return llvm::TypeSwitch<mlir::Operation*, LogicalResult>(&op)
-        .Case<MountOp, ExtendOp, CheckpointOp, KvSpliceOp, ResumeOp>(
+        .Case<MountOp, ExtendOp, CheckpointOp, KvSpliceOp, ResumeOp, DraftOp, AcceptOp, RollBackOp>(
             [&](auto typed) { return check(typed); })
-        .Case<StartOp, PrefixOp, SplitOp, StateHandoffOp, ReadLogprobsOp, ReadLabelsOp,
+        .Case<StartOp, PrefixOp, VerifyOp, SplitOp, StateHandoffOp, ReadLogprobsOp, ReadLabelsOp,
               ReadHiddenOp>([](auto) { return mlir::success(); })
         .Default(
             [](mlir::Operation* other) { return other->emitOpError("cannot stand in a plan"); });
@@ -124,6 +124,32 @@ class PlanVerifier {
 
   LogicalResult check(CheckpointOp op) {
     values_[op.getFrozen()].is_stateless |= op.getStateless();
+    return mlir::success();
+  }
+
+  LogicalResult check(DraftOp op) {
+    grow(op.getDrafted(), op.getAfter(), nullptr);
+    return mlir::success();
+  }
+
+  LogicalResult check(AcceptOp op) {
+    auto draft = op.getVerified().getDefiningOp<VerifyOp>().getDrafted().getDefiningOp<DraftOp>();
+    if (op.getTokens().size() > draft.getCount())
+      return op.emitOpError("keeps ")
+             << op.getTokens().size() << " of " << draft.getCount() << " drafts";
+    grow(op.getJudged(), op.getTokens(), nullptr);
+    return mlir::success();
+  }
+
+  LogicalResult check(RollBackOp op) {
+    const Lineage& kept = *values_.at(op.getJudged()).lineage;
+    for (const int32_t length : op.getCheckpoints().value_or(llvm::ArrayRef<int32_t>())) {
+      if (kept.unknown_count > 0) return op.emitOpError("keeps a checkpoint after text or a hole");
+      if (length < kept.parent->token_count || length > kept.token_count)
+        return op.emitOpError("keeps a checkpoint of ")
+               << length << " tokens; the step's accepted lengths are " << kept.parent->token_count
+               << " to " << kept.token_count;
+    }
     return mlir::success();
   }
 

@@ -47,6 +47,11 @@ def WeightKind : Reprise_Enum<"WeightKind", "what a weight is for", [
   I32EnumCase<"kVector", 0, "vector">, I32EnumCase<"kMatrix", 1, "matrix">,
   I32EnumCase<"kGated", 2, "gated">]>;
 
+def DrafterAttr : I32EnumAttr<"Drafter", "where drafts come from", [
+  I32EnumAttrCase<"kMtp", 0, "mtp">, I32EnumAttrCase<"kLookup", 1, "lookup">]> {
+  let cppNamespace = "::reprise::ir";
+}
+
 class Reprise_Type<string name, string typeMnemonic> : TypeDef<Reprise_Dialect, name> {
   let mnemonic = typeMnemonic;
 }
@@ -123,6 +128,11 @@ def Kv : Reprise_Type<"Kv", "kv"> {
   let genVerifyDecl = 1;
 }
 
+def HiddenHistory : Reprise_Type<"HiddenHistory", "hidden_history"> {
+  let summary = "a hidden history";
+  let description = "Each sequence's last final hidden rows, which a drafter starts from.";
+}
+
 // The plan level.
 
 class Reprise_Unit<string name, string typeMnemonic, string text>
@@ -133,6 +143,11 @@ class Reprise_Unit<string name, string typeMnemonic, string text>
 def Live : Reprise_Unit<"Live", "live", "a sequence that can be continued, once">;
 def Frozen : Reprise_Unit<"Frozen", "frozen", "a checkpoint, which any number may resume">;
 def Handoff : Reprise_Unit<"Handoff", "handoff", "the recurrent part of a checkpoint">;
+
+// A sequence that holds drafts can only take the next step of speculation.
+def Drafted : Reprise_Unit<"Drafted", "drafted", "a sequence with drafts">;
+def Verified : Reprise_Unit<"Verified", "verified", "a sequence that has read its drafts">;
+def Judged : Reprise_Unit<"Judged", "judged", "a sequence that knows which drafts stay">;
 
 def Pages : Reprise_Type<"Pages", "pages"> {
   let summary = "the keys and values of a checkpoint";

@@ -208,6 +208,9 @@ LogicalResult verify_row_wise(mlir::Operation* op) {
 LogicalResult ModelOp::verifyRegions() {
   if (!mlir::isa<ReturnOp>(getBody()->back())) return emitOpError("must end in reprise.return");
   if (failed(verify_used_once(getBody()->getArguments()))) return mlir::failure();
+  const bool is_drafter = mlir::isa_and_present<ModelOp>((*this)->getParentOp());
+  if (llvm::range_size(getBody()->getOps<ModelOp>()) > (is_drafter ? 0U : 1U))
+    return emitOpError("can have one drafter, which can have none");
   for (mlir::Operation& op : *getBody()) {
     if (failed(verify_used_once(op.getResults()))) return mlir::failure();
   }
@@ -357,6 +360,14 @@ LogicalResult AttentionOp::verify() {
       .width("y", getY(), width_of(getQ()))
       .positive("scale", getScale())
       .type("the new state", getNewKv(), kv);
+}
+
+LogicalResult PreviousHiddenOp::verify() {
+  return Rules(*this).width("x", getX(), width_of(getY()));
+}
+
+LogicalResult JoinOp::verify() {
+  return Rules(*this).width("y", getY(), width_of(getLeft()) + width_of(getRight()));
 }
 
 }  // namespace reprise::ir

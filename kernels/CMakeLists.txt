@@ -8,7 +8,8 @@ target_sources(reprise_kernels PRIVATE
   support/contract.cpp device/shared_checks.cpp
   attention/attention.cpp embed/embed.cpp gated_norm/gated_norm.cpp gdn_conv/gdn_conv.cpp
   gdn_scan/gdn_scan.cpp kv/kv_format.cpp linear/linear.cpp norm/norm.cpp readout/readout.cpp
-  rope_append/rope_append.cpp row_copy/row_copy.cpp stream_pages/stream_pages.cpp)
+  rope_append/rope_append.cpp row_copy/row_copy.cpp stream_pages/stream_pages.cpp
+  draft/draft.cpp hidden_rows/hidden_rows.cpp)
 target_link_libraries(reprise_kernels PUBLIC reprise_codecs reprise_support Threads::Threads)
 
 include(device/cpu/sources.cmake)

@@ -2,7 +2,7 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              disk ceilings (default: all)
+#                              disk spec ceilings (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -15,7 +15,7 @@ shapes=${SHAPES:-qwen3.5-0.8b qwen3.5-4b qwen3.5-9b qwen3.5-27b}
 
 if [ "${1:-}" = bundle ]; then
   mkdir -p build/gpu/bin build/gpu/tests/bin
-  for binary in bin/reprise tests/bin/kernel_test tests/bin/executor_test; do
+  for binary in bin/reprise tests/bin/kernel_test tests/bin/executor_test tests/bin/drafter_driver; do
     strip -o "build/gpu/$binary" "build/$binary"
   done
   [ -d build/gpu/smollm-cut ] || "$python" -m tests.reference.real_text build/gpu/smollm-cut
@@ -112,11 +112,15 @@ step_disk() {
   reprise bench disk examples/shapes/qwen3.5-9b --kv-resident 32768
 }
 
+step_spec() {
+  reprise bench spec examples/shapes/qwen3.5-9b --spec 4
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv disk ceilings
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv disk spec ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

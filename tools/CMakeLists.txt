@@ -11,7 +11,7 @@ add_executable(reprise
   tokenize.cpp
   bench/bench.cpp bench/cache.cpp bench/conversations.cpp bench/kernels.cpp bench/kv.cpp
   bench/kv_quality.cpp bench/serve.cpp
-  bench/disk.cpp
+  bench/disk.cpp bench/spec.cpp
   bench/session.cpp bench/steps.cpp bench/tree.cpp
   inspect/inspect.cpp inspect/plan_report.cpp inspect/program_report.cpp
   run/answer.cpp run/plan_dump.cpp run/request.cpp run/run.cpp

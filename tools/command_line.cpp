@@ -2,7 +2,6 @@
 
 #include "compiler/compile.h"
 #include "compiler/compile_plan.h"
-#include "kernels/step/step_plan.h"
 #include "kernels/support/error.h"
 #include "tools/commands.h"
 #include "tools/output.h"
@@ -102,8 +101,14 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
       ->check(CLI::IsMember(
           std::vector<std::string>(kWeightEncodingNames.begin(), kWeightEncodingNames.end())));
   app.add_option("--spec", options.spec, "Verify up to this many tokens in a step; 0 is off")
-      ->check(CLI::Range(0, kRowChainRows).description(""));
-  app.add_option("--drafter", options.drafter, "What drafts them (default: mtp if there is one)")
+      ->check(CLI::Range(0, kMaxSpec).description(""));
+  app.add_option_function<std::string>(
+         "--drafter",
+         [&options](const std::string& name) {
+           if (name != "auto")
+             options.drafter = name == "mtp" ? DrafterKind::kMtp : DrafterKind::kLookup;
+         },
+         "What drafts them (default: whichever promises more)")
       ->check(CLI::IsMember({"auto", "mtp", "lookup"}));
   add_cache_options(app, options.cache);
   CLI::Option* trace = app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
@@ -213,7 +218,7 @@ void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
       ->check(CLI::IsMember({"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent",
-                             "cache", "serve", "kv", "disk"}));
+                             "cache", "serve", "kv", "disk", "spec"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -28,15 +28,16 @@ struct EngineOptions {
   std::string weights;
   /// The most tokens that a step verifies for one sequence. 0 is off.
   int32_t spec = 0;
-  /// auto, mtp or lookup.
-  std::string drafter = "auto";
+  DrafterKind drafter = DrafterKind::kAuto;
 
   ExecutorOptions executor() const {
     return {.step_rows = step_rows,
             .runs = parallel,
             .context = context,
             .sequences = parallel,
-            .kv_resident = kv_resident};
+            .kv_resident = kv_resident,
+            .spec = spec,
+            .drafter = drafter};
   }
 };
 

@@ -87,7 +87,8 @@ ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
                          .source = source_of(options.model, folder),
                          .random_weights = options.random_weights,
                          .kv = options.kv.value_or(KvFormat()),
-                         .weights = weights},
+                         .weights = weights,
+                         .drafter = options.spec > 1 && options.drafter != DrafterKind::kLookup},
           .stamps = FileStamps(folder)};
 }
 

@@ -13,6 +13,8 @@ llvm::DenseMap<mlir::Value, int64_t> known_lengths(ir::PlanOp plan) {
     if (op.getNumOperands() > 0 && !lengths.contains(op.getOperand(0))) continue;
     int64_t length = op.getNumOperands() > 0 ? lengths.at(op.getOperand(0)) : 0;
     if (auto mount = mlir::dyn_cast<ir::MountOp>(op)) length = mount.getAt();
+    if (mlir::isa<ir::DraftOp>(op)) ++length;
+    if (auto accept = mlir::dyn_cast<ir::AcceptOp>(op)) length += std::ssize(accept.getTokens());
     if (auto extend = mlir::dyn_cast<ir::ExtendOp>(op)) {
       if (!extend.getTokens()) continue;
       length += std::ssize(*extend.getTokens());

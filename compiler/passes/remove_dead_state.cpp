@@ -23,7 +23,7 @@ void remove_dead_state(ir::PlanOp plan) {
     if (checkpoint) checkpoint.setStateless(!is_continued(checkpoint.getFrozen()));
     if (auto extend = mlir::dyn_cast<ir::ExtendOp>(op)) extend.setStateless(!is_continued(extend));
     if (auto mount = mlir::dyn_cast<ir::MountOp>(op)) mounted.insert(mount.getPrefix());
-    if (mlir::isa<ir::ExtendOp, ir::StateHandoffOp, ir::KvSpliceOp>(op) ||
+    if (mlir::isa<ir::ExtendOp, ir::DraftOp, ir::StateHandoffOp, ir::KvSpliceOp>(op) ||
         llvm::any_of(op.getResults(), is_continued)) {
       continued.insert_range(op.getOperands());
     }

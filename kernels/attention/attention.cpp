@@ -16,6 +16,8 @@ void validate(const AttentionArgs& args) {
   check.equal("step.limits.query_group", args.step.limits.query_group, args.shape.group());
   check.rows("q", args.q, args.shape.query_width());
   if (args.gate) check.rows("gate", args.gate, args.shape.query_width());
+  if (args.hides_first_key && !args.step.decode_only)
+    check.refuse("only a decode step can hide the first key");
   check.finite("scale", args.scale);
   check.state("pages", args.pages.base);
   check.address("workspace", args.workspace);

@@ -22,6 +22,9 @@ struct AttentionArgs {
   /// See Device::workspace_bytes.
   std::byte* workspace = nullptr;
   Rows<Bf16> y;
+  /// For a drafter, whose keys stand one position late. It needs a `decode_only` step without a
+  /// query at position 0.
+  bool hides_first_key = false;
 };
 
 void validate(const AttentionArgs& args);

@@ -93,6 +93,7 @@ class TileAttention {
         scores_[key * width_ + row] = -INFINITY;
       }
     }
+    if (args_.hides_first_key && first_key == 0) std::fill_n(scores_.begin(), rows_, -INFINITY);
     weigh(keys);
     load_plane(page, next, true, keys);
     simd_.multiply({rows_, size_, keys, scores_.data(), 1, width_, plane_.data(), size_,

@@ -74,7 +74,7 @@ AttentionWork cut_attention(const StepPlan& plan, const StepLimits& limits) {
     for (int32_t first = 0; first < run.queries; first += tile_queries)
       work.tiles.push_back({index, first, std::min(tile_queries, run.queries - first)});
   }
-  share_segments(plan, tile_queries, work);
+  if (plan.shares_segments) share_segments(plan, tile_queries, work);
   std::ranges::stable_sort(work.tiles, std::greater<>(), [&](const AttentionTile& tile) {
     const AttentionRun& run = plan.runs[tile.run];
     return tile.shared_segment >= 0 ? kSegmentKeys : run.keys - run.queries + tile.first_query;

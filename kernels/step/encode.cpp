@@ -110,7 +110,8 @@ StepLimits limits_for(int32_t rows, int32_t runs, int32_t context, int32_t vocab
 size_t table_bytes(const StepLimits& limits) {
   return sizeof(StepTable) + (kSectionCount + 1) * kVectorBytes +
          limits.rows * (sizeof(StepRow) + sizeof(StepOutput) + sizeof(AttentionTile)) +
-         limits.runs * (sizeof(ScanChain) + sizeof(AttentionRun) + kPageRows * sizeof(KvSplice)) +
+         limits.runs * (sizeof(ScanChain) + kRowChainRows * sizeof(AttentionRun) +
+                        kPageRows * sizeof(KvSplice)) +
          limits.chunks * sizeof(ScanChunk) + limits.pages * sizeof(BlockId) +
          limits.splits * (sizeof(AttentionSplit) + sizeof(AttentionTile) +
                           kSplitQueryRows * sizeof(SharedQuery)) +

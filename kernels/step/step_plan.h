@@ -27,6 +27,8 @@ struct StepPlan {
   std::vector<SeenToken> seen;
   std::vector<TokenId> targets;
   std::vector<StreamedPage> streamed;
+  /// Whether tiles may read the segments that short runs have in common.
+  bool shares_segments = true;
 };
 
 /// Limits that admit any step of that many rows and runs over sequences of `context` tokens.

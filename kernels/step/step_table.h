@@ -167,6 +167,10 @@ struct Sampling {
   /// Tells apart several answers to one request.
   int32_t choice = 0;
   uint64_t seed = 0;
+
+  REPRISE_ANYWHERE bool has_penalty() const {
+    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
+  }
 };
 
 /// A token of the sequence so far, and how often it was generated (0: only in the prompt).
@@ -189,6 +193,10 @@ struct StepOutput {
   /// A range of `targets`, the tokens whose log-probabilities are wanted.
   int32_t first_target = 0;
   int32_t target_count = 0;
+  /// How many rows up to its own are drafts. The outputs before it read the rows before it.
+  int32_t drafts = 0;
+  /// In a pass of the drafter: the row of the verifying step that takes its token.
+  int32_t proposed_row = -1;
 };
 
 /// An array that follows the table's header. It is valid only in place, so never copy one.
@@ -203,6 +211,7 @@ struct Section {
   }
   REPRISE_ANYWHERE const T* end() const { return begin() + count; }
   REPRISE_ANYWHERE const T& operator[](int32_t index) const { return begin()[index]; }
+  REPRISE_ANYWHERE T& edit(int32_t index) { return const_cast<T&>(begin()[index]); }
 };
 
 struct StepTable {

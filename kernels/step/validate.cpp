@@ -105,7 +105,11 @@ void check_outputs(const StepPlan& plan, int32_t vocabulary) {
     check_sampling(output.sampling);
     check_range("an output's rows", output.row, 1, plan.rows.size());
     check_range("top_logprobs", 0, output.top_logprobs, kMaxTopLogprobs);
-    check_range("an output's seen tokens", output.first_seen, output.seen_count, plan.seen.size());
+    check_range("an output's drafts", 0, output.drafts,
+                std::min<int64_t>(output.row, &output - plan.outputs.data()));
+    check_range("an output's seen tokens", output.first_seen,
+                output.seen_count + (output.sampling.has_penalty() ? output.drafts : 0),
+                plan.seen.size());
     check_range("an output's targets", output.first_target, output.target_count,
                 plan.targets.size());
   }
@@ -117,7 +121,9 @@ void check_outputs(const StepPlan& plan, int32_t vocabulary) {
 
 void validate(const StepPlan& plan, const StepLimits& limits, int32_t vocabulary) {
   check_count("rows", plan.rows.size(), limits.rows);
-  check_count("runs", std::max(plan.runs.size(), plan.chains.size()), limits.runs);
+  check_count("runs", plan.chains.size(), limits.runs);
+  // A run with drafts may be cut into several.
+  check_count("runs of attention", plan.runs.size(), int64_t{limits.runs} * kRowChainRows);
   check_count("chunks", plan.chunks.size(), limits.chunks);
   check_count("pages", plan.pages.size(), limits.pages);
   check_count("splices", plan.splices.size(), int64_t{limits.runs} * kPageRows);

@@ -42,13 +42,19 @@ int32_t read_head_size(const JsonFields& config, int32_t fallback) {
   return static_cast<int32_t>(size);
 }
 
-// Keeps the size of what passes through a product.
+// A checkpoint that also holds a vision tower keeps its text weights one level down.
+std::string root_of(const ModelBuilder& builder) {
+  const bool is_nested = builder.stored("model.language_model.norm.weight") != nullptr ||
+                         builder.stored("model.language_model.embed_tokens.weight") != nullptr;
+  return is_nested ? "model.language_model." : "model.";
+}
+
+}  // namespace
+
 RandomRange for_product(int32_t columns) {
   const float bound = std::sqrt(3 / static_cast<float>(columns));
   return {-bound, bound};
 }
-
-}  // namespace
 
 int32_t read_heads(const JsonFields& config, const char* name, int32_t unit,
                    const char* unit_name) {
@@ -67,6 +73,7 @@ Decoder::Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& 
     : config_(config),
       style_(style),
       builder_(builder),
+      root_(root_of(builder)),
       vocabulary_(read_count(config.text, "vocab_size", limits::kVocabulary)),
       hidden_(read_width(config.text, "hidden_size", kMaxNormWidth)),
       intermediate_(read_width(config.text, "intermediate_size", limits::kExtent / 2)),
@@ -83,34 +90,40 @@ Decoder::Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& 
   }
 }
 
-void Decoder::build(const Mixer& mixer) {
-  // A checkpoint that also holds a vision tower keeps its text weights one level down.
-  const bool is_nested = builder_.stored("model.language_model.norm.weight") != nullptr ||
-                         builder_.stored("model.language_model.embed_tokens.weight") != nullptr;
-  const std::string root = is_nested ? "model.language_model." : "model.";
+void Decoder::build(const Mixer& mixer, bool has_mtp) {
   const Value tokens = builder_.begin(config_.top.string("model_type"), rope_.max_positions);
-  const std::string table_name = root + "embed_tokens.weight";
-  const Value table =
-      builder_.matrix(builder_.tensor(table_name, {vocabulary_, hidden_}, for_product(hidden_)));
-
+  const Value table = embedding_table();
   Value x = builder_.embed(tokens, table);
-  for (int32_t layer = 0; layer < layers_; ++layer) {
-    const std::string prefix = text("{}layers.{}.", root, layer);
-    const Value mixed = mixer(layer, prefix, norm(prefix + "input_layernorm", x));
-    x = builder_.like_first<ir::AddOp>(x, mixed);
-    const Value fed = mlp(prefix + "mlp.", norm(prefix + "post_attention_layernorm", x));
-    x = builder_.like_first<ir::AddOp>(x, fed);
+  for (int32_t index = 0; index < layers_; ++index) {
+    const std::string prefix = text("{}layers.{}.", root_, index);
+    x = layer(prefix, x, [&](Value normed) { return mixer(index, prefix, normed); });
   }
-  if (builder_.stored(text("{}layers.{}.input_layernorm.weight", root, layers_)) != nullptr) {
+  if (builder_.stored(text("{}layers.{}.input_layernorm.weight", root_, layers_)) != nullptr) {
     config_.text.refuse("num_hidden_layers", "the checkpoint has more layers than that");
   }
-  const Value hidden = norm(root + "norm", builder_.select(x));
-  const Value logits =
-      builder_.linear(hidden, head_matrix(table_name, table), {}, ir::Encoding::kF32);
-  builder_.finish(logits, hidden);
+  Value hidden = norm(root_ + "norm", has_mtp ? x : builder_.select(x));
+  if (has_mtp) {
+    // A second lookup spares keeping the first alive through every layer.
+    append_for_mtp(builder_.embed(tokens, table), hidden);
+    builder_.build_drafter([this](Value own_tokens) { build_mtp(own_tokens); });
+    hidden = builder_.select(hidden);
+  }
+  builder_.finish(builder_.linear(hidden, head_matrix(table), {}, ir::Encoding::kF32), hidden);
 }
 
-Value Decoder::head_matrix(const std::string& table_name, Value table) {
+Value Decoder::embedding_table() {
+  return builder_.matrix(
+      builder_.tensor(root_ + "embed_tokens.weight", {vocabulary_, hidden_}, for_product(hidden_)));
+}
+
+Value Decoder::layer(const std::string& prefix, Value x, const std::function<Value(Value)>& mix) {
+  x = builder_.like_first<ir::AddOp>(x, mix(norm(prefix + "input_layernorm", x)));
+  const Value fed = mlp(prefix + "mlp.", norm(prefix + "post_attention_layernorm", x));
+  return builder_.like_first<ir::AddOp>(x, fed);
+}
+
+Value Decoder::head_matrix(Value table) {
+  const std::string table_name = root_ + "embed_tokens.weight";
   const std::string name = "lm_head.weight";
   const bool is_tied =
       config_.top.flag("tie_word_embeddings", config_.text.flag("tie_word_embeddings"));
@@ -123,7 +136,7 @@ Value Decoder::head_matrix(const std::string& table_name, Value table) {
   return builder_.matrix(builder_.tensor(name, {vocabulary_, hidden_}, for_product(hidden_)));
 }
 
-Value Decoder::attention(const std::string& prefix, Value x) {
+Decoder::Projections Decoder::project_heads(const std::string& prefix, Value x) {
   const int32_t size = head_size_;
   const int32_t stride = style_.has_output_gate ? 2 * size : size;
   const auto q_proj = projection(prefix + "q_proj", x, query_heads_ * stride, style_.has_qkv_bias);
@@ -132,10 +145,16 @@ Value Decoder::attention(const std::string& prefix, Value x) {
       return stride == size ? all : builder_.take_rows(all, first, size, stride);
     });
   };
-  Value q = of_each_head(0);
+  const Value q = of_each_head(0);
   const Value gate = style_.has_output_gate ? of_each_head(size) : Value();
-  Value k = project(prefix + "k_proj", x, kv_heads_ * size, style_.has_qkv_bias);
+  const Value k = project(prefix + "k_proj", x, kv_heads_ * size, style_.has_qkv_bias);
   const Value v = project(prefix + "v_proj", x, kv_heads_ * size, style_.has_qkv_bias);
+  return {q, gate, k, v};
+}
+
+Value Decoder::attention(const std::string& prefix, Value x, bool is_drafter) {
+  const int32_t size = head_size_;
+  auto [q, gate, k, v] = project_heads(prefix, x);
   if (style_.has_head_norms) {
     const float offset = style_.norm_offset;
     q = builder_.like_first<ir::HeadNormOp>(q, norm_weight(prefix + "q_norm", size, offset), offset,
@@ -146,7 +165,7 @@ Value Decoder::attention(const std::string& prefix, Value x) {
   q = builder_.rope(q, size, rope_);
   k = builder_.rope(k, size, rope_);
 
-  Value kv = builder_.kv_state(kv_heads_, size);
+  Value kv = builder_.kv_state(kv_heads_, size, is_drafter);
   kv = builder_.make<ir::KvAppendOp>(kv.getType(), k, v, kv);
   auto attended = builder_.make<ir::AttentionOp>(q.getType(), kv.getType(), q, kv, Value(),
                                                  1 / std::sqrt(static_cast<float>(size)));

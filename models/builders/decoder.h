@@ -40,8 +40,9 @@ class Decoder {
   int32_t layers() const { return layers_; }
   float epsilon() const { return epsilon_; }
 
-  void build(const Mixer& mixer);
-  Value attention(const std::string& prefix, Value x);
+  /// With `has_mtp`, also the multi-token-prediction layer, as the model's drafter.
+  void build(const Mixer& mixer, bool has_mtp = false);
+  Value attention(const std::string& prefix, Value x, bool is_drafter = false);
   /// A `torch.nn.Linear` of that name.
   Value project(const std::string& name, Value x, int32_t outputs, bool has_bias = false);
   Value norm_weight(const std::string& name, int32_t size, float offset);
@@ -50,15 +51,30 @@ class Decoder {
   /// Picks rows of a projection's weight and bias.
   using Part = std::function<Value(Value)>;
 
+  struct Projections {
+    Value q, gate, k, v;
+  };
+
+  Projections project_heads(const std::string& prefix, Value x);
+  Value embedding_table();
+  /// Adds a layer's mixer and its MLP to the residual stream.
+  Value layer(const std::string& prefix, Value x, const std::function<Value(Value)>& mix);
+  // These three are in mtp.cpp.
+  Value mtp_input(Value embedding, Value previous_hidden);
+  void append_for_mtp(Value embedding, Value hidden);
+  void build_mtp(Value tokens);
+
   std::function<Value(const Part&)> projection(const std::string& name, Value x, int32_t outputs,
                                                bool has_bias);
   Value norm(const std::string& name, Value x);
   Value mlp(const std::string& prefix, Value x);
-  Value head_matrix(const std::string& table_name, Value table);
+  Value head_matrix(Value table);
 
   const Config& config_;
   DecoderStyle style_;
   ModelBuilder& builder_;
+  /// What the names of the text model's tensors start with.
+  std::string root_;
   int32_t vocabulary_;
   int32_t hidden_;
   int32_t intermediate_;
@@ -70,6 +86,8 @@ class Decoder {
   Rope rope_;
 };
 
+/// Keeps the size of what passes through a product.
+RandomRange for_product(int32_t columns);
 /// Reads a number of heads that must be a multiple of `unit`, which the field `unit_name` gave.
 int32_t read_heads(const JsonFields& config, const char* name, int32_t unit = 1,
                    const char* unit_name = "");

@@ -20,11 +20,15 @@ ModelBuilder::ModelBuilder(mlir::ModuleOp module, const CheckpointTensors* check
       kv_(kv),
       matrices_(matrices) {}
 
-Value ModelBuilder::kv_state(int64_t heads, int64_t head_size) {
+Value ModelBuilder::kv_state(int64_t heads, int64_t head_size, bool is_for_drafter) {
+  // A draft needs neither the precise keys of k16v8 nor the small values of k8v4.
+  const KvFormat kv = is_for_drafter && kv_.keys != kv_.values
+                          ? KvFormat{KvEncoding::kInt8, KvEncoding::kInt8}
+                          : kv_;
   const auto in_ir = [](KvEncoding encoding) {
     return *ir::symbolizeEncoding(kKvEncodingNames[static_cast<size_t>(encoding)]);
   };
-  return state<ir::KvType>(heads, head_size, in_ir(kv_.keys), in_ir(kv_.values));
+  return state<ir::KvType>(heads, head_size, in_ir(kv.keys), in_ir(kv.values));
 }
 
 Value ModelBuilder::begin(std::string_view architecture, int32_t max_positions) {
@@ -37,6 +41,15 @@ Value ModelBuilder::begin(std::string_view architecture, int32_t max_positions) 
 void ModelBuilder::finish(Value logits, Value hidden) {
   kept_.insert(kept_.begin(), {logits, hidden});
   ir::ReturnOp::create(builder_, location_, kept_);
+}
+
+void ModelBuilder::build_drafter(const std::function<void(Value)>& body) {
+  const mlir::OpBuilder::InsertionGuard guard(builder_);
+  ir::ModelOp outer = model_;
+  std::vector<Value> kept = std::exchange(kept_, {});
+  body(begin("drafter", static_cast<int32_t>(outer.getMaxPositions())));
+  model_ = outer;
+  kept_ = std::move(kept);
 }
 
 const StoredTensor* ModelBuilder::stored(const std::string& name) const {

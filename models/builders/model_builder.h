@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,11 @@ class ModelBuilder {
   /// Returns the step's tokens.
   Value begin(std::string_view architecture, int32_t max_positions);
   void finish(Value logits, Value hidden);
+  /// Builds the model's drafter, before `finish`. `body` takes the tokens, and calls `finish` too.
+  void build_drafter(const std::function<void(Value)>& body);
+  bool has_checkpoint() const { return checkpoint_ != nullptr; }
+  /// An architecture that has a drafter builds it only if this is set.
+  bool wants_drafter = false;
 
   /// Null if the checkpoint lacks it, or the weights are random.
   const StoredTensor* stored(const std::string& name) const;
@@ -41,8 +47,8 @@ class ModelBuilder {
   Value vector(Value tensor);
   Value matrix(Value tensor);
 
-  /// New keys and values, in the model's KV format.
-  Value kv_state(int64_t heads, int64_t head_size);
+  /// New keys and values, in the model's KV format or in its drafter's.
+  Value kv_state(int64_t heads, int64_t head_size, bool is_for_drafter = false);
   /// A new sequence state, which the step takes and returns.
   template <typename State, typename... Parameters>
   Value state(Parameters... parameters) {

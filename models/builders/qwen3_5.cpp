@@ -43,6 +43,17 @@ std::vector<bool> read_attention_layers(const JsonFields& config, int32_t layers
   return attends;
 }
 
+// Fine-tunes often drop the layer and keep the config, so a checkpoint's tensors decide.
+bool has_mtp(const JsonFields& config, const ModelBuilder& builder) {
+  if (!builder.has_checkpoint())
+    return config.integer("mtp_num_hidden_layers", 0, INT32_MAX, 0) > 0;
+  if (builder.stored("mtp.fc.weight") == nullptr) return false;
+  if (config.flag("mtp_use_dedicated_embeddings"))
+    config.refuse("mtp_use_dedicated_embeddings",
+                  "only shared ones are supported; use --drafter lookup");
+  return true;
+}
+
 Value gated_delta_net(const JsonFields& config, Decoder& decoder, ModelBuilder& builder,
                       const std::string& prefix, Value x) {
   const int32_t key_heads = read_heads(config, "linear_num_key_heads");
@@ -89,10 +100,12 @@ void build_qwen3_5(const Config& config, ModelBuilder& builder) {
                    .rotated_share = 0.25},
                   builder);
   const std::vector<bool> attends = read_attention_layers(config.text, decoder.layers());
-  decoder.build([&](int32_t layer, const std::string& prefix, Value x) {
-    if (attends[layer]) return decoder.attention(prefix + "self_attn.", x);
-    return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x);
-  });
+  decoder.build(
+      [&](int32_t layer, const std::string& prefix, Value x) {
+        if (attends[layer]) return decoder.attention(prefix + "self_attn.", x);
+        return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x);
+      },
+      builder.wants_drafter && has_mtp(config.text, builder));
 }
 
 }  // namespace reprise

@@ -65,6 +65,10 @@ void CacheClient::plan(Run& run, int32_t start, int32_t end, int32_t length, Thr
     run.checkpoints.push_back({mark.position, &kept.emplace_back(mark.reason).prefix});
 }
 
+void CacheClient::forget_past(int32_t length) {
+  std::erase_if(planned_.front(), [&](const Kept& kept) { return kept.prefix.length > length; });
+}
+
 void CacheClient::deposit(std::span<const TokenId> tokens, std::span<const ScoredToken> scores,
                           const Prefix* slot) {
   std::vector<Kept> kept;

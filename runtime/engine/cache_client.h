@@ -31,6 +31,8 @@ class CacheClient {
   /// Stores what the oldest planned run kept, and `slot` too if it is given.
   void deposit(std::span<const TokenId> tokens, std::span<const ScoredToken> scores,
                const Prefix* slot);
+  /// Of the oldest planned run, forgets the checkpoints that hold rejected drafts.
+  void forget_past(int32_t length);
   /// Forgets the run that was planned last, or all of them.
   void retract() { planned_.pop_back(); }
   void discard() { planned_.clear(); }

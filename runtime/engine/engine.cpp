@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/support/format.h"
+#include "runtime/engine/draft_budget.h"
 #include "runtime/engine/sequence.h"
 #include "runtime/executor/page_window.h"
 #include "runtime/support/log.h"
@@ -18,7 +19,7 @@ void Engine::Batch::retract() const {
 void Engine::Batch::report_speed(PrefixCache& cache) const {
   int32_t rows = 0;
   for (const Run& run : runs)
-    rows += run.tokens.size() > 1 ? static_cast<int32_t>(run.tokens.size()) : 0;
+    rows += run.tokens.size() > 1 && run.drafts == 0 ? static_cast<int32_t>(run.tokens.size()) : 0;
   if (rows >= kChunkRows)
     cache.note_prefill(
         rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - queued_at).count());
@@ -105,8 +106,9 @@ void Engine::end_step() {
 
 std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
   const std::vector<Sequence*> running = runnable();
+  bool may_draft = executor_.speculation().most_drafts > 0;
   for (Thrift thrift = Thrift::kAllThatFit;;) {
-    Batch batch = next_batch(running, thrift);
+    Batch batch = next_batch(running, thrift, may_draft);
     if (batch.runs.empty()) return std::nullopt;
     try {
       batch.queued_at = std::chrono::steady_clock::now();
@@ -115,6 +117,7 @@ std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
     } catch (const OutOfMemory& error) {
       batch.retract();
       if (dynamic_cast<const WindowFull*>(&error) == nullptr && economise(cache_, thrift)) continue;
+      if (std::exchange(may_draft, false)) continue;
       if (may_preempt) preempt_youngest(error.what());
       return std::nullopt;
     }
@@ -125,10 +128,11 @@ std::optional<Engine::Batch> Engine::overtake(const Batch& queued) {
   if (!executor_.runs_ahead()) return std::nullopt;
   const auto running =
       std::ranges::count_if(queued.sequences, [](const Sequence* each) { return each != nullptr; });
-  const bool all_decode = running == std::min<int64_t>(window_, pending()) &&
-                          std::ranges::all_of(queued.sequences, [](const Sequence* each) {
-                            return each == nullptr || each->can_run_ahead();
-                          });
+  const bool all_decode =
+      running == std::min<int64_t>(window_, pending()) &&
+      std::ranges::all_of(queued.sequences, [&](const Sequence* each) {
+        return each == nullptr || each->can_run_ahead(static_cast<int32_t>(running));
+      });
   if (!all_decode) return std::nullopt;
   Batch batch;
   int64_t room =
@@ -188,7 +192,7 @@ bool Engine::must_wait(RequestId id, Sequence& sequence) {
   return sequence.leader.has_value();
 }
 
-Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift) {
+Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift, bool may_draft) {
   // The shortest go first, so that a long prompt holds up neither an answer nor a cached turn. The
   // oldest prompt is sure of half of the rows that decoding leaves.
   const auto is_prompt = [](const Sequence* each) { return each->unread() > 1; };
@@ -210,7 +214,15 @@ Engine::Batch Engine::next_batch(std::vector<Sequence*> running, Thrift thrift) 
           ? cache_->room_for_checkpoints(static_cast<int32_t>(std::min<int64_t>(unread, rows_left)))
           : 0;
   int32_t seen_left = executor_.limits().seen;
+  DraftBudget budget(executor_.limits(), running);
   for (Sequence* sequence : running) {
+    if (const DraftChoice drafts = may_draft ? budget.take(*sequence) : DraftChoice();
+        drafts.count > 0) {
+      --rows_left;
+      batch.sequences.push_back(sequence);
+      batch.runs.push_back(sequence->draft_run(drafts, thrift, room));
+      continue;
+    }
     if (sequence == oldest) reserved = 0;
     int32_t rows = std::min(sequence->unread(), rows_left - reserved);
     if (rows == sequence->unread()) {

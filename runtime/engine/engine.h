@@ -21,8 +21,8 @@ void check_request(const GenerationRequest& request, const Executor& executor);
 /// request whose prefix another is reading waits for it. When memory runs out the cache gives way
 /// first, and then the youngest request, which resumes later. While all requests decode, each step
 /// is queued before the tokens of the last have been read, so whoever else uses the executor calls
-/// `settle` first. One thread drives it. The executor and the cache, which is optional, must
-/// outlive it.
+/// `settle` first. If the executor speculates, drafts take the rows that are left. One thread
+/// drives it. The executor and the cache, which is optional, must outlive it.
 class Engine {
  public:
   /// `parallel` is at most the executor's runs, which is the default.
@@ -75,7 +75,7 @@ class Engine {
   void end_step();
   std::vector<Sequence*> runnable();
   bool must_wait(RequestId id, Sequence& sequence);
-  Batch next_batch(std::vector<Sequence*> running, Thrift thrift);
+  Batch next_batch(std::vector<Sequence*> running, Thrift thrift, bool may_draft);
   void preempt_youngest(const char* cause);
   void retire_finished();
 

@@ -21,16 +21,20 @@ enum class FinishReason : uint8_t {
 
 /// One thing that the scheduler did for a request, up to `position`.
 struct Event {
-  enum class Kind : uint8_t { kMount, kStep, kCheckpoint };
+  enum class Kind : uint8_t { kMount, kStep, kCheckpoint, kDraft };
 
   Kind kind;
   int32_t position;
   /// For a mount: the cache's own copy of the tokens on its path.
   std::vector<TokenId> cached_tokens;
+  /// For a step with drafts, which ends at `position` once it has rolled back.
+  int32_t drafts = 0;
+  bool uses_drafter = false;
+  std::vector<int32_t> checkpoints;
 };
 
-/// All but the timings, the hit and the history depend on the request alone, never on what ran
-/// beside it.
+/// All but the timings, the drafts, the hit and the history depend on the request alone, never on
+/// what ran beside it.
 struct Generation {
   FinishReason finish_reason = FinishReason::kLength;
   std::string error;
@@ -47,6 +51,9 @@ struct Generation {
   /// From leaving the queue to the first token, and from there to the last.
   double prefill_ms = 0;
   double decode_ms = 0;
+  /// Drafts that were verified, and those of them that are tokens of the answer.
+  int32_t drafted_tokens = 0;
+  int32_t accepted_tokens = 0;
 };
 
 /// The ids of the answer.

@@ -37,11 +37,6 @@ void check_top_count(const char* name, int32_t count) {
   }
 }
 
-bool has_penalty(const Sampling& sampling) {
-  return sampling.repetition_penalty != 1 || sampling.presence_penalty != 0 ||
-         sampling.frequency_penalty != 0;
-}
-
 template <typename T>
 const T& take_first(std::span<const T>& items) {
   const T& first = items.front();
@@ -66,7 +61,8 @@ void check_request(const GenerationRequest& request, const Executor& executor) {
 Sequence::Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache)
     : request_(std::move(request)),
       vocabulary_(executor.geometry().vocabulary),
-      cache_(cache, request_) {
+      cache_(cache, request_),
+      drafting_(executor.speculation()) {
   check_request(request_, executor);
   tokens_ = std::move(request_.prompt);
   result_.prompt_tokens = static_cast<int32_t>(tokens_.size());
@@ -129,10 +125,7 @@ Run Sequence::next_run(int32_t rows, Thrift thrift, int64_t& room) {
     }
   }
   if (rows == unread() && request_.max_tokens > 0) {
-    run.reads.push_back({.position = end - 1,
-                         .sampling = request_.sampling,
-                         .top_logprobs = request_.top_logprobs,
-                         .seen = seen_});
+    run.reads.push_back(draw_at(end - 1));
   } else if (cache_.is_on() && (run.reads.empty() || run.reads.back().position < end - 1)) {
     // NaN in any state or page reaches these logits, and such a step is not cached.
     run.reads.push_back({.position = end - 1});
@@ -141,9 +134,38 @@ Run Sequence::next_run(int32_t rows, Thrift thrift, int64_t& room) {
   return run;
 }
 
-bool Sequence::can_run_ahead() const {
-  return unread() == 0 && !has_penalty(request_.sampling) && !request_.banned_token &&
-         std::ssize(result_.tokens) + 1 < request_.max_tokens;
+Read Sequence::draw_at(int32_t position) const {
+  return {.position = position,
+          .sampling = request_.sampling,
+          .top_logprobs = request_.top_logprobs,
+          .seen = seen_};
+}
+
+DraftChoice Sequence::choose_drafts(int32_t most, int32_t load, bool may_use_drafter) const {
+  const int32_t tokens_left = request_.max_tokens - static_cast<int32_t>(result_.tokens.size());
+  return drafting_.choose(std::min(most, tokens_left - 1), load, may_use_drafter);
+}
+
+Run Sequence::draft_run(DraftChoice drafts, Thrift thrift, int64_t& room) {
+  verified_ = {tokens_.back()};
+  if (!drafts.uses_drafter) drafting_.lookup().draft(tokens_, drafts.count, verified_);
+  verified_.resize(1 + drafts.count);
+  Run run{.parent = &slot_,
+          .tokens = verified_,
+          .slot = &slot_,
+          .provisional = drafts.count,
+          .drafts = drafts.count,
+          .uses_drafter = drafts.uses_drafter};
+  const int32_t end = slot_.length + 1 + drafts.count;
+  for (int32_t at = slot_.length; at < end; ++at) run.reads.push_back(draw_at(at));
+  cache_.plan(run, slot_.length, end, end, thrift, room);
+  return run;
+}
+
+bool Sequence::can_run_ahead(int32_t load) const {
+  return unread() == 0 && !request_.sampling.has_penalty() && !request_.banned_token &&
+         std::ssize(result_.tokens) + 1 < request_.max_tokens &&
+         choose_drafts(kMaxSpec, load, true).count == 0;
 }
 
 Run Sequence::run_ahead(int32_t drawn_by, int64_t& room) {
@@ -153,9 +175,7 @@ Run Sequence::run_ahead(int32_t drawn_by, int64_t& room) {
           .tokens = {&kPlaceholder, 1},
           .slot = &slot_,
           .provisional = 1,
-          .reads = {{.position = position,
-                     .sampling = request_.sampling,
-                     .top_logprobs = request_.top_logprobs}},
+          .reads = {draw_at(position)},
           .drawn_by = drawn_by};
   cache_.plan(run, position, position + 1, position + 1, Thrift::kAllThatFit, room);
   ++rows_ahead_;
@@ -164,14 +184,15 @@ Run Sequence::run_ahead(int32_t drawn_by, int64_t& room) {
 
 void Sequence::retract(const Run& run) {
   cache_.retract();
-  rows_ahead_ -= run.provisional;
+  if (run.drawn_by >= 0) --rows_ahead_;
 }
 
 void Sequence::absorb(const Run& run, StepResults& results) {
-  rows_ahead_ -= run.provisional;
+  if (run.drawn_by >= 0) --rows_ahead_;
   const std::chrono::duration<double, std::milli> elapsed = Clock::now() - *started_;
   if (result_.tokens.empty()) result_.prefill_ms = elapsed.count();
   result_.decode_ms = elapsed.count() - result_.prefill_ms;
+  if (run.drafts > 0) return absorb_drafts(run, results);
 
   record(run);
   const bool is_read = unread() + rows_ahead_ == 0;
@@ -182,16 +203,12 @@ void Sequence::absorb(const Run& run, StepResults& results) {
     const float target_logprob = is_score ? take_first(results.target_logprobs) : 0;
     if (finished_) continue;
     if (read.sampled.token == kNoToken) {
-      cache_.discard();
-      slot_ = {};
-      rows_ahead_ = 0;
-      abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
-                   grouped(asked.position)));
+      fail_at(asked.position);
     } else if (is_score) {
       result_.prompt_scores.push_back(
           scored({asked.targets[0], target_logprob}, read, asked.top_logprobs));
     } else if (samples) {
-      append(read);
+      if (const std::optional<FinishReason> reason = append(read)) finish(*reason);
     }
   }
   if (!finished_ && is_read && !samples) finish(FinishReason::kLength);
@@ -204,8 +221,42 @@ void Sequence::absorb(const Run& run, StepResults& results) {
   cache_.deposit(tokens_, result_.prompt_scores, &pages);
 }
 
+void Sequence::absorb_drafts(const Run& run, StepResults& results) {
+  const std::span<const OutputResult> reads = results.reads.first(run.reads.size());
+  const int32_t accepted = results.accepted.last(results.reads.size())[run.drafts];
+  results.reads = results.reads.subspan(reads.size());
+  if (run.uses_drafter) drafting_.note(run.drafts, accepted);
+  result_.drafted_tokens += run.drafts;
+  std::optional<FinishReason> reason;
+  for (int32_t i = 0; i <= accepted && !reason; ++i) {
+    if (reads[i].sampled.token == kNoToken) return fail_at(run.reads[i].position);
+    result_.accepted_tokens += i < accepted ? 1 : 0;
+    reason = append(reads[i]);
+  }
+  // Drafts past the answer's end go like rejected ones.
+  slot_.roll_back(static_cast<int32_t>(tokens_.size()) - 1);
+  record(run);
+  cache_.forget_past(slot_.length);
+  reason ? finish(*reason) : cache_.deposit(tokens_, result_.prompt_scores, nullptr);
+}
+
+void Sequence::fail_at(int32_t position) {
+  cache_.discard();
+  slot_ = {};
+  rows_ahead_ = 0;
+  abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
+               grouped(position)));
+}
+
 void Sequence::record(const Run& run) {
   if (!request_.keeps_history) return;
+  if (run.drafts > 0) {
+    Event event{Event::Kind::kDraft, slot_.length, {}, run.drafts, run.uses_drafter};
+    for (const CheckpointRequest& checkpoint : run.checkpoints) {
+      if (checkpoint.length <= slot_.length) event.checkpoints.push_back(checkpoint.length);
+    }
+    return result_.history.push_back(std::move(event));
+  }
   for (const CheckpointRequest& checkpoint : run.checkpoints) {
     result_.history.push_back({Event::Kind::kCheckpoint, checkpoint.length});
   }
@@ -248,20 +299,19 @@ void Sequence::note_seen(TokenId token, int32_t generated) {
   count = token == request_.banned_token ? SeenToken::kBanned : count + generated;
 }
 
-void Sequence::append(const OutputResult& read) {
+std::optional<FinishReason> Sequence::append(const OutputResult& read) {
   const TokenId token = read.sampled.token;
   tokens_.push_back(token);
-  if (has_penalty(request_.sampling)) note_seen(token, 1);
+  if (request_.sampling.has_penalty()) note_seen(token, 1);
   result_.tokens.push_back(scored(read.sampled, read, request_.top_logprobs));
   result_.logits_hash = scramble(result_.logits_hash + scramble(read.hash));
   if (request_.on_progress) request_.on_progress(result_);
 
   const bool is_stop = std::ranges::find(request_.stop_tokens, token) != request_.stop_tokens.end();
-  if (is_stop || (request_.on_token && !request_.on_token(token))) {
-    finish(FinishReason::kStop);
-  } else if (std::ssize(result_.tokens) == request_.max_tokens) {
-    finish(FinishReason::kLength);
-  }
+  if (is_stop || (request_.on_token && !request_.on_token(token))) return FinishReason::kStop;
+  if (std::ssize(result_.tokens) == request_.max_tokens) return FinishReason::kLength;
+  drafting_.follow(tokens_);
+  return std::nullopt;
 }
 
 ScoredToken Sequence::scored(TokenLogprob chosen, const OutputResult& read, int32_t top) const {

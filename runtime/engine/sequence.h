@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "runtime/engine/cache_client.h"
+#include "runtime/engine/drafting.h"
 #include "runtime/executor/executor.h"
 
 namespace reprise {
@@ -16,6 +17,7 @@ class Sequence {
 
   /// Tokens that the model has yet to read: 1 while decoding.
   int32_t unread() const { return static_cast<int32_t>(tokens_.size()) - slot_.length; }
+  bool is_decoding() const { return unread() == 1 && !result_.tokens.empty(); }
   /// Entries that its next sample takes from the step's limit of seen tokens.
   int32_t seen_count() const { return static_cast<int32_t>(seen_.size()); }
   bool finished() const { return finished_; }
@@ -31,8 +33,12 @@ class Sequence {
 
   /// Reads the next `rows` tokens. The run points into this sequence. See CacheClient::plan.
   Run next_run(int32_t rows, Thrift thrift, int64_t& room);
+  /// What it would verify after its next token, in a step that has `load` rows without drafts.
+  DraftChoice choose_drafts(int32_t most, int32_t load, bool may_use_drafter) const;
+  /// Reads its last token, and those drafts.
+  Run draft_run(DraftChoice drafts, Thrift thrift, int64_t& room);
   /// Whether the queued run draws a token, and the run that reads it needs nothing of the host.
-  bool can_run_ahead() const;
+  bool can_run_ahead(int32_t load) const;
   /// Reads the token that read `drawn_by` of the queued step draws.
   Run run_ahead(int32_t drawn_by, int64_t& room);
   /// The step with its latest run was refused.
@@ -57,7 +63,11 @@ class Sequence {
   bool wants_scores() const;
   void record(const Run& run);
   void note_seen(TokenId token, int32_t generated);
-  void append(const OutputResult& read);
+  Read draw_at(int32_t position) const;
+  void absorb_drafts(const Run& run, StepResults& results);
+  /// Returns why the answer ends here, if it does.
+  std::optional<FinishReason> append(const OutputResult& read);
+  void fail_at(int32_t position);
   ScoredToken scored(TokenLogprob chosen, const OutputResult& read, int32_t top) const;
   void finish(FinishReason reason);
 
@@ -72,6 +82,9 @@ class Sequence {
   /// Only the tokens that a penalty acts on.
   std::vector<SeenToken> seen_;
   std::unordered_map<TokenId, size_t> seen_index_;
+  Drafting drafting_;
+  /// The tokens of a run with drafts.
+  std::vector<TokenId> verified_;
 
   Generation result_;
   bool finished_ = false;

@@ -1,5 +1,6 @@
 #include "runtime/executor/bind.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/support/format.h"
@@ -44,6 +45,11 @@ Arena head_arena(const Binder& binder) {
   return {*binder.program.root().head(), memory.head_arena.get(), memory.limits.slice};
 }
 
+Arena drafter_head_arena(const Binder& binder) {
+  const StepMemory& memory = binder.memory;
+  return {*binder.program.root().drafter()->head(), memory.head_arena.get(), memory.limits.slice};
+}
+
 StepTable* table_of(const StepMemory& memory) {
   return reinterpret_cast<StepTable*>(memory.table.get());
 }
@@ -52,23 +58,37 @@ OutputResult* results_of(const StepMemory& memory) {
   return reinterpret_cast<OutputResult*>(memory.results.get());
 }
 
+ReadoutArgs readout_of(const StepMemory& memory, const Step& step, Rows<const float> logits) {
+  return {.step = step,
+          .logits = logits,
+          .workspace = memory.readout_workspace.get(),
+          .results = results_of(memory),
+          .target_logprobs = reinterpret_cast<float*>(memory.target_logprobs.get())};
+}
+
 class StageBinder {
  public:
-  StageBinder(const Binder& binder, const Arena& arena, const Step& step, RowCount rows)
+  /// `trunk` is the stage's own, or the one that a head gathers from.
+  StageBinder(const Binder& binder, const Arena& arena, const Arena& trunk, const Step& step,
+              RowCount rows)
       : binder_(binder),
         geometry_(binder.program.geometry()),
         layout_(geometry_),
         arena_(arena),
+        trunk_(trunk),
+        is_drafting_(&trunk.stage != binder.program.root().trunk()),
+        fetches_(is_drafting_ ? geometry_.attention_layers : 0),
         step_(step),
         rows_(rows) {}
 
   std::vector<Operation> bind_all() && {
-    if (&arena_.stage == binder_.program.root().trunk()) stream(StreamPagesArgs::Phase::kFetch, 0);
+    if (&arena_.stage == &trunk_.stage) stream(StreamPagesArgs::Phase::kFetch, fetches_);
     for (const rpx::Operation* operation : *arena_.stage.operations()) {
       bind_any(operation->op_as_Embed(), operation->op_as_Norm(), operation->op_as_Linear(),
                operation->op_as_GdnConv(), operation->op_as_GdnScan(), operation->op_as_GatedNorm(),
                operation->op_as_RopeAppend(), operation->op_as_Attention(),
-               operation->op_as_Gather());
+               operation->op_as_Gather(), operation->op_as_KeepHidden(),
+               operation->op_as_PreviousHidden(), operation->op_as_Join());
     }
     return std::move(launches_);
   }
@@ -143,7 +163,7 @@ class StageBinder {
   }
 
   void bind(const rpx::RopeAppend& op) {
-    const AttentionShape& shape = geometry_.attention;
+    const AttentionShape& shape = shape_of(op.layer());
     const Blocks pages = blocks(BlockKind::kKvPage, op.layer());
     stream(StreamPagesArgs::Phase::kAwait, op.layer());
     add(RopeAppendArgs{.step = step_,
@@ -160,19 +180,20 @@ class StageBinder {
                        .rotation_scale = op.rotation_scale(),
                        .pages = pages,
                        .rotated_q = bf16(op.rotated_q())});
-    if (!step_.decode_only) add(splice_of(step_, pages, shape));
+    if (!step_.decode_only || is_drafting_) add(splice_of(step_, pages, shape));
     stream(StreamPagesArgs::Phase::kStore, op.layer());
   }
 
   void bind(const rpx::Attention& op) {
     add(AttentionArgs{.step = step_,
-                      .shape = geometry_.attention,
+                      .shape = shape_of(op.layer()),
                       .q = bf16(op.q()),
                       .gate = bf16(op.gate()),
                       .scale = op.scale(),
                       .pages = blocks(BlockKind::kKvPage, op.layer()),
                       .workspace = binder_.memory.attention_workspace.get(),
-                      .y = bf16(op.y())});
+                      .y = bf16(op.y()),
+                      .hides_first_key = is_drafting_});
     stream(StreamPagesArgs::Phase::kFetch, op.layer() + 1);
   }
 
@@ -181,21 +202,37 @@ class StageBinder {
     // The window holds one layer at a time.
     if (phase == StreamPagesArgs::Phase::kFetch ? layer != fetches_++ : layer + 1 != fetches_)
       fail("--kv-resident needs a program whose attention layers run one after another");
-    if (std::cmp_equal(layer, geometry_.attention_layers)) return;
+    if (std::cmp_equal(layer, geometry_.attention_layers + (geometry_.drafter ? 1 : 0))) return;
     add(StreamPagesArgs{
         .step = step_,
         .phase = phase,
         .pages = blocks(BlockKind::kKvPage, layer),
         .offset = layout_.layer_offset(BlockKind::kKvPage, static_cast<int32_t>(layer)),
-        .bytes = static_cast<int32_t>(geometry_.attention.page_bytes())});
+        .bytes = static_cast<int32_t>(shape_of(layer).page_bytes())});
   }
 
   void bind(const rpx::Gather& op) {
-    add(GatherArgs{.step = step_,
-                   .from = trunk_arena(binder_).bytes(*op.from()),
-                   .to = arena_.bytes(*op.to())});
+    add(GatherArgs{.step = step_, .from = trunk_.bytes(*op.from()), .to = arena_.bytes(*op.to())});
   }
 
+  void bind(const rpx::KeepHidden& op) {
+    add(KeepHiddenArgs{.step = step_, .x = bf16(op.x()), .kept = kept_hidden()});
+  }
+
+  void bind(const rpx::PreviousHidden& op) {
+    add(PreviousHiddenArgs{
+        .step = step_, .x = bf16(op.x()), .kept = kept_hidden(), .y = fp32(op.y())});
+  }
+
+  void bind(const rpx::Join& op) {
+    add(JoinArgs{
+        .rows = rows_, .left = bf16(op.left()), .right = bf16(op.right()), .y = bf16(op.y())});
+  }
+
+  AttentionShape shape_of(uint32_t layer) const {
+    return geometry_.attention_of(static_cast<int32_t>(layer));
+  }
+  Blocks kept_hidden() const { return blocks(BlockKind::kConvRow, geometry_.gdn_layers); }
   void add(const Operation& launch) { launches_.push_back(launch); }
   Rows<Bf16> bf16(const rpx::View* view) const { return arena_.as<Bf16>(view); }
   Rows<float> fp32(const rpx::View* view) const { return arena_.as<float>(view); }
@@ -211,32 +248,55 @@ class StageBinder {
   Geometry geometry_;
   BlockLayout layout_;
   Arena arena_;
+  Arena trunk_;
+  bool is_drafting_;
+  uint32_t fetches_;
   Step step_;
   RowCount rows_;
   std::vector<Operation> launches_;
-  uint32_t fetches_ = 0;
 };
 
 }  // namespace
 
 std::vector<Operation> Binder::trunk(int32_t bucket, bool decode_only) const {
   const Step step{table_of(memory), memory.limits, bucket, decode_only};
-  return StageBinder(*this, trunk_arena(*this), step, step.rows()).bind_all();
+  return StageBinder(*this, trunk_arena(*this), trunk_arena(*this), step, step.rows()).bind_all();
 }
 
 std::vector<Operation> Binder::head(int32_t bucket) const {
   StepTable* table = table_of(memory);
   const Step step{table, memory.limits, bucket};
   std::vector<Operation> launches =
-      StageBinder(*this, head_arena(*this), step, {bucket, &table->slice_count}).bind_all();
-  launches.emplace_back(
-      ReadoutArgs{.step = step,
-                  .logits = logits(),
-                  .workspace = memory.readout_workspace.get(),
-                  .results = results_of(memory),
-                  .target_logprobs = reinterpret_cast<float*>(memory.target_logprobs.get())});
+      StageBinder(*this, head_arena(*this), trunk_arena(*this), step, {bucket, &table->slice_count})
+          .bind_all();
+  launches.emplace_back(readout_of(memory, step, logits()));
   if (bucket == memory.limits.slice) launches.emplace_back(NextSliceArgs{table, bucket});
   return launches;
+}
+
+std::vector<Operation> Binder::drafter(int32_t bucket) const {
+  const Step step{reinterpret_cast<StepTable*>(memory.draft_table.get()), memory.limits, bucket,
+                  /*decode_only=*/true};
+  const Arena trunk{*program.root().drafter()->trunk(), memory.trunk_arena.get(),
+                    memory.limits.slice};
+  std::vector<Operation> launches = StageBinder(*this, trunk, trunk, step, step.rows()).bind_all();
+  std::ranges::copy(
+      StageBinder(*this, drafter_head_arena(*this), trunk, step, step.rows()).bind_all(),
+      std::back_inserter(launches));
+  launches.emplace_back(readout_of(memory, step, draft_logits()));
+  launches.emplace_back(ProposeArgs{step, results_of(memory), table_of(memory)});
+  return launches;
+}
+
+Operation Binder::count_drafts() const { return CountDraftsArgs{table_of(memory)}; }
+
+Operation Binder::accept() const {
+  return AcceptArgs{table_of(memory), results_of(memory),
+                    reinterpret_cast<int32_t*>(memory.accepted.get())};
+}
+
+Rows<const float> Binder::draft_logits() const {
+  return drafter_head_arena(*this).as<float>(program.root().drafter()->logits());
 }
 
 Rows<const Bf16> Binder::hidden() const {

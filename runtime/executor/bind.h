@@ -11,12 +11,18 @@ struct Binder {
   const Program& program;
   const DeviceWeights& weights;
   const StepMemory& memory;
-  /// By attention layer, in device memory.
+  /// By attention layer, the drafter's last, in device memory.
   std::span<const float* const> rope_frequencies;
 
   std::vector<Operation> trunk(int32_t bucket, bool decode_only) const;
   /// Ends with the readout, and for a full slice moves on to the next.
   std::vector<Operation> head(int32_t bucket) const;
+  /// One whole pass of the model's drafter, over the draft table.
+  std::vector<Operation> drafter(int32_t bucket) const;
+  /// They come before and after the head of a step with drafts.
+  Operation count_drafts() const;
+  Operation accept() const;
+  Rows<const float> draft_logits() const;
   Rows<const float> logits() const;
   Rows<const Bf16> hidden() const;
 };

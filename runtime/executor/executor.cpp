@@ -6,6 +6,7 @@
 #include "kernels/support/format.h"
 #include "runtime/executor/bind.h"
 #include "runtime/executor/bucket_graphs.h"
+#include "runtime/executor/draft_passes.h"
 #include "runtime/executor/packer.h"
 #include "runtime/executor/pinned_slabs.h"
 #include "runtime/executor/staging.h"
@@ -21,8 +22,8 @@ struct RopeTables {
   RopeTables(Device& device, const Program& program) {
     const Geometry geometry = program.geometry();
     const size_t pitch = geometry.attention.head_size / 2 * sizeof(float);
-    memory = device.allocate(pitch * geometry.attention_layers, "the rotation frequencies");
-    by_layer.resize(geometry.attention_layers);
+    by_layer.resize(geometry.attention_layers + (geometry.drafter ? 1 : 0));
+    memory = device.allocate(pitch * by_layer.size(), "the rotation frequencies");
     for (const rpx::Operation* operation : *program.root().trunk()->operations()) {
       const rpx::RopeAppend* rope = operation->op_as_RopeAppend();
       if (rope == nullptr) continue;
@@ -45,6 +46,7 @@ struct Executor::State {
       : device(owner),
         geometry(program.geometry()),
         runs_ahead(options.runs_ahead.value_or(device.kind() == DeviceKind::kCuda)),
+        speculation(speculation_of(device.kind(), program, options.spec, options.drafter)),
         rope(device, program),
         memory(device, program, options),
         heap(BlockLayout(geometry), memory.heap_bytes),
@@ -60,7 +62,13 @@ struct Executor::State {
                      std::min(memory.limits.rows, memory.limits.runs * kRowChainRows),
                      [this](int32_t rows) { return binder.trunk(rows, true); }),
         head(device, "head", memory.limits.slice,
-             [this](int32_t rows) { return binder.head(rows); }) {
+             [this](int32_t rows) { return binder.head(rows); }),
+        count_drafts(device, "count drafts", 1,
+                     [this](int32_t) { return std::vector{binder.count_drafts()}; }),
+        accept(device, "accept", 1, [this](int32_t) { return std::vector{binder.accept()}; }),
+        drafter(device, "drafter",
+                speculation.uses_drafter ? std::min(memory.limits.runs, memory.limits.slice) : 0,
+                [this](int32_t rows) { return binder.drafter(rows); }) {
     if (memory.window.places > 0) heap.stream_pages(memory.resident_pages, memory.streamed_bytes);
     device.synchronize();
   }
@@ -71,7 +79,12 @@ struct Executor::State {
   }
 
   PackedStep pack(std::span<const Run> runs) {
+    const bool uses_drafter = std::ranges::any_of(runs, &Run::uses_drafter);
+    if (uses_drafter && !speculation.uses_drafter) fail("a run uses a drafter, and none is on");
     for (const Run& run : runs) {
+      // The drafter's results take the place of the last step's.
+      if (uses_drafter && run.drawn_by >= 0)
+        fail("a step that uses the drafter cannot be queued ahead");
       if (run.drawn_by >= -1 && run.drawn_by < last_reads) continue;
       fail("a run takes its token from read {}; the step before has {}", run.drawn_by, last_reads);
     }
@@ -88,24 +101,48 @@ struct Executor::State {
 
   StepResults queue(PackedStep packed, std::span<const Run> runs, const StepOptions& options) {
     const StepPlan& plan = packed.plan;
-    run_trunk(plan, options.eager);
+    const std::vector<StepPlan> passes = draft_passes(plan, runs, memory.limits);
+    const bool decode_only = upload(plan, memory.table);
+    run_drafter(passes, options);
+    const auto rows = static_cast<int32_t>(plan.rows.size());
+    last_trunk = decode_only && rows <= decode_trunk.most_rows() ? &decode_trunk : &trunk;
+    last_trunk->run(rows, options.eager, spans);
+    if (std::ranges::any_of(plan.outputs, [](const StepOutput& output) {
+          return output.drafts > 0 && output.sampling.has_penalty();
+        }))
+      count_drafts.run(1, options.eager, spans);
     const std::span<const Bf16> hidden = run_head(runs, options);
+    const bool has_drafts = std::ranges::any_of(runs, &Run::drafts);
+    if (has_drafts) accept.run(1, options.eager, spans);
     last_reads = static_cast<int32_t>(plan.outputs.size());
     const StepResults results{fetch<OutputResult>(memory.results, options.draws ? last_reads : 0),
-                              fetch<float>(memory.target_logprobs, plan.targets.size()), hidden};
+                              fetch<float>(memory.target_logprobs, plan.targets.size()), hidden,
+                              fetch<int32_t>(memory.accepted, has_drafts ? last_reads : 0)};
     packed.commit();
     return results;
   }
 
-  void run_trunk(const StepPlan& plan, bool eager) {
+  /// Returns whether the step only decodes.
+  bool upload(const StepPlan& plan, const Buffer& to) {
     const EncodedStep encoded = encode(plan, memory.limits, table);
     const std::span<std::byte> copy = staging.take<std::byte>(encoded.bytes);
     std::copy_n(table.begin(), copy.size(), copy.begin());
-    device.upload(memory.table.get(), copy.data(), copy.size());
-    const auto rows = static_cast<int32_t>(plan.rows.size());
-    const bool decodes = encoded.decode_only && rows <= decode_trunk.most_rows();
-    last_trunk = decodes ? &decode_trunk : &trunk;
-    last_trunk->run(rows, eager, spans);
+    device.upload(to.get(), copy.data(), copy.size());
+    return encoded.decode_only;
+  }
+
+  void run_drafter(std::span<const StepPlan> passes, const StepOptions& options) {
+    float* next_logits = options.draft_logits;
+    for (const StepPlan& pass : passes) {
+      const auto rows = static_cast<int32_t>(pass.rows.size());
+      upload(pass, memory.draft_table);
+      drafter.run(rows, options.eager, spans);
+      for (int32_t row = 0; next_logits != nullptr && row < rows; ++row) {
+        device.download(next_logits, binder.draft_logits()[row],
+                        geometry.vocabulary * sizeof(float));
+        next_logits += geometry.vocabulary;
+      }
+    }
   }
 
   /// Returns where the hidden states will be.
@@ -144,6 +181,7 @@ struct Executor::State {
   Device& device;
   Geometry geometry;
   bool runs_ahead;
+  Speculation speculation;
   RopeTables rope;
   StepMemory memory;
   Heap heap;
@@ -158,6 +196,9 @@ struct Executor::State {
   BucketGraphs trunk;
   BucketGraphs decode_trunk;
   BucketGraphs head;
+  BucketGraphs count_drafts;
+  BucketGraphs accept;
+  BucketGraphs drafter;
   BucketGraphs* last_trunk = nullptr;
   int32_t last_reads = 0;
 };
@@ -230,6 +271,7 @@ uint64_t Executor::cache_bytes() const { return state_->memory.cache_bytes; }
 const Geometry& Executor::geometry() const { return state_->geometry; }
 const StepLimits& Executor::limits() const { return state_->memory.limits; }
 bool Executor::runs_ahead() const { return state_->runs_ahead; }
+const Speculation& Executor::speculation() const { return state_->speculation; }
 int32_t Executor::context() const { return state_->memory.context; }
 const Heap& Executor::heap() const { return state_->heap; }
 

@@ -7,6 +7,7 @@
 
 #include "kernels/device/device.h"
 #include "runtime/executor/run.h"
+#include "runtime/executor/speculation.h"
 #include "runtime/weights/device_weights.h"
 
 namespace reprise {
@@ -36,6 +37,9 @@ struct ExecutorOptions {
   /// If not 0, a sequence has the KV of at most this many positions on the device, and the rest in
   /// pinned host memory.
   int32_t kv_resident = 0;
+  /// The most tokens that an engine verifies for a sequence in one step, up to kMaxSpec. 0 is off.
+  int32_t spec = 0;
+  DrafterKind drafter = DrafterKind::kAuto;
 };
 
 /// For the wide steps of plans.
@@ -48,6 +52,8 @@ struct StepOptions {
   float* logits = nullptr;
   /// Without it `StepResults::reads` is empty, which spares their copy.
   bool draws = true;
+  /// If set, receives the logits of the drafter: pass by pass, a row for each run in that pass.
+  float* draft_logits = nullptr;
 };
 
 /// In the order of the runs and of their reads. Valid from the wait for their step to the next step
@@ -57,6 +63,8 @@ struct StepResults {
   std::span<const float> target_logprobs;
   /// `Geometry::hidden` values for each copy that was asked for.
   std::span<const Bf16> hidden;
+  /// If a run has drafts, for each read: how many of the drafts up to its own were accepted.
+  std::span<const int32_t> accepted;
 };
 
 /// Runs steps of one program. All device memory is taken, and all graphs are captured, when it is
@@ -89,6 +97,7 @@ class Executor {
   const StepLimits& limits() const;
   int32_t context() const;
   bool runs_ahead() const;
+  const Speculation& speculation() const;
   const Heap& heap() const;
   Heap& heap();
   /// Where the heap's blocks are.

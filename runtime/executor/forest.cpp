@@ -7,6 +7,21 @@
 namespace reprise {
 namespace {
 
+void check_drafts(const PlacedRun& placed) {
+  const Run& run = *placed.run;
+  if (run.drafts == 0 && !run.uses_drafter) return;
+  if (run.drafts < 1 || run.drafts > run.provisional || run.drafts >= std::ssize(run.tokens))
+    fail("run {} has {} drafts among {} tokens, {} of them provisional", placed.index, run.drafts,
+         run.tokens.size(), run.provisional);
+  for (int32_t i = 1; i <= run.drafts + 1; ++i) {
+    if (i > std::ssize(run.reads) || run.reads.end()[-i].position != placed.end - i)
+      fail("run {} does not end with the reads that verify its drafts", placed.index);
+  }
+  if (run.uses_drafter && (run.drafts + 1 != std::ssize(run.tokens) || run.parent == nullptr ||
+                           placed.start == 0 || run.slot == nullptr || run.drawn_by >= 0))
+    fail("run {} must continue a sequence by one known token to use the drafter", placed.index);
+}
+
 void check_requests(const PlacedRun& placed) {
   const Run& run = *placed.run;
   if (run.provisional < 0 || run.provisional > kMaxProvisional) {
@@ -60,6 +75,7 @@ std::vector<PlacedRun> place(std::span<const Run> runs, int32_t context) {
     }
     forest.push_back({&run, parent, root, index, rows, start, static_cast<int32_t>(end), false});
     check_requests(forest.back());
+    check_drafts(forest.back());
     rows += forest.back().end - start;
     ++readers[root];
   }

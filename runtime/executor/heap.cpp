@@ -17,6 +17,11 @@ constexpr size_t index_of(BlockKind kind) { return static_cast<size_t>(kind); }
 
 BlockLayout::BlockLayout(const Geometry& geometry)
     : page_shapes_(geometry.attention_layers, geometry.attention) {
+  if (geometry.drafter) {
+    page_shapes_.push_back(*geometry.drafter);
+    drafter_bytes_[index_of(BlockKind::kKvPage)] = geometry.drafter->page_bytes();
+    drafter_bytes_[index_of(BlockKind::kConvRow)] = geometry.hidden * sizeof(Bf16);
+  }
   const auto set = [&](BlockKind kind, size_t bytes, int32_t layers) {
     layer_bytes_[index_of(kind)] = round_up(bytes, kBlockUnit);
     unpadded_bytes_[index_of(kind)] = bytes;
@@ -41,7 +46,13 @@ size_t BlockLayout::layer_offset(BlockKind kind, int32_t layer) const {
 }
 
 size_t BlockLayout::block_bytes(BlockKind kind) const {
-  return layers_[index_of(kind)] * layer_bytes_[index_of(kind)];
+  return layers_[index_of(kind)] * layer_bytes_[index_of(kind)] +
+         round_up(drafter_bytes_[index_of(kind)], kBlockUnit);
+}
+
+size_t BlockLayout::layer_bytes(BlockKind kind) const {
+  return std::max(layer_bytes_[index_of(kind)],
+                  round_up(drafter_bytes_[index_of(kind)], kBlockUnit));
 }
 
 std::vector<std::pair<uint64_t, uint64_t>> BlockLayout::unused_ranges(BlockKind kind,
@@ -51,6 +62,9 @@ std::vector<std::pair<uint64_t, uint64_t>> BlockLayout::unused_ranges(BlockKind 
     for (int32_t layer = 0; layer < layers_[index_of(kind)]; ++layer)
       ranges.emplace_back(layer_offset(kind, layer) + unpadded_bytes_[index_of(kind)],
                           layer_offset(kind, layer + 1));
+    ranges.emplace_back(
+        layer_offset(kind, layers_[index_of(kind)]) + drafter_bytes_[index_of(kind)],
+        block_bytes(kind));
     return ranges;
   }
   uint64_t at = 0;
@@ -72,16 +86,17 @@ std::pair<size_t, size_t> BlockLayout::locate(BlockId block) const {
   return {offset / slab_bytes_, offset % slab_bytes_};
 }
 
-uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages) const {
+uint64_t BlockLayout::heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages,
+                                 int32_t drafts) const {
   const auto slabs = [&](BlockKind kind, uint64_t blocks_each) -> uint64_t {
     if (block_bytes(kind) == 0) return 0;
     return divide_up<uint64_t>(blocks_each * sequences, slab_bytes_ / block_bytes(kind));
   };
   // A step holds the rows that it inherits until it has stored those that replace them.
-  const uint64_t open_rows = std::min(length, 2 * kChunkRows);
+  const uint64_t open_rows = std::min(length, 2 * kChunkRows + drafts);
   const uint64_t count =
       slabs(BlockKind::kKvPage, std::min(divide_up(length, kPageRows), resident_pages)) +
-      slabs(BlockKind::kState, 1) + slabs(BlockKind::kConvRow, 2 * kConvTaps) +
+      slabs(BlockKind::kState, 1) + slabs(BlockKind::kConvRow, 2 * (kConvTaps + drafts)) +
       slabs(BlockKind::kScanRow, open_rows) + slabs(BlockKind::kSolvedRow, open_rows);
   return kFirstSlabOffset + count * slab_bytes_;
 }

@@ -22,6 +22,7 @@ class BlockLayout {
  public:
   explicit BlockLayout(const Geometry& geometry);
 
+  /// A drafter's KV follows the last layer in a page, and its hidden row that in a conv row.
   size_t layer_offset(BlockKind kind, int32_t layer) const;
   /// 0 if the model has no such block.
   size_t block_bytes(BlockKind kind) const;
@@ -30,8 +31,10 @@ class BlockLayout {
   /// A block's slab, and its offset there in bytes.
   std::pair<size_t, size_t> locate(BlockId block) const;
   /// A heap of this size lets that many sequences grow to `length`, unforked, in any steps.
-  uint64_t heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages = INT32_MAX) const;
-  size_t layer_bytes(BlockKind kind) const { return layer_bytes_[static_cast<size_t>(kind)]; }
+  uint64_t heap_bytes(int32_t sequences, int32_t length, int32_t resident_pages = INT32_MAX,
+                      int32_t drafts = 0) const;
+  /// The most that one layer has of a block.
+  size_t layer_bytes(BlockKind kind) const;
   /// The ranges [first, second) of a block that hold nothing; in a KV page, all past its `rows`.
   std::vector<std::pair<uint64_t, uint64_t>> unused_ranges(BlockKind kind, int32_t rows) const;
 
@@ -40,6 +43,7 @@ class BlockLayout {
   std::vector<AttentionShape> page_shapes_;
   std::array<size_t, kBlockKinds> layer_bytes_{};
   std::array<size_t, kBlockKinds> unpadded_bytes_{};
+  std::array<size_t, kBlockKinds> drafter_bytes_{};
   std::array<int32_t, kBlockKinds> layers_{};
   size_t slab_bytes_ = 0;
 };

@@ -28,15 +28,29 @@ void add_rows(const PlacedRun& placed, StepPlan& plan) {
   }
   plan.rows[placed.first_row].drawn_by = placed.run->drawn_by;
   for (const Read& read : placed.run->reads) {
+    const int32_t drafts = std::max(read.position + placed.run->drafts + 1 - placed.end, 0);
     plan.outputs.push_back({.sampling = read.sampling,
                             .row = placed.step_row(read.position),
                             .top_logprobs = read.top_logprobs,
                             .first_seen = static_cast<int32_t>(plan.seen.size()),
                             .seen_count = static_cast<int32_t>(read.seen.size()),
                             .first_target = static_cast<int32_t>(plan.targets.size()),
-                            .target_count = static_cast<int32_t>(read.targets.size())});
+                            .target_count = static_cast<int32_t>(read.targets.size()),
+                            .drafts = drafts});
     plan.seen.insert(plan.seen.end(), read.seen.begin(), read.seen.end());
+    if (read.sampling.has_penalty()) plan.seen.resize(plan.seen.size() + drafts);
     plan.targets.insert(plan.targets.end(), read.targets.begin(), read.targets.end());
+  }
+}
+
+// A few rows are quickest in splits, which spread the keys over the chip.
+void cut_for_splits(std::vector<AttentionRun>& runs, const StepLimits& limits) {
+  const int32_t most = kSplitQueryRows / limits.query_group;
+  while (most > 0 && runs.back().queries > most && runs.back().queries <= kRowChainRows) {
+    const AttentionRun whole = runs.back();
+    const int32_t rest = whole.queries - most;
+    runs.back() = {whole.first_row, most, whole.keys - rest, whole.first_page};
+    runs.push_back({whole.first_row + most, rest, whole.keys, whole.first_page});
   }
 }
 
@@ -63,6 +77,7 @@ PackedStep pack(std::span<const Run> runs, Heap& heap, const Geometry& geometry,
   for (const PlacedRun& placed : place(runs, context)) {
     add_rows(placed, step.plan);
     if (has_attention) pages.add(placed);
+    if (has_attention && placed.run->drafts > 0) cut_for_splits(step.plan.runs, limits);
     if (has_gdn) recurrent.add(placed);
     const auto keep = [&](Prefix* into, Prefix prefix, bool is_slot) {
       if (has_attention) pages.keep(placed, prefix);

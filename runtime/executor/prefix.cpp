@@ -31,4 +31,10 @@ void Prefix::step_back(int32_t shorter) {
   keep_first(pages, divide_up(length, kPageRows));
 }
 
+void Prefix::roll_back(int32_t shorter) {
+  if (shorter == length) return;
+  step_back(shorter);
+  if (!pages.empty() && length % kPageRows != 0) pages.back()->filled = length % kPageRows;
+}
+
 }  // namespace reprise

@@ -36,6 +36,8 @@ struct Prefix {
 
   /// Forgets the tokens from `shorter` on.
   void step_back(int32_t shorter);
+  /// The same for rejected drafts. Nothing else may hold them, so their rows of a page are free.
+  void roll_back(int32_t shorter);
 };
 
 }  // namespace reprise

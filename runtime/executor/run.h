@@ -49,6 +49,13 @@ struct Run {
   /// If not -1, the first token is only a placeholder for the one that this read of the step before
   /// draws. That step need not have run yet.
   int32_t drawn_by = -1;
+
+  /// How many of its last tokens are drafts, which are provisional too. The run then ends with a
+  /// read of the token before them, and one of each.
+  int32_t drafts = 0;
+  /// The drafts are placeholders for those of the model's drafter. One token comes before them, and
+  /// the run continues a `parent` into a `slot`.
+  bool uses_drafter = false;
 };
 
 }  // namespace reprise

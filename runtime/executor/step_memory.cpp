@@ -18,7 +18,7 @@ struct Need {
   bool zeroed = false;
 };
 
-using Needs = std::array<Need, 8>;
+using Needs = std::array<Need, 10>;
 
 Needs needs_of(const Device* device, const Program& program, const StepLimits& limits) {
   const Geometry geometry = program.geometry();
@@ -26,15 +26,24 @@ Needs needs_of(const Device* device, const Program& program, const StepLimits& l
       device != nullptr
           ? device->workspace_bytes(limits, geometry.gdn, geometry.attention, geometry.vocabulary)
           : WorkspaceBytes();
+  uint64_t trunk_bytes = program.root().trunk()->row_bytes() * limits.rows;
+  uint64_t head_bytes = program.root().head()->row_bytes() * limits.slice;
+  // The drafter has ended when the trunk begins.
+  if (const rpx::Drafter* drafter = program.root().drafter()) {
+    trunk_bytes = std::max(trunk_bytes, drafter->trunk()->row_bytes() * limits.slice);
+    head_bytes = std::max(head_bytes, drafter->head()->row_bytes() * limits.slice);
+  }
   return {{
       {&StepMemory::table, table_bytes(limits)},
-      {&StepMemory::trunk_arena, program.root().trunk()->row_bytes() * limits.rows},
-      {&StepMemory::head_arena, program.root().head()->row_bytes() * limits.slice},
+      {&StepMemory::trunk_arena, trunk_bytes},
+      {&StepMemory::head_arena, head_bytes},
       {&StepMemory::scan_workspace, workspace.scan, true},
       {&StepMemory::attention_workspace, workspace.attention, true},
       {&StepMemory::readout_workspace, workspace.readout, true},
       {&StepMemory::results, limits.rows * sizeof(OutputResult)},
       {&StepMemory::target_logprobs, limits.targets * sizeof(float)},
+      {&StepMemory::draft_table, geometry.drafter ? table_bytes(limits) : 0},
+      {&StepMemory::accepted, limits.rows * sizeof(int32_t)},
   }};
 }
 
@@ -52,7 +61,8 @@ uint64_t bytes_of(const Needs& needs, Buffer StepMemory::* buffer) {
 struct SequenceBytes {
   SequenceBytes(const Geometry& geometry, const ExecutorOptions& options)
       : layout(geometry),
-        layers(geometry.attention_layers),
+        layers(geometry.attention_layers + (geometry.drafter ? 1 : 0)),
+        drafts(std::max(options.spec - 1, 0)),
         resident_pages(options.kv_resident > 0 && layers > 0 ? options.kv_resident / kPageRows
                                                              : INT32_MAX) {}
 
@@ -68,7 +78,7 @@ struct SequenceBytes {
     return streamed_pages(length) > 0 ? streamed_pages(length) + 1 : 0;
   }
   uint64_t heap_bytes(int32_t sequences, int32_t length) const {
-    return layout.heap_bytes(sequences, length, resident_pages);
+    return layout.heap_bytes(sequences, length, resident_pages, drafts);
   }
   uint64_t of_one(int32_t length) const {
     return heap_bytes(1, length) + window_bytes(least_places(length));
@@ -79,6 +89,7 @@ struct SequenceBytes {
 
   BlockLayout layout;
   int32_t layers;
+  int32_t drafts;
   int32_t resident_pages;
 };
 
@@ -91,6 +102,8 @@ void check(const ExecutorOptions& options, const Geometry& geometry) {
   within("--step-rows", options.step_rows, 0, kMaxStepRows);
   within("the number of runs in a step", options.runs, 1, kMaxRuns);
   within("the number of sequences", options.sequences, 1, kMaxRuns);
+  if (options.spec < 0 || options.spec > kMaxSpec)
+    fail("--spec is {}; it must be from 0 to {}", options.spec, kMaxSpec);
   if (options.kv_resident != 0 && options.kv_resident < kPageRows)
     fail("--kv-resident is {}; it must be at least a page of {}", options.kv_resident, kPageRows);
   if (options.context < 0 || options.context > geometry.max_positions) {
@@ -112,6 +125,9 @@ StepLimits choose_limits(const Device* device, DeviceKind kind, uint64_t availab
   const SequenceBytes sequences(geometry, options);
   const auto limits_at = [&](int32_t rows) {
     StepLimits limits = limits_for(rows, options.runs, context, geometry.vocabulary, group);
+    // Each draft has its own list of seen tokens, and may have its own splits.
+    for (const auto& [limit, most] : {std::pair{&limits.seen, 1 << 20}, {&limits.splits, 2048}})
+      *limit = std::max(*limit, std::min(*limit * (sequences.drafts + 1), most));
     const int64_t places = sequences.least_places(context);
     if (places > 0)
       limits.streamed = static_cast<int32_t>(

@@ -37,6 +37,8 @@ struct StepMemory : MemorySizes {
   Buffer readout_workspace;
   Buffer results;
   Buffer target_logprobs;
+  Buffer draft_table;
+  Buffer accepted;
   Buffer heap;
 };
 

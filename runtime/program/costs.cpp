@@ -25,10 +25,11 @@ struct StageCosts {
   const rpx::Program& program;
   const rpx::Stage& stage;
   Geometry geometry;
+  bool is_head;
 
   OperationCost basic(const char* name, std::initializer_list<const rpx::View*> views,
                       std::initializer_list<int64_t> weights = {}) const {
-    OperationCost cost{.name = name, .is_in_head = &stage == program.head()};
+    OperationCost cost{.name = name, .is_in_head = is_head};
     for (const rpx::View* view : views) {
       if (view == nullptr) continue;
       cost.bytes_per_row +=
@@ -65,7 +66,8 @@ struct StageCosts {
   OperationCost of(const rpx::Attention& op) const {
     OperationCost cost = basic("attention", {op.q(), op.gate(), op.y()});
     cost.flops_per_key = uint64_t{4} * geometry.attention.query_width();
-    cost.bytes_per_key = geometry.attention.page_bytes() / kPageRows;
+    cost.bytes_per_key =
+        geometry.attention_of(static_cast<int32_t>(op.layer())).page_bytes() / kPageRows;
     return cost;
   }
 
@@ -83,22 +85,36 @@ struct StageCosts {
     if (const auto* op = any.op_as_GatedNorm()) {
       return basic("gated_norm", {op->x(), op->gate(), op->y()}, {op->weight()});
     }
+    if (const auto* op = any.op_as_KeepHidden()) return basic("keep_hidden", {op->x()});
+    if (const auto* op = any.op_as_PreviousHidden())
+      return basic("previous_hidden", {op->x(), op->y()});
+    if (const auto* op = any.op_as_Join()) return basic("join", {op->y(), op->y()});
     const rpx::RopeAppend& op = *any.op_as_RopeAppend();
     return basic("rope_append", {op.q(), op.rotated_q(), op.k(), op.k(), op.v(), op.v()},
                  {op.q_norm(), op.k_norm()});
   }
 };
 
-}  // namespace
-
-std::vector<OperationCost> costs_of(const Program& program) {
+template <typename Owner>
+std::vector<OperationCost> costs_of_stages(const Program& program, const Owner& owner) {
   std::vector<OperationCost> costs;
-  for (const rpx::Stage* stage : {program.root().trunk(), program.root().head()}) {
-    const StageCosts of_stage{program.root(), *stage, program.geometry()};
+  for (const rpx::Stage* stage : {owner.trunk(), owner.head()}) {
+    const StageCosts of_stage{program.root(), *stage, program.geometry(), stage == owner.head()};
     for (const rpx::Operation* operation : *stage->operations())
       costs.push_back(of_stage.of(*operation));
   }
   return costs;
+}
+
+}  // namespace
+
+std::vector<OperationCost> costs_of(const Program& program) {
+  return costs_of_stages(program, program.root());
+}
+
+std::vector<OperationCost> drafter_costs_of(const Program& program) {
+  const rpx::Drafter* drafter = program.root().drafter();
+  return drafter != nullptr ? costs_of_stages(program, *drafter) : std::vector<OperationCost>();
 }
 
 uint64_t weight_bytes_of(const Program& program) {

@@ -32,6 +32,8 @@ struct OperationCost {
 
 /// In the order that they run: the trunk, then the head.
 std::vector<OperationCost> costs_of(const Program& program);
+/// Of one pass of its drafter, if it has one.
+std::vector<OperationCost> drafter_costs_of(const Program& program);
 
 /// Of all weights, without a device's padding.
 uint64_t weight_bytes_of(const Program& program);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,12 @@ struct Geometry {
   AttentionShape attention;
   /// The width of a final hidden state.
   int32_t hidden = 0;
+  /// The attention layer of a drafter, which counts after the model's own.
+  std::optional<AttentionShape> drafter;
+
+  AttentionShape attention_of(int32_t layer) const {
+    return drafter && layer == attention_layers ? *drafter : attention;
+  }
 };
 
 /// A program file is its FlatBuffer and then the XXH3-64 of that, in 8 bytes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/step/step_plan.h"
 #include "runtime/program/limits.h"
 
 namespace reprise {
@@ -35,7 +36,8 @@ KvEncoding kv_encoding_of(std::string_view what, rpx::Encoding encoding) {
   }
 }
 
-KvFormat kv_format_of(const rpx::AttentionLayers& layers) {
+template <typename Layers>
+KvFormat kv_format_of(const Layers& layers) {
   return {kv_encoding_of("key_encoding", layers.key_encoding()),
           kv_encoding_of("value_encoding", layers.value_encoding())};
 }
@@ -61,6 +63,16 @@ void verify_attention(const rpx::AttentionLayers& layers) {
   kv_format_of(layers);
 }
 
+void verify_drafter(const rpx::Program& program) {
+  // Its hidden rows stand in the conv's blocks, and its attention takes one split for a head.
+  if (program.gdn() == nullptr || program.attention() == nullptr)
+    fail("it needs a model with both kinds of layer");
+  expect_between("query_heads / kv_heads",
+                 program.attention()->query_heads() / program.attention()->kv_heads(), 1,
+                 kSplitQueryRows);
+  kv_format_of(*program.drafter());
+}
+
 void verify_model(const rpx::Program& program) {
   expect_name("the architecture", program.architecture()->string_view());
   const std::string_view source = program.source()->string_view();
@@ -72,6 +84,7 @@ void verify_model(const rpx::Program& program) {
   if (program.attention() != nullptr) {
     within("attention", [&] { verify_attention(*program.attention()); });
   }
+  if (program.drafter() != nullptr) within("drafter", [&] { verify_drafter(program); });
 }
 
 }  // namespace
@@ -118,6 +131,10 @@ Geometry geometry_of(const rpx::Program& program) {
     geometry.attention_layers = narrow(attention->count());
     geometry.attention = {narrow(attention->query_heads()), narrow(attention->kv_heads()),
                           narrow(attention->head_size()), kv_format_of(*attention)};
+  }
+  if (const rpx::Drafter* drafter = program.drafter()) {
+    geometry.drafter = geometry.attention;
+    geometry.drafter->kv = kv_format_of(*drafter);
   }
   geometry.hidden = narrow(program.hidden()->width());
   return geometry;

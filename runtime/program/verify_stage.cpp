@@ -18,10 +18,15 @@ using rpx::Operator;
 /// A layer's operation of one kind owns that layer's state, so it must run exactly once.
 class LayerRoll {
  public:
-  LayerRoll(const char* operation, int32_t layers) : operation_(operation), present_(layers) {}
+  /// Of layers [first, end).
+  LayerRoll(const char* operation, int32_t first, int32_t end)
+      : operation_(operation), first_(first), present_(end) {
+    std::fill_n(present_.begin(), first, true);
+  }
 
   void enter(uint32_t layer) {
     expect_index("layer", layer, present_.size());
+    if (layer < first_) fail("layer {} is not the drafter's", layer);
     if (present_[layer]) fail("layer {} has a second {}", layer, operation_);
     present_[layer] = true;
   }
@@ -33,6 +38,7 @@ class LayerRoll {
 
  private:
   const char* operation_;
+  uint32_t first_;
   std::vector<bool> present_;
 };
 
@@ -44,8 +50,13 @@ void expect_epsilon(float epsilon) {
 class StageVerifier {
  public:
   /// `trunk` is null for the trunk itself.
-  StageVerifier(const rpx::Program& program, const rpx::Stage& stage, const StageVerifier* trunk)
-      : program_(program), geometry_(geometry_of(program)), trunk_(trunk), arena_(stage) {
+  StageVerifier(const rpx::Program& program, const rpx::Stage& stage, const StageVerifier* trunk,
+                bool is_drafter)
+      : program_(program),
+        geometry_(geometry_of(program)),
+        trunk_(trunk),
+        is_drafter_(is_drafter),
+        arena_(stage) {
     const auto& operations = *stage.operations();
     expect_between("the number of operations", operations.size(), 1, program_limits::kOperations);
     for (uint32_t i = 0; i < operations.size(); ++i) {
@@ -61,6 +72,8 @@ class StageVerifier {
       for (const LayerRoll* roll : {&convs_, &scans_, &appends_, &attentions_}) {
         roll->expect_complete();
       }
+    } else if (is_drafter) {
+      read("logits", program.drafter()->logits(), Encoding::Fp32, program.vocabulary());
     } else {
       check_results();
     }
@@ -89,6 +102,9 @@ class StageVerifier {
     if (const auto* op = operation.op_as_RopeAppend()) check(*op);
     if (const auto* op = operation.op_as_Attention()) check(*op);
     if (const auto* op = operation.op_as_Gather()) check(*op);
+    if (const auto* op = operation.op_as_KeepHidden()) check(*op);
+    if (const auto* op = operation.op_as_PreviousHidden()) check(*op);
+    if (const auto* op = operation.op_as_Join()) check(*op);
   }
 
   void check(const rpx::Embed& op) {
@@ -198,6 +214,29 @@ class StageVerifier {
     write("to", op.to(), source.encoding(from), from.width());
   }
 
+  void check(const rpx::KeepHidden& op) { read("x", op.x(), Encoding::Bf16, kept_width()); }
+
+  void check(const rpx::PreviousHidden& op) {
+    if ((op.x() == nullptr) != is_drafter_)
+      fail("it must have x in the model's trunk, and only there");
+    if (op.x() != nullptr) read("x", op.x(), Encoding::Bf16, kept_width());
+    write("y", op.y(), Encoding::Fp32, kept_width());
+  }
+
+  void check(const rpx::Join& op) {
+    for (const auto& [name, view] : {Operand{"left", op.left()}, Operand{"right", op.right()}}) {
+      read(name, view, Encoding::Bf16, view->width());
+      expect_multiple(text("the width of {}", name), view->width(), kVectorBytes / sizeof(Bf16));
+    }
+    write("y", op.y(), Encoding::Bf16, op.left()->width() + op.right()->width());
+  }
+
+  uint32_t kept_width() const {
+    if (!geometry_.drafter) fail("the program has no drafter");
+    expect_multiple("the width of hidden", geometry_.hidden, kVectorBytes / sizeof(Bf16));
+    return geometry_.hidden;
+  }
+
   void check_results() {
     read("logits", program_.logits(), Encoding::Fp32, program_.vocabulary());
     const rpx::View& hidden = *program_.hidden();
@@ -255,22 +294,32 @@ class StageVerifier {
   const rpx::Program& program_;
   Geometry geometry_;
   const StageVerifier* trunk_;
+  bool is_drafter_;
   ArenaContents arena_;
-  LayerRoll convs_{"GdnConv", geometry_.gdn_layers};
-  LayerRoll scans_{"GdnScan", geometry_.gdn_layers};
-  LayerRoll appends_{"RopeAppend", geometry_.attention_layers};
-  LayerRoll attentions_{"Attention", geometry_.attention_layers};
+  LayerRoll convs_{"GdnConv", 0, is_drafter_ ? 0 : geometry_.gdn_layers};
+  LayerRoll scans_{"GdnScan", 0, is_drafter_ ? 0 : geometry_.gdn_layers};
+  LayerRoll appends_{"RopeAppend", is_drafter_ ? geometry_.attention_layers : 0,
+                     geometry_.attention_layers + (geometry_.drafter ? 1 : 0)};
+  LayerRoll attentions_{"Attention", is_drafter_ ? geometry_.attention_layers : 0,
+                        geometry_.attention_layers + (is_drafter_ ? 1 : 0)};
   /// Of the current operation.
   std::vector<Operand> operands_;
   const rpx::View* last_product_input_ = nullptr;
 };
 
+template <typename Owner>
+void verify_both(const rpx::Program& program, const Owner& owner, bool is_drafter) {
+  std::optional<StageVerifier> trunk;
+  within("trunk", [&] { trunk.emplace(program, *owner.trunk(), nullptr, is_drafter); });
+  within("head", [&] { const StageVerifier head(program, *owner.head(), &*trunk, is_drafter); });
+}
+
 }  // namespace
 
 void verify_stages(const rpx::Program& program) {
-  std::optional<StageVerifier> trunk;
-  within("trunk", [&] { trunk.emplace(program, *program.trunk(), nullptr); });
-  within("head", [&] { const StageVerifier head(program, *program.head(), &*trunk); });
+  verify_both(program, program, false);
+  if (program.drafter() != nullptr)
+    within("drafter", [&] { verify_both(program, *program.drafter(), true); });
 }
 
 }  // namespace reprise

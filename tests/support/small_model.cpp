@@ -5,16 +5,16 @@
 
 namespace reprise {
 
-Program compile_small_model(int32_t layers, KvFormat kv) {
+Program compile_small_model(int32_t layers, KvFormat kv, bool drafter) {
   const ScratchFolder folder;
   folder.write("config.json", R"({
     "model_type": "qwen3_5_text", "vocab_size": 203, "hidden_size": 64, "intermediate_size": 72,
     "full_attention_interval": 2, "max_position_embeddings": 2048,
     "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64,
-    "linear_num_key_heads": 1, "linear_num_value_heads": 2,
+    "linear_num_key_heads": 1, "linear_num_value_heads": 2, "mtp_num_hidden_layers": 1,
     "num_hidden_layers": )" + std::to_string(layers) +
                                   "}");
-  return compile({.folder = folder.path(), .random_weights = true, .kv = kv});
+  return compile({.folder = folder.path(), .random_weights = true, .kv = kv, .drafter = drafter});
 }
 
 }  // namespace reprise

@@ -39,9 +39,10 @@ std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
 
 int execute(const BenchCommand& command) {
   const LoadedModel model(
-      find_model(command.engine, {.config = true,
-                                  .text = command.name == "serve" || command.name == "kv",
-                                  .weights = true}),
+      find_model(command.engine,
+                 {.config = true,
+                  .text = command.name == "serve" || command.name == "kv" || command.name == "spec",
+                  .weights = true}),
       command.engine.device);
   if (!command.json)
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
@@ -49,7 +50,7 @@ int execute(const BenchCommand& command) {
       {"prefill", bench_steps},   {"decode", bench_steps}, {"branches", bench_steps},
       {"kernels", bench_kernels}, {"tree", bench_tree},    {"ledger", bench_ledger},
       {"agent", bench_agent},     {"cache", bench_cache},  {"serve", bench_serve},
-      {"kv", bench_kv},           {"disk", bench_disk}};
+      {"kv", bench_kv},           {"disk", bench_disk},    {"spec", bench_spec}};
   benchmarks.at(command.name)({command, model});
   return 0;
 }

@@ -89,6 +89,9 @@ std::pair<Views, Views> views_of(const rpx::Operation& any) {
   if (const auto* op = any.op_as_RopeAppend())
     return {{op->q(), op->k(), op->v()}, {op->rotated_q()}};
   if (const auto* op = any.op_as_Attention()) return {Views{op->q(), op->gate()}, {op->y()}};
+  if (const auto* op = any.op_as_KeepHidden()) return {{op->x()}, {}};
+  if (const auto* op = any.op_as_PreviousHidden()) return {{op->x()}, {op->y()}};
+  if (const auto* op = any.op_as_Join()) return {Views{op->left(), op->right()}, {op->y()}};
   return {{any.op_as_Gather()->from()}, {any.op_as_Gather()->to()}};
 }
 
@@ -109,6 +112,7 @@ OrderedJson program_report(const Program& program, const StepLimits& limits) {
           {"max_positions", geometry.max_positions},
           {"gdn_layers", geometry.gdn_layers},
           {"attention_layers", geometry.attention_layers},
+          {"drafter", geometry.drafter.has_value()},
           {"weight_bytes", weight_bytes_of(program)},
           {"matrix_bytes", matrices},
           {"kv", name_of(geometry.attention.kv)},
@@ -122,9 +126,10 @@ std::string program_text(const OrderedJson& report) {
   std::string out = text("{} from {}{}\n", report["architecture"].get<std::string>(),
                          report["source"].get<std::string>(),
                          report["random_weights"] ? ", with random weights" : "");
-  out += text("{} Gated DeltaNet and {} attention layers, a vocabulary of {}, {} positions\n",
+  out += text("{} Gated DeltaNet and {} attention layers{}, a vocabulary of {}, {} positions\n",
               grouped(report["gdn_layers"]), grouped(report["attention_layers"]),
-              grouped(report["vocabulary"]), grouped(report["max_positions"]));
+              report["drafter"] ? ", a drafter" : "", grouped(report["vocabulary"]),
+              grouped(report["max_positions"]));
   out += text("weights {}, KV {} bytes a token in {}, recurrent state {} a sequence\n",
               mebibytes(report["weight_bytes"]), grouped(report["kv_bytes_per_token"]),
               report["kv"].get<std::string>(), mebibytes(report["state_bytes"]));

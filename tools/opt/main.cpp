@@ -15,7 +15,9 @@ int main(int argc, char** argv) {
   llvm::for_each(plan_passes(), add);
   add(PassEntry<ir::ModelOp>{"check-program",
                              "Emit the program and verify it, the arena's overlaps included",
-                             [](ir::ModelOp model) { emit(model, {}); }});
+                             [](ir::ModelOp model) {
+                               if (!model->getParentOfType<ir::ModelOp>()) emit(model, {});
+                             }});
 
   mlir::DialectRegistry registry;
   registry.insert<ir::RepriseDialect>();

@@ -53,6 +53,9 @@ void add_hit_and_timings(OrderedJson& answer, const Generation& generation) {
                      {"gap", name_of(hit.gap)}};
   answer["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
                        {"decode_ms", to_microseconds(generation.decode_ms)}};
+  if (generation.drafted_tokens == 0) return;
+  answer["timings"].update({{"drafted_tokens", generation.drafted_tokens},
+                            {"accepted_tokens", generation.accepted_tokens}});
 }
 
 std::string answer_line(const GenerationRequest& request, const Generation& generation,

@@ -14,6 +14,19 @@ std::string list_of(std::span<const TokenId> tokens) {
   return list + "]";
 }
 
+// `kept` is the last token before the drafts, and those that stayed.
+std::string speculation_of(const Event& event, std::span<const TokenId> kept, int32_t from,
+                           int32_t to) {
+  return text(
+      "  %drafted{0} = reprise.draft %{1} after {2} count {3} by {4}\n"
+      "  %verified{0} = reprise.verify %drafted{0}\n"
+      "  %judged{0} = reprise.accept %verified{0} {5}\n"
+      "  %{0} = reprise.roll_back %judged{0}{6}\n",
+      to, from, list_of(kept.first(1)), event.drafts, event.uses_drafter ? "mtp" : "lookup",
+      list_of(kept.subspan(1)),
+      event.checkpoints.empty() ? "" : " checkpoints " + list_of(event.checkpoints));
+}
+
 std::string plan_of(const std::string& name, const std::string& kv, std::vector<TokenId> tokens,
                     const Generation& generation) {
   std::ranges::copy(tokens_of(generation), std::back_inserter(tokens));
@@ -29,6 +42,9 @@ std::string plan_of(const std::string& name, const std::string& kv, std::vector<
       out += text(
           "  reprise.prefix @cached{0} {1}{4}\n  %{0} = reprise.mount @cached{0} at {2} for {3}\n",
           value, list_of(event.cached_tokens), event.position, list_of(tokens), kv);
+    } else if (event.kind == Event::Kind::kDraft) {
+      out += speculation_of(event, std::span(tokens).subspan(position, event.position - position),
+                            previous, value);
     } else if (event.position > position) {
       out += text("  %{} = reprise.extend %{} tokens {}\n", value, previous,
                   list_of(std::span(tokens).subspan(position, event.position - position)));

@@ -26,6 +26,10 @@ class AnswerFeed {
       return post();
     }
     ++metrics_.generated_tokens;
+    metrics_.drafted_tokens +=
+        so_far.drafted_tokens - std::exchange(drafted_tokens_, so_far.drafted_tokens);
+    metrics_.accepted_tokens +=
+        so_far.accepted_tokens - std::exchange(accepted_tokens_, so_far.accepted_tokens);
     if (parser_.is_thinking()) ++reasoning_tokens_;
     if (wants_scores_) scores_.push_back(so_far.tokens.back());
     if (so_far.tokens.size() > 1) return;
@@ -74,6 +78,8 @@ class AnswerFeed {
   /// Those that have not been posted.
   std::vector<ScoredToken> scores_;
   int32_t reasoning_tokens_ = 0;
+  int32_t drafted_tokens_ = 0;
+  int32_t accepted_tokens_ = 0;
   Update next_;
 };
 

@@ -34,6 +34,8 @@ std::string Metrics::report(int64_t connections) const {
   single("prompt_tokens_total", prompt_tokens, "Tokens of prompts, cached or not.");
   single("cached_tokens_total", cached_tokens, "Tokens of prompts that were not computed again.");
   single("generated_tokens_total", generated_tokens, "Tokens of answers.");
+  single("drafted_tokens_total", drafted_tokens, "Drafts that were verified.");
+  single("accepted_tokens_total", accepted_tokens, "Drafts that became tokens of answers.");
   single("connections", connections, "Open connections.");
   single("requests_in_progress", requests, "Requests that run or wait.");
   single("sequences_running", running, "Sequences within --parallel.");

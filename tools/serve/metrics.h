@@ -23,6 +23,8 @@ class Metrics {
   Number prompt_tokens = 0;
   Number cached_tokens = 0;
   Number generated_tokens = 0;
+  Number drafted_tokens = 0;
+  Number accepted_tokens = 0;
   Number requests = 0;
   Number running = 0;
   Number waiting = 0;

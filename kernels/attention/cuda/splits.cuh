@@ -129,6 +129,8 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
     for (int32_t i = 0; i < kHead / 16; ++i)
       multiply_add<Element>(mine, q[i], keys.right_pair(own * 16, i * 16));
     mask.scale_and_hide(mine, (first_page + page) * kPageRows + own * 16);
+    if (queries.args.hides_first_key && first_page + page + own + fragment_column() == 0)
+      mine[0][0] = mine[0][2] = -INFINITY;
 #pragma unroll
     for (int32_t i = 0; i < 2; ++i) {
       exchange.scores[2 * own + i][lane_index()] = {mine[i][0], mine[i][1], mine[i][2], mine[i][3]};

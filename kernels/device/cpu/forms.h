@@ -42,5 +42,11 @@ void run(Cpu& cpu, const ReadoutArgs& args);
 void run(Cpu& cpu, const RopeAppendArgs& args);
 void run(Cpu& cpu, const SpliceArgs& args);
 void run(Cpu& cpu, const StreamPagesArgs& args);
+void run(Cpu& cpu, const AcceptArgs& args);
+void run(Cpu& cpu, const CountDraftsArgs& args);
+void run(Cpu& cpu, const JoinArgs& args);
+void run(Cpu& cpu, const KeepHiddenArgs& args);
+void run(Cpu& cpu, const PreviousHiddenArgs& args);
+void run(Cpu& cpu, const ProposeArgs& args);
 
 }  // namespace reprise::cpu

@@ -1,4 +1,5 @@
 set(cpu_forms
+  draft/draft_cpu.cpp hidden_rows/hidden_rows_cpu.cpp
   attention/attention_cpu.cpp embed/embed_cpu.cpp gated_norm/gated_norm_cpu.cpp
   gdn_conv/gdn_conv_cpu.cpp gdn_scan/gdn_scan_cpu.cpp linear/linear_cpu.cpp linear/matrix_cpu.cpp
   linear/packed_cpu.cpp norm/norm_cpu.cpp readout/readout_cpu.cpp rope_append/rope_append_cpu.cpp

@@ -21,6 +21,12 @@ void launch(const Gpu& gpu, const ReadoutArgs& args);
 void launch(const Gpu& gpu, const RopeAppendArgs& args);
 void launch(const Gpu& gpu, const SpliceArgs& args);
 void launch(const Gpu& gpu, const StreamPagesArgs& args);
+void launch(const Gpu& gpu, const AcceptArgs& args);
+void launch(const Gpu& gpu, const CountDraftsArgs& args);
+void launch(const Gpu& gpu, const JoinArgs& args);
+void launch(const Gpu& gpu, const KeepHiddenArgs& args);
+void launch(const Gpu& gpu, const PreviousHiddenArgs& args);
+void launch(const Gpu& gpu, const ProposeArgs& args);
 
 size_t attention_workspace_bytes(const Gpu& gpu, const StepLimits& limits,
                                  const AttentionShape& shape);

@@ -119,8 +119,8 @@ std::string geometry_of(const Program& program) {
         text("{} {} {} {} ", tensor->name()->string_view(),
              hash_of(std::as_bytes(std::span(tensor->shape()->data(), tensor->shape()->size()))),
              tensor->random_low(), tensor->random_high());
-  const auto& [vocabulary, positions, gdn_layers, gdn, attention_layers, attention, hidden] =
-      program.geometry();
+  const auto& [vocabulary, positions, gdn_layers, gdn, attention_layers, attention, hidden,
+               drafter] = program.geometry();
   return text("{}: {} x {}/{} linear, {} x {}/{} x {} attention, {} wide, tensors {}",
               program.root().architecture()->string_view(), gdn_layers, gdn.key_heads,
               gdn.value_heads, attention_layers, attention.query_heads, attention.kv_heads,

@@ -1,0 +1,39 @@
+#include "runtime/executor/speculation.h"
+
+#include "kernels/step/step_plan.h"
+#include "kernels/support/error.h"
+#include "runtime/program/costs.h"
+
+namespace reprise {
+namespace {
+
+static_assert(kMaxSpec <= kRowChainRows);
+
+// From the times of steps with one row and with many, in docs/performance.md.
+constexpr double kGpuRowCost = 1.0 / 128;
+constexpr double kCpuRowCost = 1.0 / 12;
+
+double weight_bytes(const std::vector<OperationCost>& costs) {
+  double bytes = 0;
+  for (const OperationCost& cost : costs) bytes += static_cast<double>(cost.weight_bytes);
+  return bytes;
+}
+
+}  // namespace
+
+Speculation speculation_of(DeviceKind device, const Program& program, int32_t spec,
+                           DrafterKind drafter) {
+  if (spec < 2) return {};
+  const bool has_drafter = program.geometry().drafter.has_value();
+  if (drafter == DrafterKind::kMtp && !has_drafter)
+    throw Error(
+        "--drafter mtp needs a checkpoint with an MTP layer, or a program compiled from one with "
+        "--spec");
+  return {.most_drafts = spec - 1,
+          .uses_drafter = has_drafter && drafter != DrafterKind::kLookup,
+          .uses_lookup = drafter != DrafterKind::kMtp,
+          .row_cost = device == DeviceKind::kCuda ? kGpuRowCost : kCpuRowCost,
+          .pass_cost = weight_bytes(drafter_costs_of(program)) / weight_bytes(costs_of(program))};
+}
+
+}  // namespace reprise
