@@ -12,27 +12,32 @@ BlockStore::BlockStore(Heap& device, uint64_t ram_bytes, Copier* copier)
       copier_(copier) {}
 
 Held BlockStore::adopt(const BlockRef& block, BlockKind kind) {
-  if (const auto found = on_device_.find(block->id); found != on_device_.end())
-    return found->second.lock();
-  Held held(new StoredBlock{.kind = kind, .is_streamed = is_streamed(block->id)},
-            [this](StoredBlock* stored) {
-              if (stored->device) leave_device(*stored);
-              if (stored->ram) ram_bytes_ -= bytes_of(stored->kind);
-              delete stored;
-            });
+  struct Counted : StoredBlock {
+    Counted(BlockStore& owner, StoredBlock stored) : StoredBlock(std::move(stored)), store(owner) {}
+    ~Counted() {
+      if (device) store.leave_device(*this);
+      if (ram) store.ram_bytes_ -= store.bytes_of(kind);
+    }
+
+    BlockStore& store;
+  };
+  if (std::shared_ptr<void> record = block->record.lock())
+    return std::static_pointer_cast<StoredBlock>(std::move(record));
+  Held held = std::make_shared<Counted>(
+      *this, StoredBlock{.kind = kind, .is_streamed = is_streamed(block->id)});
   enter_device(held, block);
   adopted_bytes_ += bytes_of(kind);
   return held;
 }
 
 void BlockStore::enter_device(const Held& block, BlockRef place) {
-  on_device_[place->id] = block;
+  place->record = block;
   block->device = std::move(place);
   if (!block->is_streamed) device_bytes_ += bytes_of(block->kind);
 }
 
 BlockRef BlockStore::leave_device(StoredBlock& block) {
-  on_device_.erase(block.device->id);
+  block.device->record.reset();
   if (!block.is_streamed) device_bytes_ -= bytes_of(block.kind);
   return std::move(block.device);
 }
@@ -45,13 +50,18 @@ bool BlockStore::is_ram_borrowed() const {
 }
 
 bool BlockStore::demote(StoredBlock& block) {
+  const auto retry = [&] {
+    return on_ram_full && is_ram_borrowed() && on_ram_full() && demote(block);
+  };
+  // A full cache comes here for every block, and an exception is slow.
+  if (!ram_.has_room(block.kind)) return retry();
   try {
     BlockRef place = ram_.allocate(block.kind);
     if (copier_ != nullptr) copier_->to_ram(block.device->id, place->id, bytes_of(block.kind));
     place->filled = block.device->filled;
     block.ram = std::move(place);
   } catch (const OutOfMemory&) {
-    return on_ram_full && is_ram_borrowed() && on_ram_full() && demote(block);
+    return retry();
   }
   ram_bytes_ += bytes_of(block.kind);
   in_flight_.push_back(leave_device(block));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <unordered_map>
 
 #include "runtime/executor/heap.h"
 
@@ -67,7 +66,6 @@ class BlockStore {
   Heap& device_;
   Heap ram_;
   Copier* copier_;
-  std::unordered_map<BlockId, std::weak_ptr<StoredBlock>> on_device_;
   /// Device blocks that a copy may still be reading or writing.
   std::vector<BlockRef> in_flight_;
   uint64_t device_bytes_ = 0;

@@ -89,6 +89,7 @@ void PrefixCache::attach(CacheNode& node, const Kept& kept) {
   checkpoint.reason = kept.reason;
   checkpoint.floor = prefix.floor;
   checkpoint.first_conv_row = prefix.conv_rows.first;
+  checkpoint.blocks.reserve(prefix.scan_rows.blocks.size() + prefix.conv_rows.blocks.size() + 1);
   const auto add = [&](const BlockRef& block, BlockKind kind) {
     checkpoint.blocks.push_back(store_.adopt(block, kind));
   };

@@ -8,21 +8,29 @@ void Ranking::add(CacheEntry& entry, Tier tier, double score) {
   if (entry.blocks.empty()) return;
   entry.tier = tier;
   entry.rank = {score, -entry.node->end, &entry == &entry.node->page, serial_++};
-  order_of(tier).emplace(entry.rank, &entry);
+  entry.place = order_of(tier).insert({entry.rank, &entry}).first;
   for (const Held& block : entry.blocks) block->device_users += tier == Tier::kDevice ? 1 : 0;
 }
 
 void Ranking::rescore(CacheEntry& entry, double score) {
   if (entry.tier == Tier::kNone || entry.rank.score == score) return;
-  Order::node_type handle = order_of(entry.tier).extract(entry.rank);
+  Order& order = order_of(entry.tier);
   entry.rank.score = score;
-  handle.key() = entry.rank;
-  order_of(entry.tier).insert(std::move(handle));
+  // Each step of a request touches its path again, and most of that keeps its place.
+  const auto next = std::next(entry.place);
+  if ((next == order.end() || entry.rank < next->rank) &&
+      (entry.place == order.begin() || std::prev(entry.place)->rank < entry.rank)) {
+    entry.place->rank = entry.rank;
+    return;
+  }
+  Order::node_type handle = order.extract(entry.place);
+  handle.value().rank = entry.rank;
+  entry.place = order.insert(std::move(handle)).position;
 }
 
 void Ranking::remove(CacheEntry& entry) {
   if (entry.tier == Tier::kNone) return;
-  order_of(entry.tier).erase(entry.rank);
+  order_of(entry.tier).erase(entry.place);
   for (const Held& block : entry.blocks) block->device_users -= entry.tier == Tier::kDevice ? 1 : 0;
   entry.tier = Tier::kNone;
 }
@@ -55,18 +63,19 @@ bool Ranking::move_to_ram(CacheEntry& entry) {
 
 bool Ranking::demote_lowest() {
   if (device_.empty()) return false;
-  const Rank lowest = device_.begin()->first;
+  const Rank lowest = device_.begin()->rank;
   // Dropping one entry may take others with it, this one too.
-  while (device_.contains(lowest) && !move_to_ram(*device_.at(lowest))) {
-    const bool has_lower = !ram_.empty() && ram_.begin()->first < lowest;
-    drop_(has_lower ? *ram_.begin()->second : *device_.at(lowest));
+  while (!device_.empty() && device_.begin()->rank == lowest &&
+         !move_to_ram(*device_.begin()->entry)) {
+    const bool has_lower = !ram_.empty() && ram_.begin()->rank < lowest;
+    drop_(*(has_lower ? ram_ : device_).begin()->entry);
   }
   return true;
 }
 
 bool Ranking::drop_lowest_in_ram() {
   if (ram_.empty()) return false;
-  drop_(*ram_.begin()->second);
+  drop_(*ram_.begin()->entry);
   return true;
 }
 

@@ -25,11 +25,11 @@ class Ranking {
 
   /// Null if there is none.
   const CacheEntry* lowest_on_device() const {
-    return device_.empty() ? nullptr : device_.begin()->second;
+    return device_.empty() ? nullptr : device_.begin()->entry;
   }
 
  private:
-  using Order = std::map<Rank, CacheEntry*>;
+  using Order = std::set<Ranked>;
 
   Order& order_of(Tier tier) { return tier == Tier::kDevice ? device_ : ram_; }
   bool move_to_ram(CacheEntry& entry);

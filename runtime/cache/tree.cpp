@@ -12,13 +12,18 @@ CacheNode* CacheNode::child(TokenId first) const {
 
 CachePath match(const CacheNode& root, std::span<const TokenId> tokens) {
   CachePath path;
+  path.nodes.reserve(tokens.size() / kPageRows + 1);
   for (const CacheNode* node = &root;
        path.matched == node->end && node->end < std::ssize(tokens);) {
     CacheNode* next = node->child(tokens[node->end]);
     if (next == nullptr) break;
     const auto rest = tokens.subspan(node->end);
-    path.matched +=
-        static_cast<int32_t>(std::ranges::mismatch(rest, next->tokens).in1 - rest.begin());
+    // Comparing all at once is many times quicker, and fails only at the path's end.
+    const bool is_whole = rest.size() >= next->tokens.size() &&
+                          std::equal(next->tokens.begin(), next->tokens.end(), rest.begin());
+    path.matched += static_cast<int32_t>(is_whole ? std::ssize(next->tokens)
+                                                  : std::ranges::mismatch(rest, next->tokens).in1 -
+                                                        rest.begin());
     path.nodes.push_back(next);
     node = next;
   }

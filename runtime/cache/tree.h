@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "runtime/cache/block_store.h"
@@ -27,6 +28,16 @@ struct Rank {
   auto operator<=>(const Rank&) const = default;
 };
 
+struct CacheEntry;
+
+struct Ranked {
+  /// It may change in place as long as the order does not.
+  mutable Rank rank;
+  CacheEntry* entry = nullptr;
+
+  bool operator<(const Ranked& other) const { return rank < other.rank; }
+};
+
 /// What is demoted and evicted as one: a node's page, or its checkpoint.
 struct CacheEntry {
   CacheNode* node = nullptr;
@@ -34,6 +45,7 @@ struct CacheEntry {
   /// kNone while it is not ranked.
   Tier tier = Tier::kNone;
   Rank rank;
+  std::set<Ranked>::iterator place;
 };
 
 /// Its blocks are the scan rows, the conv rows and then any state.

@@ -45,12 +45,6 @@ void check_requests(const PlacedRun& placed) {
 
 }  // namespace
 
-int32_t PlacedRun::step_row(int32_t position) const {
-  const PlacedRun* owner = this;
-  while (owner != nullptr && position < owner->start) owner = owner->parent;
-  return owner == nullptr ? -1 : owner->first_row + position - owner->start;
-}
-
 std::vector<PlacedRun> place(std::span<const Run> runs, int32_t context) {
   static const Prefix kEmpty;
   std::vector<PlacedRun> forest;

@@ -23,7 +23,11 @@ struct PlacedRun {
   bool consumes_parent;
 
   /// The step row of a position in this run or an in-step ancestor; -1 if the root has it.
-  int32_t step_row(int32_t position) const;
+  int32_t step_row(int32_t position) const {
+    const PlacedRun* owner = this;
+    while (owner != nullptr && position < owner->start) owner = owner->parent;
+    return owner == nullptr ? -1 : owner->first_row + position - owner->start;
+  }
 };
 
 /// Checks the runs and lays them out one after another. The result points into itself.

@@ -45,11 +45,6 @@ size_t BlockLayout::layer_offset(BlockKind kind, int32_t layer) const {
   return kind == BlockKind::kHandoff ? 0 : layer * layer_bytes_[index_of(kind)];
 }
 
-size_t BlockLayout::block_bytes(BlockKind kind) const {
-  return layers_[index_of(kind)] * layer_bytes_[index_of(kind)] +
-         round_up(drafter_bytes_[index_of(kind)], kBlockUnit);
-}
-
 size_t BlockLayout::layer_bytes(BlockKind kind) const {
   return std::max(layer_bytes_[index_of(kind)],
                   round_up(drafter_bytes_[index_of(kind)], kBlockUnit));
@@ -108,7 +103,20 @@ uint64_t Heap::free_bytes() const {
   return bytes_ - std::min(bytes_, taken);
 }
 
+bool Heap::has_room(BlockKind kind) const {
+  return !with_room_[index_of(kind)].empty() || free_bytes() >= layout_.slab_bytes();
+}
+
 BlockRef Heap::allocate(BlockKind kind) {
+  struct Lent : Block {
+    Lent(BlockId block, Heap& from, BlockKind of_kind, uint32_t in_slab)
+        : Block{block}, heap(from), kind(of_kind), slab(in_slab) {}
+    ~Lent() { heap.release(kind, slab, id); }
+
+    Heap& heap;
+    BlockKind kind;
+    uint32_t slab;
+  };
   std::set<uint32_t>& with_room = with_room_[index_of(kind)];
   if (with_room.empty()) open_slab(kind);
   const uint32_t slab = *with_room.begin();
@@ -120,10 +128,7 @@ BlockRef Heap::allocate(BlockKind kind) {
   Use& use = use_of(kind);
   use.bytes += layout_.block_bytes(kind);
   use.peak = std::max(use.peak, use.bytes);
-  return {new Block{id}, [this, kind, slab](Block* block) {
-            release(kind, slab, block->id);
-            delete block;
-          }};
+  return std::make_shared<Lent>(id, *this, kind, slab);
 }
 
 void Heap::stream_pages(int32_t resident_pages, uint64_t host_bytes) {
@@ -164,7 +169,7 @@ void Heap::release(BlockKind kind, uint32_t slab, BlockId block) {
   use_of(kind).bytes -= layout_.block_bytes(kind);
   slabs_[slab].free_blocks.push_back(block);
   if (slabs_[slab].free_blocks.size() < slabs_[slab].capacity) {
-    with_room_[index_of(kind)].insert(slab);
+    if (slabs_[slab].free_blocks.size() == 1) with_room_[index_of(kind)].insert(slab);
   } else {
     with_room_[index_of(kind)].erase(slab);
     unused_.insert(slab);

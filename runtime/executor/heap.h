@@ -25,7 +25,10 @@ class BlockLayout {
   /// A drafter's KV follows the last layer in a page, and its hidden row that in a conv row.
   size_t layer_offset(BlockKind kind, int32_t layer) const;
   /// 0 if the model has no such block.
-  size_t block_bytes(BlockKind kind) const;
+  size_t block_bytes(BlockKind kind) const {
+    const auto index = static_cast<size_t>(kind);
+    return layers_[index] * layer_bytes_[index] + round_up(drafter_bytes_[index], kBlockUnit);
+  }
   /// The heap hands out slabs of this size, and a slab holds blocks of one kind.
   size_t slab_bytes() const { return slab_bytes_; }
   /// A block's slab, and its offset there in bytes.
@@ -52,6 +55,8 @@ struct Block {
   BlockId id = kNoBlock;
   /// For a KV page: rows [0, filled) may be in use, so only a sequence that ends there may append.
   int32_t filled = 0;
+  /// The cache's record of it, if there is one.
+  std::weak_ptr<void> record;
 };
 
 /// The block returns to its heap, which must outlive it, with the last reference.
@@ -69,6 +74,7 @@ class Heap {
   Heap(const Heap&) = delete;
   Heap& operator=(const Heap&) = delete;
 
+  bool has_room(BlockKind kind) const;
   /// Throws OutOfMemory.
   BlockRef allocate(BlockKind kind);
   /// From now on a sequence's pages past the first `resident_pages` come from host memory.

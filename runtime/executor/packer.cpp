@@ -10,7 +10,7 @@
 namespace reprise {
 namespace {
 
-void check_size(std::span<const Run> runs, const StepLimits& limits) {
+int64_t checked_rows(std::span<const Run> runs, const StepLimits& limits) {
   if (std::ssize(runs) > limits.runs) {
     fail("the step has {} runs; the limit is {}", grouped(std::ssize(runs)), grouped(limits.runs));
   }
@@ -19,6 +19,7 @@ void check_size(std::span<const Run> runs, const StepLimits& limits) {
   if (rows > limits.rows) {
     fail("the step has {} rows; --step-rows is {}", grouped(rows), grouped(limits.rows));
   }
+  return rows;
 }
 
 void add_rows(const PlacedRun& placed, StepPlan& plan) {
@@ -68,8 +69,8 @@ void PackedStep::commit() {
 
 PackedStep pack(std::span<const Run> runs, Heap& heap, const Geometry& geometry,
                 const StepLimits& limits, int32_t context) {
-  check_size(runs, limits);
   PackedStep step;
+  step.plan.rows.reserve(checked_rows(runs, limits));
   PagePacker pages(heap, step.plan);
   RecurrentPacker recurrent(heap, step.plan);
   const bool has_attention = geometry.attention_layers > 0;
