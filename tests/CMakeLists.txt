@@ -35,6 +35,7 @@ add_subdirectory(models/template)
 add_subdirectory(models/tokenizer)
 
 if(REPRISE_COMPILER)
+  add_subdirectory(tools/simulate)
   find_program(REPRISE_LIT NAMES lit-22 lit REQUIRED)
   add_test(NAME lit
            COMMAND ${REPRISE_LIT} -v ${CMAKE_CURRENT_SOURCE_DIR}/ir ${CMAKE_CURRENT_SOURCE_DIR}/compiler

@@ -11,7 +11,7 @@ add_executable(reprise
   tokenize.cpp
   bench/bench.cpp bench/cache.cpp bench/conversations.cpp bench/kernels.cpp bench/kv.cpp
   bench/kv_quality.cpp bench/serve.cpp
-  bench/disk.cpp bench/spec.cpp
+  bench/calibrate.cpp bench/disk.cpp bench/predict.cpp bench/spec.cpp
   bench/session.cpp bench/steps.cpp bench/tree.cpp
   inspect/inspect.cpp inspect/plan_report.cpp inspect/program_report.cpp
   run/answer.cpp run/plan_dump.cpp run/request.cpp run/run.cpp
@@ -22,7 +22,8 @@ add_executable(reprise
   serve/api/responses_request.cpp serve/api/toolbox.cpp
   serve/http/api_key.cpp serve/http/connection.cpp serve/http/listener.cpp
   verify/checks.cpp verify/probe.cpp verify/verify.cpp)
+add_subdirectory(simulate)
 target_link_libraries(reprise PRIVATE reprise_answer reprise_cache_files reprise_compiler reprise_engine reprise_hub
-                                      Boost::headers CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
+                                      reprise_policies Boost::headers CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
 set_source_files_properties(command_line.cpp PROPERTIES
                             COMPILE_DEFINITIONS REPRISE_VERSION="${PROJECT_VERSION}")

@@ -5,6 +5,7 @@
 #include "kernels/support/error.h"
 #include "tools/commands.h"
 #include "tools/output.h"
+#include "tools/simulate/replay.h"
 
 namespace reprise {
 namespace {
@@ -169,6 +170,13 @@ void add_options(CLI::App& app, ServeCommand& serve) {
   add_limit("--idle-seconds", serve.idle_seconds, 1, 1 << 20,
             "How long a silent client is waited for");
   add_limit("--keep-alive-ms", serve.keep_alive_ms, 1, 1 << 30, "The longest silence in a stream");
+  app.add_option("--record", serve.record, "Append a trace for simulate, with no text in it");
+  app.add_option("--record-key", serve.record_key,
+                 "Lets traces of several runs be joined (default: drawn, and never told)")
+      ->envname("REPRISE_RECORD_KEY")
+      ->check([](const std::string& key) {
+        return key.size() < 16 ? "the key must have at least 16 characters" : "";
+      });
 }
 
 void add_options(CLI::App& app, ScoreCommand& score) {
@@ -214,11 +222,52 @@ void add_options(CLI::App& app, VerifyCommand& verify) {
       ->check(CLI::IsMember({"state", "chunk", "conv", "kv"}));
 }
 
+void add_profile_option(CLI::App& app, std::string& profile) {
+  app.add_option("--profile", profile,
+                 "A device's rates: a file from bench calibrate, h100 (default) or cpu");
+}
+
+void add_options(CLI::App& app, SimulateCommand& simulate) {
+  app.add_option("--requests", simulate.requests,
+                 "JSON Lines: requests of run, a recorded trace or Mooncake's; - is standard input")
+      ->required();
+  app.add_option("--block-tokens", simulate.block_tokens, "The tokens behind each of hash_ids")
+      ->check(from_one_to(1 << 24))
+      ->capture_default_str();
+  std::vector<std::string> names;
+  for (const simulate::PolicyKind& policy : simulate::kPolicies) names.emplace_back(policy.name);
+  app.add_option("--policies", simulate.policies, "Which to compare with the bound (default: all)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(names));
+  add_profile_option(app, simulate.profile);
+  app.add_option("--disk-gb-per-second", simulate.disk_gb_per_second,
+                 "The disk's rate, in place of the profile's")
+      ->check([](const std::string& value) {
+        const double rate = std::strtod(value.c_str(), nullptr);
+        return rate >= 1e-6 && rate <= 1e6 ? "" : "it must be from 0.000001 to 1000000";
+      });
+  app.add_option("--sweep-mib", simulate.sweep_mib, "Cache sizes to try, with commas between them")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(from_one_to(kMaxSweepMib));
+  app.add_option("--sweep-requests", simulate.sweep_requests,
+                 "How many first requests each size is tried on; 0 tries none")
+      ->check(CLI::Range(0, INT32_MAX).description(""))
+      ->capture_default_str();
+  app.add_flag("--json", simulate.json, "Print JSON, with each request's hit and time");
+  app.add_option("--html", simulate.html, "Also write a page with charts");
+  app.footer(
+      "It needs only MODEL's config.json, and a tokenizer if requests are text.\n"
+      "The engine options describe the engine to plan for; no device and no cache folder is "
+      "touched.");
+}
+
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(CLI::IsMember({"prefill", "decode", "branches", "kernels", "tree", "ledger", "agent",
-                             "cache", "serve", "kv", "disk", "spec"}));
+      ->check(CLI::IsMember({"calibrate", "predict", "prefill", "decode", "branches", "kernels",
+                             "tree", "ledger", "agent", "cache", "serve", "kv", "disk", "spec"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -230,6 +279,18 @@ void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("--repeats", bench.repeats, "How many times to take each measurement")
       ->check(from_one_to(1 << 20));
   app.add_flag("--json", bench.json, "Print one JSON line for each length");
+  app.add_option("-o,--output", bench.output, "The profile that calibrate writes");
+  add_profile_option(app, bench.profile);
+  app.add_option("--record", bench.record, "Append a trace of ledger or agent, for simulate");
+  app.parse_complete_callback([&app, &bench] {
+    const auto only_for = [&](const char* option, bool applies, const char* names) {
+      if (app.count(option) > 0 && !applies)
+        throw CLI::ValidationError(option, std::string("it is for bench ") + names);
+    };
+    only_for("--output", bench.name == "calibrate", "calibrate");
+    only_for("--profile", bench.name == "predict", "predict");
+    only_for("--record", bench.name == "ledger" || bench.name == "agent", "ledger and agent");
+  });
 }
 
 void add_cache_command(CLI::App& app, Command& chosen) {
@@ -269,6 +330,8 @@ Command parse_command_line(int argc, char** argv) {
   add_command<VerifyCommand>(app, "verify", "Test that reuse gives the bits of a cold run", chosen);
   add_command<BenchCommand>(app, "bench", "Time prefill, decode, scoring, the cache or the server",
                             chosen);
+  add_command<SimulateCommand>(app, "simulate",
+                               "Plan prefill capacity for your traffic, without a GPU", chosen);
   add_cache_command(app, chosen);
   try {
     app.parse(argc, argv);

@@ -56,6 +56,9 @@ struct ServeCommand {
   int32_t idle_seconds = 120;
   int32_t keep_alive_ms = 5000;
   bool logs_requests = true;
+  /// A trace for `simulate`, and the key of its hashes.
+  std::filesystem::path record;
+  std::string record_key;
 };
 
 struct InspectCommand {
@@ -101,6 +104,29 @@ struct BenchCommand {
   std::vector<int32_t> candidates;
   int32_t repeats = 0;
   bool json = false;
+  /// The profile that `calibrate` writes, and the one that `predict` checks.
+  std::filesystem::path output;
+  std::string profile;
+  /// A trace of `ledger` or `agent`.
+  std::filesystem::path record;
+};
+
+inline constexpr int64_t kMaxSweepMib = 256 << 10;
+
+struct SimulateCommand {
+  EngineOptions engine;
+  std::string requests;
+  /// The tokens that each of a line's `hash_ids` stands for.
+  int32_t block_tokens = 512;
+  /// Empty for all.
+  std::vector<std::string> policies;
+  std::string profile;
+  std::optional<double> disk_gb_per_second;
+  /// The cache sizes to try, on the first so many requests.
+  std::vector<int64_t> sweep_mib;
+  int32_t sweep_requests = 2000;
+  bool json = false;
+  std::filesystem::path html;
 };
 
 int execute(const RunCommand& command);
@@ -112,6 +138,7 @@ int execute(const CompileCommand& command);
 int execute(const VerifyCommand& command);
 int execute(const BenchCommand& command);
 int execute(const CacheCommand& command);
+int execute(const SimulateCommand& command);
 
 /// The command line has been answered, with help or a complaint.
 struct Exit {
@@ -120,7 +147,7 @@ struct Exit {
 
 using Command =
     std::variant<Exit, RunCommand, ScoreCommand, ServeCommand, InspectCommand, TokenizeCommand,
-                 CompileCommand, VerifyCommand, BenchCommand, CacheCommand>;
+                 CompileCommand, VerifyCommand, BenchCommand, CacheCommand, SimulateCommand>;
 
 Command parse_command_line(int argc, char** argv);
 

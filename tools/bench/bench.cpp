@@ -37,6 +37,17 @@ std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
   return times;
 }
 
+// Takes the difference of two run lengths, which cancels the launch and the wait.
+double time_graph(Device& device, Graph& graph, int32_t repeats) {
+  const auto time = [&](int32_t replays) {
+    return time_calls(1, repeats, [&] {
+      for (int32_t i = 0; i < replays; ++i) graph.replay();
+      device.synchronize();
+    })[repeats / 2];
+  };
+  return std::max(time(3) - time(1), 0.0) / 2;
+}
+
 int execute(const BenchCommand& command) {
   const LoadedModel model(
       find_model(command.engine,
@@ -44,13 +55,15 @@ int execute(const BenchCommand& command) {
                   .text = command.name == "serve" || command.name == "kv" || command.name == "spec",
                   .weights = true}),
       command.engine.device);
-  if (!command.json)
+  // A profile on standard output stands alone.
+  if (!command.json && (command.name != "calibrate" || !command.output.empty()))
     print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
   const std::map<std::string, void (*)(const Bench&)> benchmarks = {
-      {"prefill", bench_steps},   {"decode", bench_steps}, {"branches", bench_steps},
-      {"kernels", bench_kernels}, {"tree", bench_tree},    {"ledger", bench_ledger},
-      {"agent", bench_agent},     {"cache", bench_cache},  {"serve", bench_serve},
-      {"kv", bench_kv},           {"disk", bench_disk},    {"spec", bench_spec}};
+      {"calibrate", bench_calibrate}, {"predict", bench_predict}, {"prefill", bench_steps},
+      {"decode", bench_steps},        {"branches", bench_steps},  {"kernels", bench_kernels},
+      {"tree", bench_tree},           {"ledger", bench_ledger},   {"agent", bench_agent},
+      {"cache", bench_cache},         {"serve", bench_serve},     {"kv", bench_kv},
+      {"disk", bench_disk},           {"spec", bench_spec}};
   benchmarks.at(command.name)({command, model});
   return 0;
 }

@@ -23,7 +23,11 @@ struct Bench {
 /// The milliseconds of each call after the warm-ups, in ascending order.
 std::vector<double> time_calls(int32_t warm_ups, int32_t repeats,
                                const std::function<void()>& work);
+/// The milliseconds of one replay.
+double time_graph(Device& device, Graph& graph, int32_t repeats);
 
+void bench_calibrate(const Bench& bench);
+void bench_predict(const Bench& bench);
 void bench_steps(const Bench& bench);
 void bench_kernels(const Bench& bench);
 void bench_tree(const Bench& bench);

@@ -5,6 +5,7 @@
 
 #include "kernels/support/format.h"
 #include "tools/bench/session.h"
+#include "tools/simulate/trace.h"
 
 namespace reprise {
 namespace {
@@ -13,12 +14,16 @@ class Turns {
  public:
   Turns(const Bench& bench, int32_t context)
       : session(bench, context, bench.command.engine.cache), bench_(bench) {
+    if (!bench.command.record.empty()) recorder_.emplace(bench.command.record);
     session.cold({.prompt = session.tokens(0, std::min(context, 1024) - 1), .max_tokens = 1});
   }
 
   /// Returns the answer.
-  Tokens take(const std::string& name, const GenerationRequest& request) {
+  Tokens take(const std::string& name, const GenerationRequest& request,
+              std::vector<int32_t> user_starts = {}) {
+    const simulate::Asked asked(request, std::move(user_starts));
     const Generation cached = session.cached(request);
+    if (recorder_) recorder_->record(asked, cached);
     const Generation cold = session.cold(request);
     if (cached.logits_hash != cold.logits_hash) fail("the cache changed the logits of '{}'", name);
     const Hit& hit = cached.hit;
@@ -45,6 +50,7 @@ class Turns {
 
  private:
   const Bench& bench_;
+  std::optional<simulate::TraceRecorder> recorder_;
   uint64_t seed_ = 0;
 };
 
@@ -54,6 +60,7 @@ struct Chat {
     Tokens thinking;
     Tokens content;
     bool is_assistant = false;
+    bool is_user = false;
   };
 
   GenerationRequest request(const Tokens& header, const Tokens& think) const {
@@ -73,9 +80,17 @@ struct Chat {
     return request;
   }
 
+  std::vector<int32_t> user_starts(const GenerationRequest& request) const {
+    std::vector<int32_t> starts;
+    for (size_t i = 0; i < messages.size(); ++i) {
+      if (messages[i].is_user) starts.push_back(request.boundaries[i]);
+    }
+    return starts;
+  }
+
   void add_user(Tokens content) {
     for (Message& message : messages) message.thinking.clear();
-    messages.push_back({.content = std::move(content)});
+    messages.push_back({.content = std::move(content), .is_user = true});
   }
 
   static constexpr int32_t kThinking = 16;
@@ -120,8 +135,9 @@ void bench_agent(const Bench& bench) {
   const Chat::Message system{.content = turns.fresh(1500)};
   std::vector<Chat> agents(kAgents, Chat{{system}});
   const auto answer = [&](const char* step, size_t index, Chat& chat) {
+    const GenerationRequest request = chat.request(header, think);
     const Tokens reply =
-        turns.take(text("agent {}: {}", index + 1, step), chat.request(header, think));
+        turns.take(text("agent {}: {}", index + 1, step), request, chat.user_starts(request));
     const auto thought = reply.begin() + Chat::kThinking;
     chat.messages.push_back({{reply.begin(), thought}, {thought, reply.end()}, true});
   };
@@ -143,7 +159,7 @@ void bench_agent(const Bench& bench) {
     fork.add_user(briefing + turns.fresh(20));
     answer("fork", 0, fork);
   }
-  agents[1] = {{system, {.content = turns.fresh(250)}}};
+  agents[1] = {{system, {.content = turns.fresh(250), .is_user = true}}};
   answer("compaction", 1, agents[1]);
   everyone("last turn", [&](Chat& chat) { chat.add_user(turns.fresh(40)); });
 }

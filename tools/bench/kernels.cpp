@@ -35,17 +35,6 @@ std::vector<Group> groups_of(std::span<const Operation> step) {
   return groups;
 }
 
-// Takes the difference of two run lengths, which cancels the launch and the wait.
-double time_graph(Device& device, Graph& graph, int32_t repeats) {
-  const auto time = [&](int32_t replays) {
-    return time_calls(1, repeats, [&] {
-      for (int32_t i = 0; i < replays; ++i) graph.replay();
-      device.synchronize();
-    })[repeats / 2];
-  };
-  return std::max(time(3) - time(1), 0.0) / 2;
-}
-
 void profile(const Bench& bench, Executor& executor, std::span<const Run> runs, const char* step) {
   Device& device = *bench.model.device;
   const std::vector<Operation> launches = executor.launches_of(runs);

@@ -1,5 +1,6 @@
 #include "tools/run/request.h"
 
+#include <algorithm>
 #include <random>
 
 #include <nlohmann/json.hpp>
@@ -23,7 +24,9 @@ Prompt read_prompt(const JsonFields& fields, const ModelText& model) {
   if (prompt == nullptr) fail("the request has neither prompt nor messages");
   if (prompt->is_string()) return {model.encode(prompt->get_ref<const std::string&>())};
   if (!prompt->is_array()) fields.refuse("prompt", "it must be text or a list of token ids");
-  return {fields.token_ids("prompt")};
+  Prompt ids{fields.token_ids("prompt")};
+  ids.boundaries = read_positions(fields, "boundaries", static_cast<int32_t>(ids.tokens.size()));
+  return ids;
 }
 
 std::vector<std::string> read_stops(const JsonFields& fields, const char* name,
@@ -58,11 +61,38 @@ void refuse_constraints(const JsonFields& fields) {
   }
 }
 
+std::vector<int32_t> read_positions(const JsonFields& fields, const char* name, int32_t length) {
+  std::vector<int32_t> positions;
+  for (const OrderedJson& item : fields.list(name)) {
+    if (!item.is_number_integer() || item < 0 || item > length) {
+      refuse_value(text("{}[{}]", name, positions.size()), item,
+                   text("it must be a position from 0 to {}", grouped(length)));
+    }
+    positions.push_back(item.get<int32_t>());
+  }
+  std::ranges::sort(positions);
+  return positions;
+}
+
+std::vector<int32_t> user_starts_of(const OrderedJson& messages,
+                                    std::span<const int32_t> boundaries) {
+  std::vector<int32_t> starts;
+  for (size_t i = 0; i < std::min(messages.size(), boundaries.size()); ++i) {
+    if (messages[i].contains("role") && messages[i]["role"] == "user")
+      starts.push_back(boundaries[i]);
+  }
+  return starts;
+}
+
 Request read_request(OrderedJson body, const OrderedJson& defaults, const ModelText& model) {
   const JsonFields fields(body, "");
   for (const auto& entry : defaults.items()) {
     if (!fields.has(entry.key())) body[entry.key()] = entry.value();
   }
+  return read_request(fields, model);
+}
+
+Request read_request(const JsonFields& fields, const ModelText& model) {
   if (fields.integer("n", 1, INT32_MAX, 1) != 1) fields.refuse("n", "only one answer is supported");
   refuse_constraints(fields);
   return read_generation(fields, read_prompt(fields, model), model);

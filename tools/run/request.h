@@ -25,6 +25,13 @@ void refuse_constraints(const JsonFields& fields);
 Request read_generation(const JsonFields& fields, Prompt prompt, const ModelText& model,
                         const FieldNames& names = {});
 
+/// A list of positions within a prompt of `length` tokens, in order. An absent one is empty.
+std::vector<int32_t> read_positions(const JsonFields& fields, const char* name, int32_t length);
+/// Of the `boundaries` of a prompt that was rendered from `messages`, those that start a user's.
+std::vector<int32_t> user_starts_of(const OrderedJson& messages,
+                                    std::span<const int32_t> boundaries);
+
+Request read_request(const JsonFields& fields, const ModelText& model);
 /// Fields that `body` lacks come from `defaults`, and then from the model. Unknown ones are
 /// ignored.
 Request read_request(OrderedJson body, const OrderedJson& defaults, const ModelText& model);

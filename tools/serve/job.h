@@ -24,6 +24,8 @@ struct Question {
   bool wants_scores = false;
   /// Its place among the request's answers.
   int32_t choice = 0;
+  /// For a trace: where the user's messages start.
+  std::vector<int32_t> user_starts;
 };
 
 struct Ending {

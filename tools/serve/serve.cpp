@@ -34,13 +34,16 @@ class DrainOnSignal {
 }  // namespace
 
 int execute(const ServeCommand& command) {
-  // A port that is taken shows before the weights are fetched.
+  // A port that is taken, or a trace that cannot be written, shows before the weights are fetched.
   serve::Listener listener(command.host, command.port);
+  std::optional<simulate::TraceRecorder> recorder;
+  if (!command.record.empty()) recorder.emplace(command.record, command.record_key);
   ModelFiles files = find_model(command.engine, {.config = true, .text = true, .weights = true});
   const ModelText words(files.checkpoint.folder, command.engine.chat_template);
   std::vector<Plan> plans = plans_to_offer(command.plans, files, words);
   const LoadedModel model(std::move(files), command.engine.device);
-  serve::Server server(command, listener, model, words, std::move(plans));
+  serve::Server server(command, listener, model, words, std::move(plans),
+                       recorder ? &*recorder : nullptr);
   if (!listener.is_loopback() && command.api_key.empty())
     log_warning(text("anyone who can reach {} may use it; see --api-key", listener.url()));
   // A log that nobody reads any more must not end the server.

@@ -98,7 +98,7 @@ class Server::Ticket {
 };
 
 Server::Server(const ServeCommand& command, Listener& listener, const LoadedModel& model,
-               const ModelText& text, std::vector<Plan> plans)
+               const ModelText& text, std::vector<Plan> plans, simulate::TraceRecorder* recorder)
     : command_(command),
       listener_(listener),
       limits_{static_cast<uint64_t>(command.max_body_mib) << 20,
@@ -107,7 +107,8 @@ Server::Server(const ServeCommand& command, Listener& listener, const LoadedMode
       worker_(model, with_parallel(command.engine, parallel_), text, metrics_, closing_),
       model_{text, name_of(command), call_format_of(text.chat_template()),
              worker_.executor().context()},
-      plans_(std::move(plans)) {
+      plans_(std::move(plans)),
+      recorder_(recorder) {
   if (!command.head.empty()) head_.emplace(command.head, worker_.executor().geometry().hidden);
   listener_.listen();
 }
@@ -265,11 +266,16 @@ void Server::generate(Exchange& exchange, ApiCall (*read)(const OrderedJson&, co
       check_request(request, worker_.executor());
     }
     Ticket ticket(*this);
+    Recording recording;
+    for (const Question& question : call.questions) {
+      if (recorder_ != nullptr)
+        recording.try_emplace(question.choice, question.generation, question.user_starts);
+    }
     const auto job = std::make_shared<Job>(reply.streams());
     job->questions = std::move(call.questions);
     ticket.submit(job);
     if (reply.streams()) open();
-    await_answers(connection, *job, reply);
+    await_answers(connection, *job, reply, recording);
     exchange.usage = reply.usage();
     if (reply.streams()) reply.close();
   } catch (const std::exception&) {
@@ -283,7 +289,8 @@ void Server::generate(Exchange& exchange, ApiCall (*read)(const OrderedJson&, co
   connection.end_events();
 }
 
-void Server::await_answers(Connection& connection, Job& job, Reply& reply) const {
+void Server::await_answers(Connection& connection, Job& job, Reply& reply,
+                           const Recording& recording) const {
   const std::chrono::milliseconds patience(command_.keep_alive_ms);
   for (Clock::time_point due = Clock::now() + patience; !reply.is_complete();) {
     if (reply.streams() && Clock::now() >= due) reply.keep_alive();
@@ -293,7 +300,11 @@ void Server::await_answers(Connection& connection, Job& job, Reply& reply) const
     }
     connection.await(job.wakeup(), reply.streams() ? due : Clock::time_point::max());
     News news = job.take();
-    for (Update& update : news.updates) reply.absorb(std::move(update));
+    for (Update& update : news.updates) {
+      if (recorder_ != nullptr && update.ending)
+        recorder_->record(recording.at(update.choice), update.ending->generation);
+      reply.absorb(std::move(update));
+    }
     if (news.failure) throw StatusError(500, *news.failure);
   }
 }

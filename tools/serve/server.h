@@ -8,6 +8,7 @@
 #include "tools/serve/http/connection.h"
 #include "tools/serve/http/listener.h"
 #include "tools/serve/worker.h"
+#include "tools/simulate/trace.h"
 
 namespace reprise::serve {
 
@@ -16,7 +17,8 @@ class Server {
  public:
   /// Listens once the device is ready. All arguments must outlive it.
   Server(const ServeCommand& command, Listener& listener, const LoadedModel& model,
-         const ModelText& text, std::vector<Plan> plans);
+         const ModelText& text, std::vector<Plan> plans,
+         simulate::TraceRecorder* recorder = nullptr);
 
   /// Serves until `closing` is raised, and then until every request has been answered. Throws if
   /// the device has failed.
@@ -27,6 +29,8 @@ class Server {
   struct Exchange;
   struct Route;
   class Ticket;
+  /// By choice; empty if there is no recorder.
+  using Recording = std::map<int32_t, simulate::Asked>;
 
   static std::span<const Route> routes();
   void serve(Descriptor socket, bool is_surplus);
@@ -37,7 +41,8 @@ class Server {
   template <typename Read>
   auto with_body(Exchange& exchange, const Read& read);
   void generate(Exchange& exchange, ApiCall (*read)(const OrderedJson&, const ServedModel&));
-  void await_answers(Connection& connection, Job& job, Reply& reply) const;
+  void await_answers(Connection& connection, Job& job, Reply& reply,
+                     const Recording& recording) const;
   void score(Exchange& exchange);
 
   const ServeCommand& command_;
@@ -50,6 +55,7 @@ class Server {
   ServedModel model_;
   std::vector<Plan> plans_;
   std::optional<LinearHead> head_;
+  simulate::TraceRecorder* recorder_;
   /// Parsed JSON takes many times the size of its text.
   std::counting_semaphore<> readers_{4};
 };

@@ -138,7 +138,9 @@ Question Conversation::question(const JsonFields& request, const ServedModel& mo
     form.types = std::make_shared<ArgumentTypes>(argument_types_of(toolbox.tools));
     form.is_one_call = toolbox.is_one_call || !toolbox.required.empty();
   }
-  return {std::move(read.generation), std::move(form), opening};
+  Question question{std::move(read.generation), std::move(form), opening};
+  question.user_starts = user_starts_of(messages_, question.generation.boundaries);
+  return question;
 }
 
 }  // namespace reprise::serve

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "runtime/cache/device_cache.h"
+#include "tools/simulate/cost_model.h"
+#include "tools/simulate/traffic.h"
+
+namespace reprise::simulate {
+
+/// The model and the memory that a policy works with.
+struct Setting {
+  Geometry geometry;
+  /// Both budgets are set. There is a disk tier if `disk_bytes` is.
+  CacheOptions cache;
+  // As an executor would have them.
+  StepLimits limits;
+  uint64_t heap_bytes = 0;
+  bool runs_ahead = false;
+  /// Whether that many bytes come from the disk sooner than that many tokens are read.
+  std::function<bool(uint64_t, int32_t)> disk_beats_reading;
+  /// What llama.cpp's displaced slots may take.
+  uint64_t slot_ram_bytes = uint64_t{8} << 30;
+};
+
+struct Served {
+  /// The tokens that were not computed again.
+  int32_t hit = 0;
+  Fetch fetch;
+  /// Only Reprise tells.
+  Gap gap = Gap::kNone;
+};
+
+/// A cache that serves requests one after another. The traffic must outlive it.
+class Policy {
+ public:
+  virtual ~Policy() = default;
+  virtual Served serve(RequestIndex index) = 0;
+};
+
+/// The engine's own cache and packer.
+std::unique_ptr<Policy> make_reprise(const Traffic& traffic, const Setting& setting);
+/// It keeps all that was ever read, and resumes at any token.
+std::unique_ptr<Policy> make_bound(const Traffic& traffic, const Setting& setting);
+
+// Models of other engines. docs/simulate.md gives their rules.
+std::unique_ptr<Policy> make_vllm(const Traffic& traffic, const Setting& setting);
+std::unique_ptr<Policy> make_sglang(const Traffic& traffic, const Setting& setting);
+std::unique_ptr<Policy> make_llama_cpp(const Traffic& traffic, const Setting& setting);
+
+}  // namespace reprise::simulate
