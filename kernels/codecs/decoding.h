@@ -77,6 +77,24 @@ struct OneLane {
 #endif
   }
 
+  /// A byte's bits within `mask`, times kByteUnit: as a subnormal fp16 it needs no frame.
+  static constexpr float kByteUnit = 0x1p-24F;
+  REPRISE_INLINE static float widen_byte(uint32_t word, int32_t byte, uint32_t mask) {
+    const uint32_t pair = word >> byte % 2 * 8 & mask * 0x00010001;
+#ifdef __CUDA_ARCH__
+    // In PTX, or the compiler would mask each half on its own.
+    float low = 0;
+    float high = 0;
+    asm("{ .reg .f16 low, high;\nmov.b32 {low, high}, %2;\n"
+        "cvt.f32.f16 %0, low;\ncvt.f32.f16 %1, high; }"
+        : "=f"(low), "=f"(high)
+        : "r"(pair));
+    return byte < 2 ? low : high;
+#else
+    return widen_half(byte < 2 ? pair : pair >> 16);
+#endif
+  }
+
   REPRISE_INLINE static float multiply_add(float a, float b, float sum) {
 #ifdef __CUDA_ARCH__
     return fmaf(a, b, sum);
@@ -109,7 +127,8 @@ struct Decoding {
   static constexpr Codec kCodec = codec_of(kEncoding);
   static constexpr int32_t kGroups = kCodec.groups();
 
-  // Converting an integer is slow. Put into a byte of this float, it is added to kFrameValue.
+  // Converting an integer is slow. Put into a byte of this float, it is added to kFrameValue,
+  // which `Scale::plus` takes off again.
   static constexpr bool kFillsByte = kCodec.low_bits == 8 || kCodec.has_levels;
   static constexpr int32_t kFrameByte = kFillsByte ? 1 : 2;
   static constexpr uint32_t kFrame = kFillsByte ? 0x47000000 : 0x43000000;
@@ -132,6 +151,7 @@ struct Decoding {
     }
     // Exact too: at most 2,047 · 31 · 257 units, for IQ4_XS, which is below 2^24.
     if constexpr (!kCodec.has_minimum) result.plus = result.times * -(kFrameValue + kCodec.zero);
+    if constexpr (kCodec.has_minimum) result.times *= 1 / L::kByteUnit;
     return result;
   }
 
@@ -139,7 +159,9 @@ struct Decoding {
   template <typename Plane>
   REPRISE_INLINE static Words quad(const Plane& plane, int32_t index) {
     const QuadPlace low(0, kCodec.low_bits, index);
-    Words codes = plane(low.word) >> low.shift & low.mask;
+    Words codes = plane(low.word) >> low.shift;
+    // Otherwise `value` masks them anyway.
+    if constexpr (!kCodec.has_minimum || kCodec.high_bits != 0) codes &= low.mask;
     if constexpr (kCodec.high_bits != 0) {
       const QuadPlace high(kCodec.low_bits, kCodec.high_bits, index);
       const int32_t down = high.shift - kCodec.low_bits;
@@ -159,9 +181,13 @@ struct Decoding {
 
  private:
   REPRISE_INLINE static Floats value(Words codes, int32_t byte, const Scale& scale) {
-    auto framed = __builtin_bit_cast(Floats, L::move_byte(codes, byte, kFrameByte, kFrame));
-    if constexpr (kCodec.has_minimum) framed -= kFrameValue;
-    return L::multiply_add(framed, scale.times, scale.plus);
+    // A minimum could not take the frame's value off without being rounded.
+    if constexpr (kCodec.has_minimum) {
+      return L::multiply_add(L::widen_byte(codes, byte, (1U << kCodec.code_bits()) - 1), scale.times, scale.plus);
+    } else {
+      const Words framed = L::move_byte(codes, byte, kFrameByte, kFrame);
+      return L::multiply_add(__builtin_bit_cast(Floats, framed), scale.times, scale.plus);
+    }
   }
 
   REPRISE_INLINE static Floats factor(Words own, int32_t field) {

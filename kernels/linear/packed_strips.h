@@ -64,40 +64,74 @@ REPRISE_ANYWHERE inline void write_strip_tile(const Matrix& matrix, int32_t row,
   }
 }
 
-/// What a lane needs of one tile. `load` uses nothing that it loads, so it does not wait.
+template <int32_t kCount>
+struct alignas(sizeof(uint32_t) * kCount) WordsTogether {
+  uint32_t words[kCount];
+};
+
+// In the classes below, `load` uses nothing that it loads, so it does not wait. `half` is 0 for the
+// lane's first row and 1 for its second.
+
+/// The scales of a lane's two rows in one tile.
 template <WeightEncoding kEncoding>
-class LaneTile {
+class LaneScales {
  public:
+  using D = Decoding<kEncoding, OneLane>;
+
   REPRISE_INLINE void load(const StripLayout& layout, const uint32_t* strip, int32_t tile,
                            int32_t lane) {
-    const uint32_t* codes = strip + (layout.first_code + tile * 32 * kBits);
-    load_words < kLow<4 ? kLow : 4, 0>(codes, lane);
-    if constexpr (kLow == 8) load_words<4, 4>(codes, lane);
-    if constexpr (kBits > kLow) load_words<kBits - kLow, kLow>(codes, lane);
-
     const HeaderPlace place = layout.header<kEncoding>(tile);
-    const auto* header = reinterpret_cast<const Together<2>*>(strip) + lane / 4;
-    shared_ = header[static_cast<uint32_t>(place.shared) / 2];
-    if constexpr (kOwnBits != 0) low_ = header[static_cast<uint32_t>(place.low) / 2];
+    const auto rows_at = [&](uint32_t word) {
+      return *reinterpret_cast<const WordsTogether<2>*>(strip + (word + lane / 4 * 2));
+    };
+    shared_ = rows_at(place.shared);
+    if constexpr (kOwnBits != 0) low_ = rows_at(place.low);
     if constexpr (!kIsOwnAWord) {
-      high_ = header[static_cast<uint32_t>(place.high) / 2];
+      high_ = rows_at(place.high);
       shift_ = place.shift;
     }
   }
 
+  REPRISE_INLINE D::Scale operator()(int32_t half, int32_t group) const {
+    uint32_t own = low_.words[half];
+    if constexpr (!kIsOwnAWord) own = StripLayout::own_bits(own, high_.words[half], shift_);
+    return D::scale({shared_.words[half], own}, group);
+  }
+
+ private:
+  static constexpr int32_t kOwnBits = D::kCodec.own_bits();
+  static constexpr bool kIsOwnAWord = kOwnBits % 32 == 0 && D::kCodec.shared_bits() == 32;
+
+  WordsTogether<2> shared_ = {};
+  WordsTogether<2> low_ = {};
+  WordsTogether<2> high_ = {};
+  int32_t shift_ = 0;
+};
+
+/// A lane's codes in one tile.
+template <WeightEncoding kEncoding>
+class LaneCodes {
+ public:
+  using D = Decoding<kEncoding, OneLane>;
+  static constexpr int32_t kBits = D::kCodec.code_bits();
+  static constexpr int32_t kTileWords = 32 * kBits;
+
+  REPRISE_INLINE void load(const uint32_t* tile, int32_t lane) {
+    load_words<kLow == 2 ? 2 : 4, 0>(tile, lane);
+    if constexpr (kLow == 8) load_words<4, 4>(tile, lane);
+    if constexpr (kBits > kLow) load_words<kBits - kLow, kLow>(tile, lane);
+  }
+
   /// Calls `take(step, part, pair)` with each of the four parts of a left operand, as two bf16
-  /// values, for each 16 columns.
-  template <typename Take>
-  REPRISE_INLINE void decode(const Take& take) const {
+  /// values, for each 16 columns. `scales` is called like LaneScales.
+  template <typename Scales, typename Take>
+  REPRISE_INLINE void decode(const Scales& scales, const Take& take) const {
     constexpr int32_t kGroupSteps = 4 / D::kGroups;
     REPRISE_UNROLL
     for (int32_t half = 0; half < 2; ++half) {
-      ScaleBits<uint32_t> bits{shared_.words[half], low_.words[half]};
-      if constexpr (!kIsOwnAWord)
-        bits.own = StripLayout::own_bits(bits.own, high_.words[half], shift_);
       REPRISE_UNROLL
       for (int32_t group = 0; group < D::kGroups; ++group) {
-        const typename D::Scale scale = D::scale(bits, group);
+        const typename D::Scale scale = scales(half, group);
         REPRISE_UNROLL
         for (int32_t step = group * kGroupSteps; step < (group + 1) * kGroupSteps; ++step) {
           float four[4];
@@ -111,22 +145,13 @@ class LaneTile {
   }
 
  private:
-  using D = Decoding<kEncoding, OneLane>;
   static constexpr int32_t kLow = D::kCodec.low_bits;
-  static constexpr int32_t kBits = D::kCodec.code_bits();
-  static constexpr int32_t kOwnBits = D::kCodec.own_bits();
-  static constexpr bool kIsOwnAWord = kOwnBits % 32 == 0 && D::kCodec.shared_bits() == 32;
-
-  template <int32_t kCount>
-  struct alignas(sizeof(uint32_t) * kCount) Together {
-    uint32_t words[kCount];
-  };
 
   template <int32_t kCount, int32_t kFirst>
-  REPRISE_INLINE void load_words(const uint32_t* codes, int32_t lane) {
+  REPRISE_INLINE void load_words(const uint32_t* tile, int32_t lane) {
     constexpr Codec kCodec = codec_of(kEncoding);
     const auto loaded =
-        *reinterpret_cast<const Together<kCount>*>(codes + plane_place(kCodec, kFirst, lane));
+        *reinterpret_cast<const WordsTogether<kCount>*>(tile + plane_place(kCodec, kFirst, lane));
     REPRISE_UNROLL
     for (int32_t i = 0; i < kCount; ++i) planes_[kFirst + i] = loaded.words[i];
   }
@@ -142,10 +167,26 @@ class LaneTile {
   }
 
   uint32_t planes_[kBits] = {};
-  Together<2> shared_ = {};
-  Together<2> low_ = {};
-  Together<2> high_ = {};
-  int32_t shift_ = 0;
+};
+
+/// All that a lane needs of one tile.
+template <WeightEncoding kEncoding>
+class LaneTile {
+ public:
+  REPRISE_INLINE void load(const StripLayout& layout, const uint32_t* strip, int32_t tile,
+                           int32_t lane) {
+    codes_.load(strip + (layout.first_code + tile * LaneCodes<kEncoding>::kTileWords), lane);
+    scales_.load(layout, strip, tile, lane);
+  }
+
+  template <typename Take>
+  REPRISE_INLINE void decode(const Take& take) const {
+    codes_.decode(scales_, take);
+  }
+
+ private:
+  LaneCodes<kEncoding> codes_;
+  LaneScales<kEncoding> scales_;
 };
 
 }  // namespace reprise::cuda

@@ -32,6 +32,12 @@ struct VectorLanes : I {
     return (moved & 0xFFU << 8 * to) | frame;
   }
 
+  static constexpr float kByteUnit = 1;
+  static Floats widen_byte(Words words, int32_t byte, uint32_t mask) {
+    using Integers = decltype(words == 0);
+    return __builtin_convertvector(reinterpret_cast<Integers>(words >> 8 * byte & mask), Floats);
+  }
+
   static Words levels(Words codes) {
     for (int32_t i = 0; i < kWidth; ++i) codes[i] = OneLane::levels(codes[i]);
     return codes;

@@ -18,16 +18,72 @@ inline constexpr int32_t kTokens = 16;
 inline constexpr int32_t kTurnTiles = 4;
 inline constexpr int32_t kTurnColumns = kTurnTiles * kTileColumns;
 
-using Tokens = Tile<kTokens, kTurnColumns>;
 using Weights = Left[kTurnTiles][kTileSteps];
 using Sums = float[kTokens / 8][4];
 
+/// Padded, not swizzled, so that each of a lane's addresses is a constant away from its first.
+struct alignas(16) Tokens {
+  Bf16 rows[kTokens][kTurnColumns + kVector];
+};
+
+/// Two groups' scales for each of the 8 rows that are one half of the lanes' rows.
+using ScalePairs = float4[8];
+
 struct Shared {
-  union {
-    Tokens x;
-    Patch patch;
+  struct Warp {
+    union {
+      Tokens x;
+      Patch patch;
+    };
+    /// By tile, by half and by pair of groups.
+    ScalePairs scales[kTurnTiles][2][2];
   } warps[kWarps];
   float4 handed[kTokens / 8][kWarp];
+};
+
+/// A lane's weights for one turn. The four lanes that have the same rows share the work on scales:
+/// each works out those of one tile.
+template <WeightEncoding kEncoding>
+class Turn {
+ public:
+  /// A tile past the end keeps older codes, under the last scales; the tokens have zeros there.
+  __device__ void load(const StripLayout& layout, const uint32_t* strip, int32_t turn) {
+    const int32_t first = turn * kTurnTiles;
+    const uint32_t* tiles = strip + (layout.first_code + first * Codes::kTileWords);
+#pragma unroll
+    for (int32_t i = 0; i < kTurnTiles; ++i) {
+      if (first + i < layout.tiles) codes_[i].load(tiles + i * Codes::kTileWords, lane_index());
+    }
+    scales_.load(layout, strip, min(first + lane_index() % 4, layout.tiles - 1), lane_index());
+  }
+
+  __device__ void decode(Shared::Warp& own, Weights& weights) const {
+#pragma unroll
+    for (int32_t i = 0; i < Codes::D::kGroups; ++i) {
+      const auto first = scales_(i % 2, i / 2 * 2);
+      const auto second = scales_(i % 2, i / 2 * 2 + 1);
+      own.scales[lane_index() % 4][i % 2][i / 2][fragment_row()] = {first.times, first.plus,
+                                                                    second.times, second.plus};
+    }
+    __syncwarp();
+#pragma unroll
+    for (int32_t i = 0; i < kTurnTiles; ++i) {
+      const auto scale_of = [&](int32_t half, int32_t group) -> Codes::D::Scale {
+        const float4 two = own.scales[i][half][group / 2][fragment_row()];
+        return {group % 2 == 0 ? two.x : two.z, group % 2 == 0 ? two.y : two.w};
+      };
+      codes_[i].decode(scale_of, [&](int32_t step, int32_t part, uint32_t pair) {
+        weights[i][step].parts[part] = pair;
+      });
+      pin(weights[i]);
+    }
+  }
+
+ private:
+  using Codes = LaneCodes<kEncoding>;
+
+  Codes codes_[kTurnTiles];
+  LaneScales<kEncoding> scales_;
 };
 
 /// Rows past `tokens` keep what they had, which reaches only sums that nobody stores.
@@ -39,34 +95,37 @@ __device__ inline void load_tokens(Tokens& to, Rows<const Bf16> x, int32_t first
   const Bf16* from = x[first_token] + (is_present ? column : 0);
 #pragma unroll 1
   for (int32_t row = 0; row < tokens; ++row, from += x.pitch)
-    copy_async(to.at(row, own), from, is_present);
+    copy_async(to.rows[row] + own, from, is_present);
   commit_copies();
 }
 
-/// Registers hold one turn ahead; this keeps the memory busy with the turns after that.
-template <WeightEncoding kEncoding>
-__device__ void prefetch_turn(const StripLayout& layout, const uint32_t* strip, int32_t turn) {
-  const int32_t first = turn * kTurnTiles;
-  const int32_t tiles = min(kTurnTiles, layout.tiles - first);
-  if (tiles <= 0 || lane_index() != 0) return;
-  const int32_t spans = tiles >> layout.span_shift;
-  prefetch(strip + layout.header<kEncoding>(first).shared,
-           spans * layout.header_words * kStripRows * sizeof(uint32_t));
+/// Registers hold one round of turns ahead; this keeps the memory busy with the round after that.
+__device__ inline void prefetch_round(const StripLayout& layout, const uint32_t* strip,
+                                      int32_t first_turn) {
+  const int32_t first = first_turn * kTurnTiles;
+  const int32_t tiles = min(kWarps * kTurnTiles, layout.tiles - first);
+  if (tiles <= 0) return;
   prefetch(strip + layout.first_code + first * layout.tile_words,
            tiles * layout.tile_words * sizeof(uint32_t));
 }
 
-__device__ inline void multiply(Sums& sums, const Weights& weights, const Tokens& x,
-                                int32_t tokens) {
-  if (tokens <= 8) {
+/// For 8 tokens in each part.
+template <int32_t kParts>
+__device__ void multiply(Sums& sums, const Weights& weights, const Tokens& x) {
 #pragma unroll
-    for (int32_t step = 0; step < kTurnTiles * kTileSteps; ++step)
-      multiply_add(sums[0], weights[step / kTileSteps][step % kTileSteps], x.right(0, step * 16));
-    return;
+  for (int32_t step = 0; step < kTurnTiles * kTileSteps; step += 2) {
+    RightPair two_steps[kParts];
+#pragma unroll
+    for (int32_t part = 0; part < kParts; ++part) {
+      two_steps[part] = as_pair(load_parts<false>(x.rows[part * 8 + lane_index() % 8] +
+                                                  lane_index() / 8 * 8 + step * 16));
+    }
+#pragma unroll
+    for (int32_t i = 0; i < 2 * kParts; ++i) {
+      multiply_add(sums[i % kParts], weights[step / kTileSteps][step % kTileSteps + i / kParts],
+                   two_steps[i % kParts].halves[i / kParts]);
+    }
   }
-#pragma unroll
-  for (int32_t step = 0; step < kTurnTiles * kTileSteps; ++step)
-    multiply_add(sums, weights[step / kTileSteps][step % kTileSteps], x.right_pair(0, step * 16));
 }
 
 /// The barrier at which a turn's warp meets the one before it.
@@ -85,13 +144,12 @@ __global__ __launch_bounds__(kThreads,
   const int32_t turns = divide_up(product.layout.tiles, kTurnTiles);
   const uint32_t* words = product.strip(strip);
 
-  LaneTile<kEncoding> packed[kTurnTiles];
-  const auto load_weights = [&](int32_t turn) {
-#pragma unroll
-    for (int32_t i = 0; i < kTurnTiles; ++i) product.load(packed[i], words, turn * kTurnTiles + i);
-  };
-  load_weights(warp_index());
-  prefetch_turn<kEncoding>(product.layout, words, warp_index() + kWarps);
+  Turn<kEncoding> packed;
+  packed.load(product.layout, words, warp_index());
+  if (threadIdx.x == 0) {
+    prefetch(words, product.layout.first_code * sizeof(uint32_t));
+    prefetch_round(product.layout, words, kWarps);
+  }
   await_inputs();
   const int32_t tokens = min(kTokens, *args.rows.live - first_token);
   if (tokens <= 0) return;
@@ -99,14 +157,10 @@ __global__ __launch_bounds__(kThreads,
 #pragma unroll 1
   for (int32_t turn = warp_index(); turn < turns; turn += kWarps) {
     load_tokens(own.x, args.x, first_token, tokens, turn);
-    prefetch_turn<kEncoding>(product.layout, words, turn + 2 * kWarps);
+    if (threadIdx.x == 0) prefetch_round(product.layout, words, turn + 2 * kWarps);
     Weights weights;
-#pragma unroll
-    for (int32_t i = 0; i < kTurnTiles; ++i) {
-      decode(packed[i], weights[i]);
-      pin(weights[i]);
-    }
-    if (turn + kWarps < turns) load_weights(turn + kWarps);
+    packed.decode(own, weights);
+    if (turn + kWarps < turns) packed.load(product.layout, words, turn + kWarps);
     await_copies();
     __syncwarp();
 
@@ -122,7 +176,11 @@ __global__ __launch_bounds__(kThreads,
         sums[i][3] = four.w;
       }
     }
-    multiply(sums, weights, own.x, tokens);
+    if (tokens <= 8) {
+      multiply<1>(sums, weights, own.x);
+    } else {
+      multiply<2>(sums, weights, own.x);
+    }
     __syncwarp();
     if (turn + 1 == turns) return store_strip(args, sums, own.patch, strip, first_token, tokens);
 #pragma unroll
