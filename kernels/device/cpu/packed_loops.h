@@ -76,8 +76,8 @@ struct PackedLoops {
   using Words = L::Words;
   using Floats = L::Floats;
   static constexpr int32_t kWidth = L::kWidth;
-  /// The hardware's prefetcher stops at each page.
-  static constexpr int32_t kPrefetchWords = 1024;
+  /// The hardware's prefetcher stops at each page. A whole page ahead is a tenth slower on Zen 4.
+  static constexpr int32_t kPrefetchWords = 512;
 
   /// Calls `take(quad, pair, v, words)` with columns 8 · quad + 2 · pair and the next, as vector
   /// `v` of `kVectors` from `first_row` of a bf16 panel. For each vector the columns ascend.
