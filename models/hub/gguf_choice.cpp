@@ -72,7 +72,8 @@ std::vector<std::string> choose_gguf(const ModelName& name, const std::vector<st
     const auto entry = by_stem.emplace(model.stem, model).first;
     entry->second.parts = std::min(entry->second.parts, model.parts);
   }
-  const std::string word = lowered(name.quant);
+  const std::string word =
+      lowered(name.quant.ends_with(kExtension) ? Model(name.quant).stem : name.quant);
   std::vector<Model> all;
   std::vector<Model> fitting;
   for (const auto& [stem, model] : by_stem) {

@@ -166,8 +166,10 @@ class Resolver {
     const char* probe = needs_.text && !needs_.config ? kTokenizer : kConfig;
     const RemoteFile file = describe(remote, name_.revision, probe, patient);
     if (file.commit.empty()) {
-      throw Unavailable(text("{}@{} is neither a folder here nor a repository with a {} on the hub",
-                             name_.repository, name_.revision, probe));
+      throw Unavailable(
+          text("{}@{} is neither a folder here nor a repository with a {} on the hub; "
+               "a GGUF file is named as in org/name:Q4_K_M",
+               name_.repository, name_.revision, probe));
     }
     return file.commit;
   }
@@ -217,9 +219,9 @@ std::filesystem::path resolve_checkpoint(std::string_view model, Needs needs) {
   const std::string shown = hub::printable(model);
   const bool is_gguf = model.ends_with(".gguf");
   if (is_gguf && exists(status)) return model;
-  if (is_gguf) fail("cannot open {}: {}", shown, cause.message());
   if (exists(status)) fail("{} is a file; give the folder that holds the checkpoint", shown);
   const std::optional<hub::ModelName> name = hub::ModelName::parse(model);
+  if (is_gguf && (!name || name->quant.empty())) fail("cannot open {}: {}", shown, cause.message());
   if (!name) {
     fail("\"{}\" is neither a folder ({}) nor a Hugging Face name (org/name or org/name@revision)",
          shown, cause.message());

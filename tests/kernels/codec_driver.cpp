@@ -1,17 +1,40 @@
 // Lets the Python tests reach the codecs, from standard input to standard output:
 // codec_driver decode|encode ENCODING. Values are fp32.
+// codec_driver read CHECKPOINT writes the tensors that standard input names, as the model has them.
 
 #include <cstdio>
 #include <cstring>
+#include <iostream>
 #include <vector>
 
 #include "kernels/codecs/blocks.h"
 #include "runtime/support/files.h"
+#include "runtime/weights/checkpoint_tensors.h"
+
+namespace reprise {
+namespace {
+
+int write_tensors(const CheckpointTensors& checkpoint) {
+  for (std::string name; std::cin >> name;) {
+    const StoredTensor* tensor = checkpoint.find(name);
+    if (tensor == nullptr) return 1;
+    std::vector<float> values(tensor->columns());
+    for (int64_t row = 0; row < tensor->shape[0]; ++row) {
+      read_row(*tensor, row, values);
+      std::fwrite(values.data(), sizeof(float), values.size(), stdout);
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace reprise
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a fault ends it with a signal that the tests see
 int main(int argc, char** argv) {
   using namespace reprise;
   if (argc != 3) return 2;
+  if (std::string_view(argv[1]) == "read") return write_tensors(CheckpointTensors(argv[2]));
   const WeightEncoding encoding = weight_encoding_named(argv[2]).value();
   const Codec codec = codec_of(encoding);
   const std::string input = read_standard_input(64 << 20);

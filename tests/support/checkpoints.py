@@ -52,6 +52,7 @@ def make_model(name: str, **sizes) -> hf.PreTrainedModel:
             config = hf.Qwen3_5TextConfig(**HYBRID | changes)
         case "qwen3_5_wide":
             changes = {"hidden_size": 256, "intermediate_size": 512} | sizes
+            changes["max_position_embeddings"] = 16384
             config = hf.Qwen3_5TextConfig(**HYBRID | changes)
         case "qwen3.5-0.8b":
             shape = json.loads((ROOT / "examples/shapes" / name / "config.json").read_text())

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -197,3 +198,16 @@ def in_turn(*kinds: str) -> Callable[[str], str]:
     """Gives the matrices these types, one after another, over and over."""
     given: dict[str, str] = {}
     return lambda name: given.setdefault(name, kinds[len(given) % len(kinds)])
+
+
+def assert_has_tensors(build: Path, file: Path, checkpoint: Path) -> None:
+    """The file gives every tensor of the checkpoint, but for the rounding of an exponential."""
+    tensors = load_file(checkpoint / "model.safetensors")
+    command = [build / "tests/bin/codec_driver", "read", file]
+    done = subprocess.run(
+        command, input=" ".join(tensors).encode(), capture_output=True, check=True
+    )
+    values = np.frombuffer(done.stdout, np.float32)
+    for name, tensor in tensors.items():
+        own, values = np.split(values, [tensor.numel()])
+        assert np.abs(own - tensor.float().numpy().ravel()).max() < 1e-6, name

@@ -10,7 +10,7 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
 from tests.models.hub.mock_hub import MockHub
 from tests.support.checkpoints import save_seeded
 from tests.support.command import ROOT, results
-from tests.support.gguf_files import PACKED, Conversion, in_turn
+from tests.support.gguf_files import PACKED, Conversion, assert_has_tensors, in_turn
 
 TRAINED = ROOT / "tests/trained/model"
 TOKENS = np.random.default_rng(3).integers(0, 256, 200).tolist()
@@ -102,6 +102,27 @@ def test_chats_with_its_own_tokenizer_and_template(reprise, tmp_path):
     assert answers[0]["tokens"] != answers[1]["tokens"]
 
 
+def test_has_the_mtp_layer_under_its_usual_names(build, tmp_path):
+    conversion = Conversion(TRAINED)
+    assert "blk.6.nextn.eh_proj.weight" in conversion.tensors
+    assert_has_tensors(build, conversion.write(tmp_path / "model.gguf"), TRAINED)
+
+
+def test_drafts_with_its_mtp_layer(anywhere, tmp_path):
+    conversion = Conversion(TRAINED, in_turn("Q8_0", "Q5_1"))
+    file = conversion.write(tmp_path / "model.gguf")
+    chat = {"messages": [{"role": "user", "content": "What is 2 + 3?"}], "temperature": 0}
+
+    def answer(model, *options) -> tuple[str, int]:
+        line = anywhere.output("run", model, "--requests", "-", *options, stdin=json.dumps(chat))
+        return json.loads(line)["logits_hash"], json.loads(line)["timings"].get("accepted_tokens")
+
+    drafted = answer(file, "--spec", 4, "--drafter", "mtp")
+    assert drafted[0] == answer(file)[0] and drafted[1] > 5
+    twin = conversion.write_twin(tmp_path / "twin")
+    assert drafted == answer(twin, "--spec", 4, "--drafter", "mtp")
+
+
 def splitting(letters: str, number: str) -> pre_tokenizers.PreTokenizer:
     pattern = (
         rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?[{letters}]+|{number}"
@@ -180,6 +201,14 @@ def test_quantises_a_checkpoint_as_the_package_does(anywhere, wide, tmp_path, ki
     assert anywhere.answers(REQUESTS, tmp_path / "model.rpx", *option) == expected
 
 
+def test_quantises_what_would_not_fit_in_bf16(reprise, smollm):
+    options = "--device-memory-mib", 200, "--context", 256, "--no-cache"
+    assert "not enough memory for the weights" in reprise.refusal("run", smollm, *options)
+    request = {"prompt": "The capital of France is", "max_tokens": 1, "temperature": 0}
+    (answer,) = reprise.answers([request], smollm, *options, "--weights", "q8_0")
+    assert answer["text"] == " Paris"
+
+
 def test_unpacks_a_file_to_the_same_bits(reprise, mixed):
     assert set(matrices(reprise, mixed, "--weights", "bf16")) == {"bf16"}
     assert reprise.answers(REQUESTS, mixed, "--weights", "bf16") == reprise.answers(REQUESTS, mixed)
@@ -212,6 +241,14 @@ def test_reuse_gives_the_bits_of_a_cold_run(anywhere, mixed):
     shared, alone = anywhere.scores(tree, mixed), anywhere.scores(tree, mixed, "--no-share")
     assert shared[0]["usage"]["computed_tokens"] < alone[0]["usage"]["computed_tokens"]
     assert results(shared) == results(alone)
+
+
+def test_the_tree_and_the_ledger_are_exact(anywhere, mixed):
+    """Both benchmarks fail if sharing or the cache changes a bit."""
+    sizes = "--tokens", "35,256", "--candidates", 8, "--repeats", 1
+    assert len(anywhere.output("bench", "tree", mixed, "--json", *sizes).splitlines()) == 2
+    lines = anywhere.output("bench", "ledger", mixed, "--json", "--tokens", 1200).splitlines()
+    assert sum(json.loads(line)["cached_tokens"] > 1000 for line in lines) >= 7
 
 
 def test_a_cache_folder_keeps_encodings_apart(reprise, wide, mixed, tmp_path):

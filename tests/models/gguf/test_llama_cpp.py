@@ -17,6 +17,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.support.checkpoints import save_seeded
 from tests.support.command import ROOT
+from tests.support.gguf_files import assert_has_tensors
 
 CONVERTER = os.environ.get("REPRISE_LLAMA_CONVERTER")
 PROGRAMS = Path(os.environ.get("REPRISE_LLAMA_BIN", ""))
@@ -83,6 +84,10 @@ def own_logprobs(reprise, model: Path, tokens: np.ndarray) -> np.ndarray:
     return np.concatenate([answer["candidates"][0]["token_logprobs"] for answer in answers])
 
 
+def test_undoes_the_converters_changes(build, converted):
+    assert_has_tensors(build, converted[1], converted[0])
+
+
 @pytest.mark.parametrize("kind", ["BF16", "Q8_0", "Q4_K_M", "Q3_K_M", "IQ4_XS"])
 def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
     source, file = converted
@@ -107,7 +112,7 @@ def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
     from_peer = np.abs(own - peer)[saved].mean()
     from_source = np.abs(own - own_logprobs(reprise, source, tokens)).mean()
     print(f"\n{file.name}: {from_peer:.4f} from llama.cpp, {from_source:.4f} from the source")
-    # llama.cpp rounds the activations of a quantised product to 8 bits.
+    # Without BLAS, llama.cpp rounds the activations of a quantised product to 8 bits.
     assert from_peer < (0.03 if kind == "BF16" else 0.08)
     if kind == "BF16":
         assert from_source < 0.02

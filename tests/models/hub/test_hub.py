@@ -342,7 +342,7 @@ GGUFS = {f"{name}.gguf": name.encode() * 100 for name in QUANTS}
 
 
 @pytest.mark.parametrize(
-    ("quant", "name"), [("Q4_K_M", "m-Q4_K_M"), ("Q6_K", "m.q6_k"), ("m-q5_k_m", "m-Q5_K_M")]
+    ("quant", "name"), [("Q4_K_M", "m-Q4_K_M"), ("Q6_K", "m.q6_k"), ("m-Q5_K_M.gguf", "m-Q5_K_M")]
 )
 def test_downloads_one_gguf_file(user: User, hub: MockHub, quant: str, name: str) -> None:
     hub.publish(GGUFS)
