@@ -1,6 +1,7 @@
 #include "tools/simulate/profile.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include <nlohmann/json.hpp>
@@ -31,7 +32,8 @@ RateByRows read_rates(const JsonFields& fields, const char* name) {
     fields.refuse(name, "it must give a rate for at least one number of rows");
   RateByRows rates;
   for (const auto& entry : fields.find(name)->items()) {
-    const int32_t rows = entry.key().size() < 10 ? std::atoi(entry.key().c_str()) : 0;
+    int32_t rows = 0;
+    std::from_chars(entry.key().data(), entry.key().data() + entry.key().size(), rows);
     if (rows < 1 || std::to_string(rows) != entry.key())
       fields.refuse(name, text("its key '{}' must be a number of rows", printable(entry.key())));
     rates.points.push_back({rows, points.number(entry.key(), kLeastRate, kMostRate)});

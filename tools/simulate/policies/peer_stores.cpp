@@ -57,8 +57,10 @@ Segment KvStore::evict(int64_t wanted) {
 
 int32_t StateStore::deepest(const Path& path, int32_t limit) const {
   for (const auto [owner, start, end] : std::views::reverse(path)) {
-    auto above = states_.upper_bound({owner, std::min(end, limit)});
-    if (above != states_.begin() && (--above)->first.first == owner) return above->first.second;
+    const auto above = states_.upper_bound({owner, std::min(end, limit)});
+    if (above == states_.begin()) continue;
+    const Key& below = std::prev(above)->first;
+    if (below.first == owner) return below.second;
   }
   return 0;
 }

@@ -125,7 +125,7 @@ class DrySequence {
   CacheClient client_;
   /// A step of a prompt may find no room for its checkpoints.
   bool is_cramped_ = heap_.free_bytes() / heap_.layout().slab_bytes() <
-                     static_cast<uint64_t>(setting_.limits.rows / 256 + 32);
+                     static_cast<uint64_t>(setting_.limits.rows) / 256 + 32;
   Prefix slot_;
   std::vector<ScoredToken> scores_;
 };
