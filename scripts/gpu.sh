@@ -2,7 +2,7 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              disk spec ceilings (default: all)
+#                              disk spec profile ceilings (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -116,11 +116,16 @@ step_spec() {
   reprise bench spec examples/shapes/qwen3.5-9b --spec 4
 }
 
+step_profile() {
+  reprise bench calibrate examples/shapes/qwen3.5-9b --cache-dir "${TMPDIR:-/tmp}" -o "$out/profile.json"
+  reprise bench predict examples/shapes/qwen3.5-9b --profile "$out/profile.json"
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv disk spec ceilings
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv disk spec profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

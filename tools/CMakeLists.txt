@@ -21,7 +21,7 @@ add_executable(reprise
   serve/api/conversation.cpp serve/api/logprobs.cpp serve/api/messages.cpp serve/api/reply.cpp serve/api/responses_reply.cpp
   serve/api/responses_request.cpp serve/api/toolbox.cpp
   serve/http/api_key.cpp serve/http/connection.cpp serve/http/listener.cpp
-  verify/checks.cpp verify/probe.cpp verify/verify.cpp)
+  verify/checks.cpp verify/drafts.cpp verify/probe.cpp verify/verify.cpp)
 add_subdirectory(simulate)
 target_link_libraries(reprise PRIVATE reprise_answer reprise_cache_files reprise_compiler reprise_engine reprise_hub
                                       reprise_policies Boost::headers CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)

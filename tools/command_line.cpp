@@ -110,7 +110,8 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
              options.drafter = name == "mtp" ? DrafterKind::kMtp : DrafterKind::kLookup;
          },
          "What drafts them (default: whichever promises more)")
-      ->check(CLI::IsMember({"auto", "mtp", "lookup"}));
+      ->check(CLI::IsMember({"auto", "mtp", "lookup"}))
+      ->needs("--spec");
   add_cache_options(app, options.cache);
   CLI::Option* trace = app.add_option("--trace", options.trace, "Write a timeline for Perfetto");
   app.add_flag("--trace-kernels", options.trace_kernels, "Launch and trace each kernel alone")

@@ -1,5 +1,8 @@
 // Qwen3.5, 3.6 and 3.8: Gated DeltaNet layers, with gated attention in every few.
 
+#include <algorithm>
+
+#include "kernels/step/step_plan.h"
 #include "kernels/support/format.h"
 #include "models/builders/decoder.h"
 
@@ -44,7 +47,14 @@ std::vector<bool> read_attention_layers(const JsonFields& config, int32_t layers
 }
 
 // Fine-tunes often drop the layer and keep the config, so a checkpoint's tensors decide.
-bool has_mtp(const JsonFields& config, const ModelBuilder& builder) {
+bool has_mtp(const JsonFields& config, const ModelBuilder& builder,
+             const std::vector<bool>& attends) {
+  const int32_t heads = read_heads(config, "num_attention_heads");
+  const int64_t group = heads / config.integer("num_key_value_heads", 1, heads, heads);
+  // A program of such a shape cannot hold a drafter.
+  if (!std::ranges::any_of(attends, std::identity()) ||
+      std::ranges::all_of(attends, std::identity()) || group > kSplitQueryRows)
+    return false;
   if (!builder.has_checkpoint())
     return config.integer("mtp_num_hidden_layers", 0, INT32_MAX, 0) > 0;
   if (builder.stored("mtp.fc.weight") == nullptr) return false;
@@ -105,7 +115,7 @@ void build_qwen3_5(const Config& config, ModelBuilder& builder) {
         if (attends[layer]) return decoder.attention(prefix + "self_attn.", x);
         return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x);
       },
-      builder.wants_drafter && has_mtp(config.text, builder));
+      builder.wants_drafter && has_mtp(config.text, builder, attends));
 }
 
 }  // namespace reprise

@@ -8,7 +8,7 @@ namespace {
 
 /// Drafting must beat this, since a step with drafts cannot be queued ahead.
 constexpr double kLeastSpeed = 1.03;
-constexpr int32_t kLongestPause = 128;
+constexpr int32_t kLongestPeriod = 128;
 
 size_t class_of(int32_t match) {
   return std::bit_width(static_cast<uint32_t>(std::min(match, PromptLookup::kLongestMatch))) - 1;
@@ -32,7 +32,8 @@ std::pair<int32_t, double> Drafting::best_count(int32_t most, int32_t load, doub
   return best;
 }
 
-DraftChoice Drafting::choose(int32_t most, int32_t load, bool may_use_drafter) const {
+DraftChoice Drafting::choose_for(int64_t step, int32_t most, int32_t load,
+                                 bool may_use_drafter) const {
   most = std::min(most, speculation_.most_drafts);
   const int32_t match = lookup_.match();
   const auto [looked_up, lookup_speed] =
@@ -42,14 +43,14 @@ DraftChoice Drafting::choose(int32_t most, int32_t load, bool may_use_drafter) c
   const auto with_chance = [&](double chance) {
     return best_count(most, load, speculation_.pass_cost, [&](int32_t) { return chance; });
   };
-  const auto [drafted, speed] = with_chance(of_drafter_.value);
+  const DrafterRecord record = own_.value_or(together_.record);
+  const auto [drafted, speed] = with_chance(record.chance.value);
   if (speed > lookup_speed) return {drafted, true};
-  const bool tries = looked_up == 0 && since_drafter_ > pause_ && with_chance(1).first > 0;
+  const bool tries = looked_up == 0 && step % record.period == 0 && with_chance(1).first > 0;
   return tries ? DraftChoice{1, true} : DraftChoice{looked_up};
 }
 
 void Drafting::follow(std::span<const TokenId> tokens) {
-  ++since_drafter_;
   if (!speculation_.uses_lookup) return;
   if (lookup_.match() > 0)
     by_match_[class_of(lookup_.match())].note(lookup_.next(tokens) == tokens.back());
@@ -57,10 +58,14 @@ void Drafting::follow(std::span<const TokenId> tokens) {
 }
 
 void Drafting::note(int32_t drafts, int32_t accepted) {
-  for (int32_t i = 0; i < std::min(accepted + 1, drafts); ++i) of_drafter_.note(i < accepted);
-  // A pause grows only from one try to the next, and not while the drafter is in use.
-  pause_ = accepted > 0 ? 0 : std::clamp(2 * since_drafter_, 4, kLongestPause);
-  since_drafter_ = 0;
+  if (!own_) own_ = together_.record;
+  own_->note(drafts, accepted);
+  together_.record.note(drafts, accepted);
+}
+
+void DrafterRecord::note(int32_t drafts, int32_t accepted) {
+  for (int32_t i = 0; i < std::min(accepted + 1, drafts); ++i) chance.note(i < accepted);
+  period = std::clamp(accepted > 0 ? period / 8 : period * 2, 1, kLongestPeriod);
 }
 
 }  // namespace reprise

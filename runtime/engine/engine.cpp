@@ -45,7 +45,9 @@ Engine::Engine(Executor& executor, PrefixCache* cache, int32_t parallel)
 Engine::~Engine() = default;
 
 RequestId Engine::submit(GenerationRequest request) {
-  requests_.emplace(next_id_, std::make_unique<Sequence>(std::move(request), executor_, cache_));
+  if (requests_.empty()) drafting_ = {};
+  requests_.emplace(next_id_,
+                    std::make_unique<Sequence>(std::move(request), executor_, cache_, drafting_));
   return next_id_++;
 }
 
@@ -98,6 +100,7 @@ bool Engine::give_way() {
 }
 
 void Engine::end_step() {
+  ++drafting_.steps;
   // Whatever was mounted from RAM has had this step to arrive.
   if (std::exchange(has_arrivals_, false)) cache_->settle();
   retire_finished();
@@ -117,6 +120,7 @@ std::optional<Engine::Batch> Engine::queue_next(bool may_preempt) {
     } catch (const OutOfMemory& error) {
       batch.retract();
       if (dynamic_cast<const WindowFull*>(&error) == nullptr && economise(cache_, thrift)) continue;
+      thrift = Thrift::kAllThatFit;
       if (std::exchange(may_draft, false)) continue;
       if (may_preempt) preempt_youngest(error.what());
       return std::nullopt;

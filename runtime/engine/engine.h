@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runtime/engine/cache_client.h"
+#include "runtime/engine/drafting.h"
 #include "runtime/executor/executor.h"
 
 namespace reprise {
@@ -82,6 +83,7 @@ class Engine {
   Executor& executor_;
   PrefixCache* cache_;
   int32_t parallel_;
+  DraftingTogether drafting_;
   /// The first `window_` of them run. The others hold no device memory.
   std::map<RequestId, std::unique_ptr<Sequence>> requests_;
   /// Shrinks with a preemption, and grows by one with each request that leaves.

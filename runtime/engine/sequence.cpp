@@ -58,11 +58,12 @@ void check_request(const GenerationRequest& request, const Executor& executor) {
   validate(one_sample, executor.limits(), executor.geometry().vocabulary);
 }
 
-Sequence::Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache)
+Sequence::Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache,
+                   DraftingTogether& together)
     : request_(std::move(request)),
       vocabulary_(executor.geometry().vocabulary),
       cache_(cache, request_),
-      drafting_(executor.speculation()) {
+      drafting_(executor.speculation(), together) {
   check_request(request_, executor);
   tokens_ = std::move(request_.prompt);
   result_.prompt_tokens = static_cast<int32_t>(tokens_.size());
@@ -141,9 +142,12 @@ Read Sequence::draw_at(int32_t position) const {
           .seen = seen_};
 }
 
+int32_t Sequence::most_drafts() const {
+  return request_.max_tokens - static_cast<int32_t>(result_.tokens.size()) - 1;
+}
+
 DraftChoice Sequence::choose_drafts(int32_t most, int32_t load, bool may_use_drafter) const {
-  const int32_t tokens_left = request_.max_tokens - static_cast<int32_t>(result_.tokens.size());
-  return drafting_.choose(std::min(most, tokens_left - 1), load, may_use_drafter);
+  return drafting_.choose(std::min(most, most_drafts()), load, may_use_drafter);
 }
 
 Run Sequence::draft_run(DraftChoice drafts, Thrift thrift, int64_t& room) {
@@ -164,8 +168,7 @@ Run Sequence::draft_run(DraftChoice drafts, Thrift thrift, int64_t& room) {
 
 bool Sequence::can_run_ahead(int32_t load) const {
   return unread() == 0 && !request_.sampling.has_penalty() && !request_.banned_token &&
-         std::ssize(result_.tokens) + 1 < request_.max_tokens &&
-         choose_drafts(kMaxSpec, load, true).count == 0;
+         most_drafts() > 0 && !drafting_.expects_drafts(most_drafts() - 1, load);
 }
 
 Run Sequence::run_ahead(int32_t drawn_by, int64_t& room) {
@@ -203,7 +206,9 @@ void Sequence::absorb(const Run& run, StepResults& results) {
     const float target_logprob = is_score ? take_first(results.target_logprobs) : 0;
     if (finished_) continue;
     if (read.sampled.token == kNoToken) {
-      fail_at(asked.position);
+      discard();
+      abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
+                   grouped(asked.position)));
     } else if (is_score) {
       result_.prompt_scores.push_back(
           scored({asked.targets[0], target_logprob}, read, asked.top_logprobs));
@@ -229,7 +234,11 @@ void Sequence::absorb_drafts(const Run& run, StepResults& results) {
   result_.drafted_tokens += run.drafts;
   std::optional<FinishReason> reason;
   for (int32_t i = 0; i <= accepted && !reason; ++i) {
-    if (reads[i].sampled.token == kNoToken) return fail_at(run.reads[i].position);
+    if (reads[i].sampled.token == kNoToken) {
+      // NaN in a draft's row reaches the rows before it, so a step without drafts must decide.
+      drafting_.turn_off();
+      return discard();
+    }
     result_.accepted_tokens += i < accepted ? 1 : 0;
     reason = append(reads[i]);
   }
@@ -240,12 +249,11 @@ void Sequence::absorb_drafts(const Run& run, StepResults& results) {
   reason ? finish(*reason) : cache_.deposit(tokens_, result_.prompt_scores, nullptr);
 }
 
-void Sequence::fail_at(int32_t position) {
+void Sequence::discard() {
   cache_.discard();
   slot_ = {};
   rows_ahead_ = 0;
-  abandon(text("the model's logits at position {} are not finite; its weights may be damaged",
-               grouped(position)));
+  is_mounted_ = false;
 }
 
 void Sequence::record(const Run& run) {

@@ -13,7 +13,8 @@ namespace reprise {
 class Sequence {
  public:
   /// Refuses a request that `executor` cannot run.
-  Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache);
+  Sequence(GenerationRequest request, const Executor& executor, PrefixCache* cache,
+           DraftingTogether& together);
 
   /// Tokens that the model has yet to read: 1 while decoding.
   int32_t unread() const { return static_cast<int32_t>(tokens_.size()) - slot_.length; }
@@ -63,11 +64,13 @@ class Sequence {
   bool wants_scores() const;
   void record(const Run& run);
   void note_seen(TokenId token, int32_t generated);
+  int32_t most_drafts() const;
   Read draw_at(int32_t position) const;
   void absorb_drafts(const Run& run, StepResults& results);
   /// Returns why the answer ends here, if it does.
   std::optional<FinishReason> append(const OutputResult& read);
-  void fail_at(int32_t position);
+  /// Drops all that it has read, without the cache seeing it.
+  void discard();
   ScoredToken scored(TokenLogprob chosen, const OutputResult& read, int32_t top) const;
   void finish(FinishReason reason);
 

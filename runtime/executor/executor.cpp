@@ -63,9 +63,10 @@ struct Executor::State {
                      [this](int32_t rows) { return binder.trunk(rows, true); }),
         head(device, "head", memory.limits.slice,
              [this](int32_t rows) { return binder.head(rows); }),
-        count_drafts(device, "count drafts", 1,
+        count_drafts(device, "count drafts", std::min(speculation.most_drafts, 1),
                      [this](int32_t) { return std::vector{binder.count_drafts()}; }),
-        accept(device, "accept", 1, [this](int32_t) { return std::vector{binder.accept()}; }),
+        accept(device, "accept", std::min(speculation.most_drafts, 1),
+               [this](int32_t) { return std::vector{binder.accept()}; }),
         drafter(device, "drafter",
                 speculation.uses_drafter ? std::min(memory.limits.runs, memory.limits.slice) : 0,
                 [this](int32_t rows) { return binder.drafter(rows); }) {
@@ -82,6 +83,9 @@ struct Executor::State {
     const bool uses_drafter = std::ranges::any_of(runs, &Run::uses_drafter);
     if (uses_drafter && !speculation.uses_drafter) fail("a run uses a drafter, and none is on");
     for (const Run& run : runs) {
+      if (run.drafts > speculation.most_drafts)
+        fail("a run has {} drafts; the executor was made for {}", run.drafts,
+             speculation.most_drafts);
       // The drafter's results take the place of the last step's.
       if (uses_drafter && run.drawn_by >= 0)
         fail("a step that uses the drafter cannot be queued ahead");

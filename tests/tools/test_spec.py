@@ -130,6 +130,33 @@ def test_a_checkpoint_that_dropped_its_layer_looks_up(reprise, tmp_path):
     assert drafts(answer)[0] > 20
 
 
+def test_a_shape_that_can_have_no_drafter_looks_up(reprise, tmp_path):
+    config = json.loads((SMALL_HYBRID[0] / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"full_attention_interval": 1}))
+    speculate(
+        reprise, [{"prompt": [1], "max_tokens": 9}], (tmp_path, "--random-weights"), "--spec", 4
+    )
+    assert "--spec" in reprise.refusal("run", *SMALL_HYBRID, "--drafter", "mtp", status=2)
+
+
+def test_a_draft_that_is_not_finite_fails_nothing(anywhere, tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    model = shutil.copytree(TRAINED, tmp_path / "model")
+    tensors = load_file(TRAINED / "model.safetensors")
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].clone()
+    # A drafter that fails proposes token 0.
+    tensors["mtp.norm.weight"][:] = tensors["model.embed_tokens.weight"][0] = float("nan")
+    save_file(tensors, model / "model.safetensors")
+    (answer,) = speculate(anywhere, [chat(f"Repeat: {WORDS}")], [model], "--spec", 4)
+    assert drafts(answer)[1] > 0
+
+
+@pytest.mark.parametrize("model", [SMALL_HYBRID, SMALL_LLAMA], ids=["mtp", "lookup"])
+def test_verify_checks_drafts(anywhere, model):
+    assert "ok    --spec 8" in anywhere.output("verify", *model, "--spec", 8)
+
+
 def test_a_step_with_drafts_is_dumped_as_valid_ir(reprise, build, tmp_path):
     request = {
         "prompt": [1] * 50,

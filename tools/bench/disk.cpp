@@ -11,6 +11,7 @@
 #include "kernels/support/format.h"
 #include "runtime/cache/disk/disk_tier.h"
 #include "tools/bench/session.h"
+#include "tools/bench/trial_folder.h"
 #include "tools/output.h"
 
 namespace reprise {
@@ -18,33 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
-
-/// A new folder within --cache-dir, or among the temporary files, that goes with all it holds.
-class TrialFolder {
- public:
-  explicit TrialFolder(const Bench& bench) {
-    const fs::path& given = bench.command.engine.cache.folder;
-    const fs::path parent = given.empty() ? fs::temp_directory_path() : given;
-    fs::create_directories(parent);
-    std::string name = parent / "reprise-bench-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) fail("cannot make a folder in {}", parent.string());
-    options = {.folder = name, .always_restores = true};
-  }
-  TrialFolder(const TrialFolder&) = delete;
-  TrialFolder& operator=(const TrialFolder&) = delete;
-  ~TrialFolder() {
-    std::error_code ignored;
-    fs::remove_all(options.folder, ignored);
-  }
-
-  void leave_the_page_cache() const {
-    for (const fs::directory_entry& file : fs::directory_iterator(options.folder))
-      posix_fadvise(Descriptor(open(file.path().c_str(), O_RDONLY)).get(), 0, 0,
-                    POSIX_FADV_DONTNEED);
-  }
-
-  CacheOptions options;
-};
 
 /// In GB/s, of reading all files with nothing checked or copied on.
 double read_rate(const TrialFolder& trial, int32_t threads) {

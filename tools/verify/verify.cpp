@@ -5,6 +5,7 @@
 #include "tools/commands.h"
 #include "tools/output.h"
 #include "tools/verify/checks.h"
+#include "tools/verify/drafts.h"
 
 namespace reprise {
 namespace {
@@ -37,6 +38,10 @@ class Verifier {
     if (tally.rows == 0 || (tally.reused_tokens == 0 && !is_unsplit)) {
       fail("the check '{}' reused nothing", name);
     }
+    report(name, tally);
+  }
+
+  void report(std::string_view name, const Tally& tally) {
     ++checks_;
     if (tally.differing == 0) {
       print(text("ok    {:<32} {:>6} rows equal, {:>7} tokens reused\n", name, grouped(tally.rows),
@@ -105,6 +110,8 @@ int execute(const VerifyCommand& command) {
   verifier.check("eager against graph launch", checks::eager_launches);
   verifier.check("children in the parent's step", checks::children);
   verifier.check("stepping back 1 to 8 tokens", checks::stepping_back);
+  if (command.engine.spec > 1)
+    verifier.report(text("--spec {}", command.engine.spec), check_drafts(model, command.engine));
 
   ColdRun long_sequence = checks::long_sequence(geometry.vocabulary);
   if (std::ssize(long_sequence.tokens) <= geometry.max_positions) {

@@ -1,5 +1,6 @@
 // The engine with drafts, against one without a drafter, a cache or steps queued ahead.
 
+#include <deque>
 #include <random>
 
 #include "runtime/cache/device_cache.h"
@@ -198,7 +199,8 @@ TEST_P(Speculating, WaitsOnceForAStepAndAllocatesNothing) {
 constexpr Speculation kOnGpu{3, true, true, 1.0 / 128, 0.15};
 
 TEST(Drafting, GivesUpOnADrafterThatFailsAndComesBack) {
-  Drafting drafting(kOnGpu);
+  DraftingTogether together;
+  Drafting drafting(kOnGpu, together);
   Tokens sequence;
   const auto drafts_in = [&](int32_t steps, bool is_right) {
     int32_t drafts = 0;
@@ -206,6 +208,7 @@ TEST(Drafting, GivesUpOnADrafterThatFailsAndComesBack) {
       const DraftChoice choice = drafting.choose(9, 1, true);
       if (choice.uses_drafter) drafting.note(choice.count, is_right ? choice.count : 0);
       drafts += choice.count;
+      ++together.steps;
       sequence.push_back(static_cast<TokenId>(sequence.size()));
       drafting.follow(sequence);
     }
@@ -213,12 +216,31 @@ TEST(Drafting, GivesUpOnADrafterThatFailsAndComesBack) {
   };
   EXPECT_LT(drafts_in(200, false), 40);
   EXPECT_LE(drafts_in(1000, false), 8);
-  drafts_in(150, true);
+  drafts_in(200, true);
   EXPECT_EQ(drafts_in(10, true), 30);
 }
 
+TEST(Drafting, ManySequencesTryAFailingDrafterTogether) {
+  DraftingTogether together;
+  std::deque<Drafting> running;
+  int32_t steps_with_drafts = 0;
+  for (; together.steps < 2000; ++together.steps) {
+    if (together.steps % 7 == 0) running.emplace_back(kOnGpu, together);
+    if (running.size() > 32) running.pop_front();
+    bool has_drafts = false;
+    for (Drafting& drafting : running) {
+      const DraftChoice choice = drafting.choose(9, static_cast<int32_t>(running.size()), true);
+      if (choice.count > 0) drafting.note(choice.count, 0);
+      has_drafts |= choice.count > 0;
+    }
+    steps_with_drafts += has_drafts ? 1 : 0;
+  }
+  EXPECT_LT(steps_with_drafts, 40);
+}
+
 TEST(Drafting, DraftsLessUnderLoad) {
-  const Drafting drafting(kOnGpu);
+  DraftingTogether together;
+  const Drafting drafting(kOnGpu, together);
   EXPECT_EQ(drafting.choose(9, 1, true).count, 3);
   EXPECT_EQ(drafting.choose(9, 100, true).count, 1);
   EXPECT_EQ(drafting.choose(9, 4000, true).count, 0);
