@@ -183,7 +183,8 @@ struct Decoding {
   REPRISE_INLINE static Floats value(Words codes, int32_t byte, const Scale& scale) {
     // A minimum could not take the frame's value off without being rounded.
     if constexpr (kCodec.has_minimum) {
-      return L::multiply_add(L::widen_byte(codes, byte, (1U << kCodec.code_bits()) - 1), scale.times, scale.plus);
+      return L::multiply_add(L::widen_byte(codes, byte, (1U << kCodec.code_bits()) - 1),
+                             scale.times, scale.plus);
     } else {
       const Words framed = L::move_byte(codes, byte, kFrameByte, kFrame);
       return L::multiply_add(__builtin_bit_cast(Floats, framed), scale.times, scale.plus);

@@ -17,6 +17,12 @@ inline constexpr int32_t kThreads = kWarps * kWarp;
 inline constexpr int32_t kTokens = 16;
 inline constexpr int32_t kTurnTiles = 4;
 inline constexpr int32_t kTurnColumns = kTurnTiles * kTileColumns;
+/// Most earlier cards have shared memory for only two, which leaves more registers.
+#if __CUDA_ARCH__ >= 900
+inline constexpr int32_t kResidentBlocks = 3;
+#else
+inline constexpr int32_t kResidentBlocks = 2;
+#endif
 
 using Weights = Left[kTurnTiles][kTileSteps];
 using Sums = float[kTokens / 8][4];
@@ -132,8 +138,8 @@ __device__ void multiply(Sums& sums, const Weights& weights, const Tokens& x) {
 __device__ inline int32_t barrier_of(int32_t turn) { return 1 + turn % kWarps; }
 
 template <WeightEncoding kEncoding>
-__global__ __launch_bounds__(kThreads,
-                             3) void linear(const __grid_constant__ PackedProduct product) {
+__global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
+    const __grid_constant__ PackedProduct product) {
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<Shared>();
   auto& own = shared.warps[warp_index()];
