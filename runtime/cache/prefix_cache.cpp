@@ -126,7 +126,8 @@ void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
       unsaved_.erase(std::exchange(node->unsaved, 0));
     if (!node->checkpoint || node == path.nodes.back()) continue;
     Reason& reason = node->checkpoint->reason;
-    if (reason == Reason::kEnd && node->end < deposit.turn_start) {
+    if (reason == Reason::kEnd && node->end < deposit.turn_start &&
+        node->end != deposit.latest_boundary) {
       reason = Reason::kBoundary;
       // A disk that has fallen behind skips the ends that have been continued.
       if (std::ranges::count(deposit.lasting_boundaries, node->end) == 0)
@@ -139,11 +140,11 @@ void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
   }
 }
 
-// The clock advances by two for each cacheful of bytes that comes in. So what is twice as good
-// stays half a turnover longer, and old ends do give way to new rungs, but late.
+// The clock advances by one for each cacheful of bytes that comes in. So what is twice as good
+// stays a turnover longer, and old ends do give way to new rungs, but late.
 void PrefixCache::touch(const CachePath& path, int32_t end) {
   const auto capacity = static_cast<double>(settings_.device_bytes + settings_.ram_bytes + 1);
-  clock_ = 2 * static_cast<double>(store_.adopted_bytes() + ++touches_ * kBlockUnit) / capacity;
+  clock_ = static_cast<double>(store_.adopted_bytes() + ++touches_ * kBlockUnit) / capacity;
   for (CacheNode* node : path.nodes) {
     if (node->start() >= end) break;
     node->parent->latest_child = node->tokens[0];

@@ -59,6 +59,8 @@ struct Deposit {
   std::span<const ScoredToken> scores;
   /// The boundaries whose checkpoints a ColdStore should have.
   std::span<const int32_t> lasting_boundaries;
+  /// It counts as an end of this turn.
+  int32_t latest_boundary = 0;
 };
 
 /// Keeps prefixes of sequences on the device and in RAM, within two budgets. All that it decides

@@ -26,6 +26,8 @@ CacheClient::CacheClient(PrefixCache* cache, const GenerationRequest& request)
   const auto first =
       std::ranges::find_if(all, [](int32_t position) { return position >= kChunkRows; });
   if (first != all.end()) lasting_.push_back(*first);
+  // A template that drops the thinking makes the next turn part at the last boundary.
+  if (!all.empty()) marks_.push_back({latest_boundary_ = all.back(), Reason::kEnd});
   // The same prompt again needs the logits of its last token.
   marks_.push_back({prompt_tokens_ - 1, Reason::kEnd});
 }
@@ -83,7 +85,8 @@ void CacheClient::deposit(std::span<const TokenId> tokens, std::span<const Score
                  .kept = kept,
                  .turn_start = prompt_tokens_ - 1,
                  .scores = scores,
-                 .lasting_boundaries = lasting_});
+                 .lasting_boundaries = lasting_,
+                 .latest_boundary = latest_boundary_});
 }
 
 }  // namespace reprise

@@ -50,6 +50,7 @@ class CacheClient {
   PrefixCache* cache_;
   std::string salt_;
   int32_t prompt_tokens_;
+  int32_t latest_boundary_ = 0;
   std::vector<Mark> marks_;
   std::vector<int32_t> lasting_;
   /// What each run keeps, from its planning to its deposit.

@@ -164,6 +164,9 @@ class Reader {
     read_lengths(fields, arrival);
     const std::vector<uint64_t> ids = block_ids_of(fields);
     check_block_count(std::ssize(ids), arrival.prompt_tokens, options_.block_tokens);
+    // Here a next turn is seen to part, as a real one does at the assistant's header.
+    if (const int32_t whole = arrival.prompt_tokens / options_.block_tokens; whole > 0)
+      arrival.boundaries = {whole * options_.block_tokens};
     const auto [owner, blocks] = blocks_.add(next_index(), arrival.salt, ids);
     if (blocks == 0) return;
     // Prompts that end within one block have the same tokens as far as both go.

@@ -256,6 +256,20 @@ TEST_P(Caching, ThinsALadderEvenlyAndKeepsTheEnd) {
   EXPECT_EQ(ask(prompt).position, 1999);
 }
 
+TEST_P(Caching, TheLastBoundaryOutlastsTheLaddersOfLaterRequests) {
+  start({.context = 2048}, {.device_bytes = 4 << 20, .ram_bytes = 0, .ladder = {64, 512}});
+  const Tokens turn = tokens(1, 300);
+  submit({.prompt = turn, .max_tokens = 3, .boundaries = {100, 295}});
+  for (const char* other : {"a", "b", "c"})
+    submit({.prompt = tokens(2, 1900), .max_tokens = 3, .cache_salt = other});
+  engine_->drain();
+  const auto resumes_at = [&](int32_t edit) {
+    return cache_->get()->peek({.tokens = std::span(turn).first(edit), .limit = edit}).position;
+  };
+  EXPECT_LT(resumes_at(100), 100);
+  EXPECT_EQ(resumes_at(296), 295);
+}
+
 TEST_P(Caching, RetiresTheTailAsItMovesOn) {
   start({.context = 2048}, {});
   const Tokens prompt = tokens(1, 1500);
