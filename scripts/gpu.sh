@@ -2,7 +2,7 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              disk spec profile ceilings (default: all)
+#                              disk spec weights profile ceilings (default: all)
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
@@ -40,15 +40,17 @@ step_tests() {
 
 step_sanitize() {
   # racecheck is a hundred times slower, so it leaves out the long sequences.
-  declare -A spared=([memcheck]='' [racecheck]='*Long*:Attention.*portable:*.Forks*portable')
+  declare -A spared=([memcheck]='' [racecheck]='*Long*:*Large*:Attention.*portable:*.Forks*portable')
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
-    printf '%s\n' Attention GdnConv GdnScan Linear Norm Readout |
-      xargs -P 6 -I SUITE compute-sanitizer --tool "$tool" --error-exitcode 1 \
+    printf '%s\n' Attention GdnConv GdnScan Linear Norm Packed Readout |
+      xargs -P 7 -I SUITE compute-sanitizer --tool "$tool" --error-exitcode 1 \
         "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
         --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
   done
+  compute-sanitizer --tool memcheck --error-exitcode 1 "$REPRISE_BUILD/bin/reprise" verify \
+    examples/shapes/small-hybrid --device cuda --random-weights --spec 8
 }
 
 step_reference() {
@@ -58,7 +60,8 @@ step_reference() {
 
 step_commands() {
   # Each test starts the program anew, which takes a second, so the files run side by side.
-  printf '%s\n' tests/tools/test_*.py tests/tools/serve/test_load.py tests/trained/test_*.py |
+  printf '%s\n' tests/tools/test_*.py tests/tools/serve/test_load.py tests/trained/test_*.py \
+    tests/models/gguf/test_gguf.py |
     xargs -P 4 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
 
@@ -113,7 +116,19 @@ step_disk() {
 }
 
 step_spec() {
+  reprise verify examples/shapes/qwen3.5-9b --spec 8
   reprise bench spec examples/shapes/qwen3.5-9b --spec 4
+}
+
+step_weights() {
+  local shape=examples/shapes/qwen3.5-9b
+  for kernels in auto portable; do reprise verify $shape --weights q4_k --kernels $kernels; done
+  for name in tree ledger decode; do reprise bench $name $shape --weights q4_k; done
+  reprise bench prefill $shape --weights q4_k --tokens 8192
+  # The 27B as on a card of 24 GB. The second turn hits.
+  "$python" -c 'for n in 64000, 64100: print({"prompt": [*range(n)], "max_tokens": 8})' | tr "'" '"' |
+    reprise run examples/shapes/qwen3.5-27b --weights q4_k --kv int8 --kernels portable \
+      --device-memory-mib 22000 --requests -
 }
 
 step_profile() {
@@ -125,7 +140,8 @@ step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
-[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv disk spec profile ceilings
+[ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
+  disk spec weights profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

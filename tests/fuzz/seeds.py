@@ -78,9 +78,8 @@ def small_ggufs(path: Path) -> list[bytes]:
 
 
 def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
-    reprise.output(
-        "compile", *SMALL_HYBRID, "--kv", "k8v4", "--weights", "q4_0", "-o", scratch / "a.rpx"
-    )
+    options = ("--kv", "k8v4", "--weights", "q4_0", "--spec", 4)
+    reprise.output("compile", *SMALL_HYBRID, *options, "-o", scratch / "a.rpx")
     request = {"prompt": [1] * 70, "max_tokens": 1}
     reprise.answers([request], *SMALL_HYBRID, "--cache-dir", scratch / "cache")
     envelopes = []
