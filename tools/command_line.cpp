@@ -232,6 +232,8 @@ void add_options(CLI::App& app, SimulateCommand& simulate) {
   app.add_option("--requests", simulate.requests,
                  "JSON Lines: requests of run, a recorded trace or Mooncake's; - is standard input")
       ->required();
+  app.add_flag("--join-turns", simulate.joins_turns,
+               "Let a prompt of hash_ids continue one whose whole blocks it has");
   app.add_option("--block-tokens", simulate.block_tokens, "The tokens behind each of hash_ids")
       ->check(from_one_to(1 << 24))
       ->capture_default_str();

@@ -118,6 +118,7 @@ struct SimulateCommand {
   std::string requests;
   /// The tokens that each of a line's `hash_ids` stands for.
   int32_t block_tokens = 512;
+  bool joins_turns = false;
   /// Empty for all.
   std::vector<std::string> policies;
   std::string profile;

@@ -77,12 +77,13 @@ ModelFiles find_checkpoint(const EngineOptions& options, Needs needs) {
   if (weights && !can_quantise_to(*weights) && !options.random_weights) {
     fail(
         "--weights {} needs --random-weights; a checkpoint can be loaded as bf16, q8_0 or q4_0, "
-        "and "
-        "a GGUF file as it is",
+        "and a GGUF file as it is",
         options.weights);
   }
   needs.weights = needs.weights && !options.random_weights;
-  const fs::path folder = resolve_checkpoint(options.model, needs);
+  const fs::path folder = is_present(options.model) && is_gguf(options.model)
+                              ? fs::path(options.model)
+                              : resolve_checkpoint(options.model, needs);
   return {.checkpoint = {.folder = folder,
                          .source = source_of(options.model, folder),
                          .random_weights = options.random_weights,

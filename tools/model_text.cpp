@@ -84,10 +84,11 @@ ModelText::ModelText(const fs::path& folder, const fs::path& template_file)
   tokenizer_ = Tokenizer::load(folder).with_plain_tags();
   tags_ = tokenizer_->tags();
   memo_ = std::make_shared<TextMemo>();
-  // Qwen3.5's config names only the end of a document, and its GGUF files only that of a turn.
-  for (const std::string& name :
-       {read_special_tokens(folder)["eos_token"], std::string("<|im_end|>"),
-        std::string(is_gguf(folder) ? "<|endoftext|>" : "")}) {
+  // Qwen3.5's config names only the end of a document, and a GGUF file often only one of its ends.
+  std::vector<std::string> ends = {read_special_tokens(folder)["eos_token"], "<|im_end|>"};
+  if (is_gguf(folder))
+    ends.insert(ends.end(), {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>"});
+  for (const std::string& name : ends) {
     if (const auto token = tokenizer_->find(name); token && !name.empty()) {
       stop_tokens_.push_back(*token);
     }

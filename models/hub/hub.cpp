@@ -251,10 +251,9 @@ std::filesystem::path resolve_source(const std::filesystem::path& program,
                                      const std::string& source, Needs needs) {
   if (!source.starts_with('/')) return resolve_checkpoint(source, needs);
   std::error_code ignored;
-  if (std::filesystem::is_directory(source, ignored)) return source;
+  if (std::filesystem::exists(source, ignored)) return source;
   std::filesystem::path beside = std::filesystem::absolute(program).parent_path();
   if (source.ends_with(".gguf")) {
-    if (std::filesystem::exists(source, ignored)) return source;
     const std::filesystem::path moved = beside / std::filesystem::path(source).filename();
     if (std::filesystem::exists(moved, ignored)) return moved;
   }

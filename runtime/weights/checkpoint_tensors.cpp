@@ -51,6 +51,11 @@ Index read_index(const fs::path& path) {
 [[noreturn]] void fail_without_weights(const fs::path& folder) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored)) fail("{} is not a folder", folder.string());
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
+    if (file.path().extension() == ".gguf")
+      fail("{} holds no safetensors; for a GGUF model give its file, such as {}", folder.string(),
+           file.path().string());
+  }
   const bool pickled =
       is_listed(folder / "pytorch_model.bin") || is_listed(folder / "pytorch_model.bin.index.json");
   fail("{} has neither {} nor {}{}", folder.string(), kSingleFile, kIndexFile,

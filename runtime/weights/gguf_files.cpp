@@ -1,5 +1,7 @@
 #include "runtime/weights/gguf_files.h"
 
+#include <fstream>
+
 #include "kernels/support/format.h"
 
 namespace reprise {
@@ -24,7 +26,11 @@ std::string ending(int64_t index, int64_t count) {
 
 bool is_gguf(const fs::path& checkpoint) {
   std::error_code ignored;
-  return checkpoint.extension() == ".gguf" && !fs::is_directory(checkpoint, ignored);
+  if (checkpoint.extension() == ".gguf") return !fs::is_directory(checkpoint, ignored);
+  // Some tools store them under other names. Reading a pipe would use it up.
+  std::string magic(4, '\0');
+  return fs::is_regular_file(checkpoint, ignored) &&
+         std::ifstream(checkpoint).read(magic.data(), std::ssize(magic)) && magic == "GGUF";
 }
 
 GgufFile::GgufFile(const fs::path& path) : mapping(path), contents(mapping.bytes(), path.string()) {

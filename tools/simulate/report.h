@@ -8,7 +8,7 @@ namespace reprise::simulate {
 
 /// Lengths and times of the requests.
 OrderedJson describe_traffic(const Traffic& traffic);
-/// The first token of each bin of `hit_lengths`.
+/// The first token of each bin of `requests_by_hit_length`.
 std::vector<int32_t> hit_length_bins(const Traffic& traffic);
 /// Both replays cover all of the traffic.
 OrderedJson summarise(const Replay& replay, const Replay& bound, const Traffic& traffic);

@@ -18,6 +18,10 @@ namespace simulate {
 namespace {
 
 constexpr int32_t kReportVersion = 1;
+constexpr const char* kBlockCaveat =
+    "Block ids hide that a turn continues a prompt's last block, where some engines keep their "
+    "only "
+    "state. Compare engines with --join-turns, or on a recorded trace.";
 
 Profile profile_for(const SimulateCommand& command) {
   const DeviceKind kind = command.engine.device.kind;
@@ -28,11 +32,12 @@ Profile profile_for(const SimulateCommand& command) {
   return profile;
 }
 
-Program program_of(ModelFiles& files) {
-  if (files.program) return std::move(*files.program);
-  // Only the shapes matter, so a config needs no weights beside it.
-  if (is_listed(files.checkpoint.folder / "config.json")) files.checkpoint.random_weights = true;
-  return compile(files.checkpoint);
+// Only the shapes matter, so a config needs no weights beside it, and stands for any encoding.
+ModelFiles find_shapes(EngineOptions options) {
+  options.random_weights |= is_listed(std::filesystem::path(options.model) / "config.json");
+  ModelFiles files = find_model(options, {.config = true, .text = true});
+  files.checkpoint.random_weights |= is_listed(files.checkpoint.folder / "config.json");
+  return files;
 }
 
 /// The bound is always the last.
@@ -108,6 +113,13 @@ class Simulation {
           {"disk_mib", cache.disk_bytes.value_or(0) >> 20},
           {"context", engine_.context},
           {"step_rows", engine_.setting.limits.rows}}},
+        {"options",
+         {{"kv", name_of(engine_.setting.geometry.attention.kv)},
+          {"weights", command_.engine.weights},
+          {"parallel", command_.engine.parallel},
+          {"block_tokens", command_.block_tokens},
+          {"join_turns", command_.joins_turns}}},
+        {"caveat", traffic_.has_blocks && !command_.joins_turns ? kBlockCaveat : ""},
         {"traffic", describe_traffic(traffic_)},
         {"hit_length_bins", hit_length_bins(traffic_)},
         {"sweep", sweep()},
@@ -174,15 +186,16 @@ int execute(const SimulateCommand& command) {
     fail("--html would overwrite the requests in {}", command.requests);
   LineReader lines(command.requests);
   const Profile profile = profile_for(command);
-  ModelFiles files = find_model(command.engine, {.config = true, .text = true});
-  const Program program = program_of(files);
+  ModelFiles files = find_shapes(command.engine);
+  const Program program = files.program ? std::move(*files.program) : compile(files.checkpoint);
   const PlannedEngine engine(program, command.engine, profile);
   const CostModel costs(Workload(program), profile, engine.setting.limits.rows);
   const Traffic traffic = read_traffic(lines, {.checkpoint = files.checkpoint.folder,
                                                .chat_template = command.engine.chat_template,
                                                .vocabulary = engine.setting.geometry.vocabulary,
                                                .context = engine.context,
-                                               .block_tokens = command.block_tokens});
+                                               .block_tokens = command.block_tokens,
+                                               .joins_turns = command.joins_turns});
 
   const Simulation simulation(command, engine, costs, traffic);
   OrderedJson report = simulation.report();

@@ -126,7 +126,7 @@ OrderedJson summarise(const Replay& replay, const Replay& bound, const Traffic& 
       {"requests_per_second", 1000 * static_cast<double>(replay.requests) / busy_ms},
       {"first_token_ms", percentiles_of(std::move(times))},
       {"hit_length", percentiles_of(std::move(hits))},
-      {"hit_lengths", hit_lengths_of(replay, traffic)},
+      {"requests_by_hit_length", hit_lengths_of(replay, traffic)},
       {"requests_by_tier", requests_by_tier(replay)}};
   for (size_t part = 0; part < Cost::kNames.size(); ++part)
     summary["mean_ms"][Cost::kNames[part]] =

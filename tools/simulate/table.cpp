@@ -101,13 +101,15 @@ std::string hit_lengths(const OrderedJson& report) {
   const OrderedJson& bins = report["hit_length_bins"];
   PolicyTable table(report["policies"], "Requests that hit");
   for (size_t i = 0; i < bins.size(); ++i) {
-    const auto has_some = [&](const OrderedJson& it) { return it["hit_lengths"][i] != 0; };
+    const auto has_some = [&](const OrderedJson& it) {
+      return it["requests_by_hit_length"][i] != 0;
+    };
     if (std::ranges::none_of(report["policies"], has_some)) continue;
     table.add(i == 0 ? "nothing"
               : i + 1 < bins.size()
                   ? text("{} to {}", count(bins[i]), grouped(bins[i + 1].get<int64_t>() - 1))
                   : count(bins[i]) + " or more",
-              [&](const OrderedJson& it) { return count(it["hit_lengths"][i]); });
+              [&](const OrderedJson& it) { return count(it["requests_by_hit_length"][i]); });
   }
   return aligned(table.rows);
 }
@@ -151,8 +153,10 @@ std::string verdict(const char* name, const OrderedJson& tier) {
 }  // namespace
 
 std::string as_table(const OrderedJson& report) {
-  std::string table = heading(report) + results(report) + hit_lengths(report) + sweep(report) +
-                      costs(report) + '\n' + verdict("RAM", report["tiers"]["ram"]) +
+  const std::string caveat = report["caveat"];
+  std::string table = heading(report) + (caveat.empty() ? "" : caveat + "\n") + results(report) +
+                      hit_lengths(report) + sweep(report) + costs(report) + '\n' +
+                      verdict("RAM", report["tiers"]["ram"]) +
                       verdict("The disk", report["tiers"]["disk"]);
   if (std::ranges::any_of(report["policies"],
                           [](const OrderedJson& it) { return it["basis"] == kPeerBasis; }))

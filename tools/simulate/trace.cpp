@@ -46,14 +46,17 @@ std::string read_at(const Descriptor& file, off_t offset, size_t count) {
 TraceRecorder::TraceRecorder(std::filesystem::path path, const std::string& secret)
     : path_(std::move(path)),
       secret_(secret),
-      file_(::open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600)) {
+      file_(::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600)) {
   struct stat status{};
   if (file_.get() < 0 || ::fstat(file_.get(), &status) != 0)
     fail("cannot record to {}: {}", path_.string(), std::strerror(errno));
-  if (status.st_size > 0) {
-    if (!kLineStart.starts_with(read_at(file_, 0, kLineStart.size())))
+  if (S_ISREG(status.st_mode) && status.st_size > 0) {
+    // Apart from the writer's, which as a reader would keep a pipe from ever breaking.
+    const Descriptor earlier(::open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    if (earlier.get() < 0) fail("cannot read {}: {}", path_.string(), std::strerror(errno));
+    if (!kLineStart.starts_with(read_at(earlier, 0, kLineStart.size())))
       fail("cannot record to {}: it holds something other than a trace", path_.string());
-    is_mid_line_ = read_at(file_, status.st_size - 1, 1) != "\n";
+    is_mid_line_ = read_at(earlier, status.st_size - 1, 1) != "\n";
   }
   if (!secret_.empty()) return;
   secret_.resize(sizeof(Digest));
@@ -72,7 +75,7 @@ TraceRecorder::Digest TraceRecorder::digest_of(std::string_view purpose,
 }
 
 // With a token to a block, block i of CBC is a keyed hash of tokens 0 to i. So a word has another
-// hash wherever it stands, and counting hashes tells nothing of words.
+// hash after every other prefix.
 std::string TraceRecorder::hashes_of(std::string_view salt, std::span<const TokenId> tokens) const {
   constexpr size_t kBlock = 16;
   std::vector<uint8_t> blocks(tokens.size() * kBlock);
@@ -107,6 +110,9 @@ void TraceRecorder::record(const Asked& asked, const Generation& answer) {
       {"finish_reason", answer.finish_reason == FinishReason::kStop ? "stop" : "length"},
       {"cached_tokens", answer.hit.position},
       {"prefill_ms", to_microseconds(answer.prefill_ms)}};
+  const Digest key_id = digest_of("key", "");
+  line["key_id"] = base64(std::span(key_id).first(2 * kHashBytes));
+  if (request.sampling.choice > 0) line["choice"] = request.sampling.choice;
   if (!request.cache_salt.empty()) {
     const Digest salt = digest_of("salt", request.cache_salt);
     line["cache_salt"] = base64(std::span(salt).first(4 * kHashBytes));

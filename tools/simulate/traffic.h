@@ -67,6 +67,8 @@ struct Traffic {
   /// By time if every request has one, and else the file's.
   std::vector<RequestIndex> order;
   bool is_timed = false;
+  /// Some lines have Mooncake's form.
+  bool has_blocks = false;
   std::vector<BadLine> bad_lines;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -85,6 +86,9 @@ class Reader {
     requests_.push_back(std::move(arrival));
   }
 
+  int64_t block_lines = 0;
+  std::set<std::string> key_ids;
+
  private:
   RequestIndex next_index() const { return static_cast<RequestIndex>(requests_.size()); }
 
@@ -124,7 +128,9 @@ class Reader {
     if (fields.has("cached_tokens"))
       arrival.recorded_hit = fields.integer("cached_tokens", 0, arrival.prompt_tokens);
     const int64_t count = arrival.prompt_tokens + fields.integer("output_length", 0, INT32_MAX);
-    join(hashes_, decode_token_hashes(fields.string("token_hashes"), count), arrival);
+    const std::vector<int32_t> hashes = decode_token_hashes(fields.string("token_hashes"), count);
+    key_ids.insert(fields.string("key_id", ""));
+    join(hashes_, hashes, arrival);
   }
 
   void check_vocabulary(std::span<const TokenId> tokens, const char* name) const {
@@ -164,10 +170,9 @@ class Reader {
     read_lengths(fields, arrival);
     const std::vector<uint64_t> ids = block_ids_of(fields);
     check_block_count(std::ssize(ids), arrival.prompt_tokens, options_.block_tokens);
-    // Here a next turn is seen to part, as a real one does at the assistant's header.
-    if (const int32_t whole = arrival.prompt_tokens / options_.block_tokens; whole > 0)
-      arrival.boundaries = {whole * options_.block_tokens};
     const auto [owner, blocks] = blocks_.add(next_index(), arrival.salt, ids);
+    ++block_lines;
+    if (options_.joins_turns && join_turn(arrival, {owner, blocks})) return;
     if (blocks == 0) return;
     // Prompts that end within one block have the same tokens as far as both go.
     const auto longer = longest_in_block_.find({owner, blocks});
@@ -180,6 +185,25 @@ class Reader {
       arrival.parent = requests_[arrival.parent].parent;
   }
 
+  /// Returns whether it continues a prompt whose last block it has filled up. `match` is the owner
+  /// and the number of the last block that an earlier prompt had.
+  bool join_turn(Arrival& arrival, std::pair<RequestIndex, int32_t> match) {
+    const int32_t whole = arrival.prompt_tokens / options_.block_tokens;
+    if (match.second > whole) return false;
+    const auto earlier = unfinished_.find(match);
+    const bool continues = earlier != unfinished_.end() &&
+                           requests_[earlier->second].prompt_tokens < arrival.prompt_tokens;
+    if (continues) {
+      arrival.parent = earlier->second;
+      arrival.fork = requests_[arrival.parent].prompt_tokens;
+      unfinished_.erase(earlier);
+    }
+    // A prompt that ends within blocks that others had too may be any new chat under them.
+    if (arrival.prompt_tokens % options_.block_tokens != 0 && (whole > match.second || continues))
+      unfinished_[whole > match.second ? std::pair(next_index(), whole) : match] = next_index();
+    return continues;
+  }
+
   const ReadingOptions& options_;
   std::vector<Arrival>& requests_;
   std::optional<ModelText> text_;
@@ -190,6 +214,8 @@ class Reader {
   PrefixIndex<uint64_t> blocks_;
   /// By a block's owner and number, where a later prompt fills more of it.
   std::map<std::pair<RequestIndex, int32_t>, RequestIndex> longest_in_block_;
+  /// By the owner and number of its last whole block, a prompt that nothing has continued yet.
+  std::map<std::pair<RequestIndex, int32_t>, RequestIndex> unfinished_;
 };
 
 void put_in_order(Traffic& traffic) {
@@ -231,6 +257,12 @@ Traffic read_traffic(LineReader& lines, const ReadingOptions& options) {
   if (bad.size() > kMostPrintedErrors)
     print_error(text("{} more lines are bad; --json lists them all",
                      grouped(bad.size() - kMostPrintedErrors)));
+  if (reader.key_ids.size() > 1)
+    log_warning(
+        text("the trace was recorded under {} keys, and requests under different ones share "
+             "nothing; see --record-key",
+             reader.key_ids.size()));
+  traffic.has_blocks = reader.block_lines > 0;
   put_in_order(traffic);
   return traffic;
 }

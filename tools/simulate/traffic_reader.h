@@ -17,6 +17,7 @@ struct ReadingOptions {
   int32_t context = 0;
   /// The tokens that one of a line's `hash_ids` stands for.
   int32_t block_tokens = 0;
+  bool joins_turns = false;
 };
 
 /// Each line is a request of `run`, a line of a recorded trace, or one in Mooncake's form. A bad

@@ -42,7 +42,8 @@ bool read_stages(const JsonFields& fields, TokenizerFile& file) {
         "the supported ones are deepseek-r1-qwen, gpt-2, llama-bpe, qwen2, qwen35 and smollm");
   }
   if (name == "smollm") steps.add_digits(/*individual_digits=*/true);
-  steps.add_byte_level(fields.flag("tokenizer.ggml.add_space_prefix"), /*use_regex=*/is_plain);
+  // The converter copies add_space_prefix from a setting that byte-level tokenizers do not act on.
+  steps.add_byte_level(/*add_prefix_space=*/false, /*use_regex=*/is_plain);
   return is_llama;
 }
 

@@ -102,6 +102,25 @@ def test_chats_with_its_own_tokenizer_and_template(reprise, tmp_path):
     assert answers[0]["tokens"] != answers[1]["tokens"]
 
 
+def test_reads_files_as_other_tools_leave_them(reprise, tmp_path):
+    conversion = Conversion(TRAINED)
+    usual = conversion.write(tmp_path / "model.gguf")
+    assert f"such as {usual}" in reprise.refusal("run", tmp_path)
+    prompt = "<|im_start|>user\nRepeat: red fox<|im_end|>\n<|im_start|>assistant\n<think>\n"
+    ids = json.loads(reprise.output("tokenize", usual, stdin=prompt))
+    tokens = conversion.keys["tokenizer.ggml.tokens"]
+    tokens[tokens.index("<|im_end|>")] = "<|eot_id|>"
+    conversion.keys["tokenizer.ggml.eos_token_id"] = tokens.index("<|endoftext|>")
+    conversion.keys["tokenizer.ggml.add_space_prefix"] = True
+    blob = conversion.write(tmp_path / "other.gguf").rename(tmp_path / "sha256-0")
+    renamed = prompt.replace("<|im_end|>", "<|eot_id|>")
+    assert json.loads(reprise.output("tokenize", blob, stdin=renamed)) == ids
+    requests = [{"prompt": ids, "max_tokens": 99, "temperature": 0}]
+    (answer,) = reprise.answers(requests, blob)
+    assert answer["tokens"][-1] == tokens.index("<|eot_id|>")
+    assert answer["tokens"] == reprise.answers(requests, usual)[0]["tokens"]
+
+
 def test_has_the_mtp_layer_under_its_usual_names(build, tmp_path):
     conversion = Conversion(TRAINED)
     assert "blk.6.nextn.eh_proj.weight" in conversion.tensors

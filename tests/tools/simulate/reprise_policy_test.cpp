@@ -139,7 +139,8 @@ TEST_P(AgainstTheEngine, EveryRequestHasTheSameHitFromTheSameTier) {
 INSTANTIATE_TEST_SUITE_P(Budgets, AgainstTheEngine,
                          testing::Values(Case{false, 30, 0}, Case{true, 31, 0}, Case{false, 8, 60},
                                          Case{true, 9, 60}, Case{false, 100, 80, true},
-                                         Case{true, 101, 80, true}));
+                                         Case{true, 101, 80, true}, Case{true, 102, 80, true},
+                                         Case{true, 103, 40, true}, Case{true, 104, 0, true}));
 
 }  // namespace
 }  // namespace reprise::simulate

@@ -215,7 +215,9 @@ def test_the_table_has_the_reports_figures_and_says_what_they_rest_on(planner, p
     for words in ["NOT calibrated", "August 2026", "512 MiB", "(assumed)", "Knee"]:
         assert words in table
     for policy in report["policies"].values():
-        assert sum(policy["hit_lengths"]) == sum(policy["requests_by_tier"].values()) == 200
+        assert (
+            sum(policy["requests_by_hit_length"]) == sum(policy["requests_by_tier"].values()) == 200
+        )
 
 
 class Page(HTMLParser):

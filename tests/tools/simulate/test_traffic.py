@@ -1,6 +1,7 @@
 """The three forms of input, and what is wrong with them."""
 
 import json
+import os
 import stat
 from pathlib import Path
 
@@ -31,6 +32,18 @@ def test_equal_block_ids_after_equal_ones_are_equal_tokens(planner):
     lines, hits = zip(*requests, strict=True)
     assert planner.hits("bound", "small-llama", list(lines)) == list(hits)
     assert planner.hits("reprise", "small-llama", list(lines)) == list(hits)
+
+
+def test_joined_turns_reach_the_state_at_a_prompts_end(planner):
+    turns = [blocks(1100, [1, 2, 3]), blocks(1300, [1, 2, 4]), blocks(2100, [1, 2, 5, 6, 7])]
+    requests = [*turns, blocks(1500, [1, 2, 8]), blocks(2400, [1, 2, 5, 6, 9])]
+    assert planner.hits("bound", "qwen3.5-4b", requests) == [0, 1024, 1024, 1024, 2048]
+    for policy, hits in ("bound", [1100, 1300, 1024, 2100]), ("sglang", [1088, 1280, 0, 2048]):
+        assert planner.hits(policy, "qwen3.5-4b", requests, "--join-turns") == [0, *hits]
+
+
+def test_a_shape_stands_for_any_encoding(planner):
+    assert planner.hits("reprise", "qwen3.5-27b", [GOOD] * 2, "--weights", "q4_k") == [0, 599]
 
 
 def test_requests_are_served_by_time_and_listed_as_in_the_file(planner):
@@ -151,6 +164,7 @@ def test_a_trace_holds_no_text_and_only_a_key_joins_two_runs(reprise, for_cpu, t
     hashes = first["token_hashes"]
     assert len({hashes[at : at + 4] for at in range(0, len(hashes), 4)}) >= first["input_length"]
     assert first["user_starts"] == [0]
+    assert len({json.loads(line)["key_id"] for line in trace.read_text().splitlines()}) == 3
     assert for_cpu.hits("bound", TRAINED, trace.read_text()) == [0, 0, 0, first["input_length"] - 1]
 
 
@@ -163,3 +177,12 @@ def test_recording_spoils_neither_another_file_nor_an_answer(reprise, tmp_path):
         for _ in range(2):
             server.answer("/v1/completions", {"prompt": [[5, 6], [5, 7]], "n": 2, "max_tokens": 1})
         assert server.log().count("requests are missing from /dev/full") == 1
+
+
+def test_a_pipe_whose_reader_has_left_stops_no_answer(reprise, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    with Server(reprise, TRAINED, "--record", tmp_path / "pipe") as server:
+        os.close(reader)
+        server.answer("/v1/completions", {"prompt": [5, 6], "max_tokens": 1})
+        assert "Broken pipe" in server.log()

@@ -32,6 +32,7 @@ function showHeader() {
            `Reprise adds ${size(memory.ram_mib)} of RAM${memory.disk_mib ? ` and ${size(memory.disk_mib)} of disk` : ""}`));
   const notice = (title, words) => byId("notices").append(html("p", {class: "notice"}, html("b", {}, title), " ", words));
   if (!profile.calibrated) notice("The times are estimates: this profile is not calibrated.", profile.origin);
+  if (report.caveat) notice("This input does not treat the engines alike.", report.caveat);
   if (report.bad_line_count)
     notice(`Bad lines left out: ${count(report.bad_line_count)}.`, "The first are listed at the end.");
   put("bases", ...[...policies.map((it) => [it.label, `${it.basis[0].toUpperCase()}${it.basis.slice(1)}.`]), ["Rates", profile.origin]]
@@ -97,16 +98,16 @@ function showHitLengths() {
   const bins = report.hit_length_bins;
   const short = (tokens) => tokens < 1024 ? tokens : `${tokens / 1024}K`;
   const names = bins.map((first, i) => i === 0 ? "none" : i + 1 < bins.length ? `${short(first)}–${short(bins[i + 1])}` : `${short(first)}+`);
-  const isUsed = (_, i) => policies.some((policy) => policy.hit_lengths[i] > 0);
-  const tallest = Math.max(...policies.flatMap((policy) => policy.hit_lengths));
+  const isUsed = (_, i) => policies.some((policy) => policy.requests_by_hit_length[i] > 0);
+  const tallest = Math.max(...policies.flatMap((policy) => policy.requests_by_hit_length));
   const column = (colour, requests) => {
     const share = 100 * requests / traffic.requests;
     return html("div", {class: "column", colour, title: `${count(requests)} requests`},
                 requests === 0 ? "" : share < 0.5 ? "<1%" : `${count(share)}%`,
                 html("div", {style: `height: ${Math.ceil(44 * requests / tallest)}px`}));
   };
-  put("hit-lengths", table(["Tokens hit", ...names.filter(isUsed)], policies.map(({colour, label, hit_lengths}) =>
-    [swatch(colour, label), ...hit_lengths.filter(isUsed).map((requests) => column(colour, requests))])));
+  put("hit-lengths", table(["Tokens hit", ...names.filter(isUsed)], policies.map(({colour, label, requests_by_hit_length}) =>
+    [swatch(colour, label), ...requests_by_hit_length.filter(isUsed).map((requests) => column(colour, requests))])));
 }
 
 function showCost() {

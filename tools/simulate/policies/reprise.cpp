@@ -41,27 +41,33 @@ class DrySequence {
         request_.prompt_tokens > 1 ? request_.prompt_logprobs : std::nullopt;
     Mount mount = client_.mount(tokens_.first(request_.prompt_tokens), top, false);
     slot_ = std::move(mount.prefix);
+    read_ = slot_.length;
     scores_ = std::move(mount.scores);
     if (mount.hit.tier == Tier::kRam) {
       cache_.settle();
       cache_.save(/*is_idle=*/false);
     }
-    while (true) {
-      const int32_t start = slot_.length;
+    for (bool is_queued = false;;) {
+      const int32_t start = read_;
       const bool reads_prompt = start < request_.prompt_tokens;
-      if (!step(reads_prompt ? std::min(start + setting_.limits.rows, request_.prompt_tokens)
+      if (!is_queued &&
+          !step(reads_prompt ? std::min(start + setting_.limits.rows, request_.prompt_tokens)
                              : end_of_stride(start))) {
         // The engine would now read it again without the cache.
         return {.matched = mount.hit.matched, .gap = Gap::kNoMemory};
       }
+      read_ = slot_.length;
       if (top) {
-        const size_t scored = std::min(slot_.length, request_.prompt_tokens - 1);
+        const size_t scored = std::min(read_, request_.prompt_tokens - 1);
         scores_.resize(std::max(scores_.size(), scored), {.top = std::vector<TokenLogprob>(*top)});
       }
-      if (slot_.length == request_.read_tokens()) break;
-      const bool leaves_pages =
-          reads_prompt && slot_.length - start > 1 && client_.takes_bare_pages();
-      client_.deposit(known_tokens(), scores_, leaves_pages ? &slot_ : nullptr);
+      if (read_ == request_.read_tokens()) break;
+      std::optional<Prefix> pages;
+      if (reads_prompt && read_ - start > 1 && client_.takes_bare_pages()) pages = slot_;
+      // A GPU packs the next step before this one's deposit has freed anything.
+      is_queued = setting_.runs_ahead && is_cramped_ && read_ >= request_.prompt_tokens &&
+                  try_step(end_of_stride(read_), Thrift::kAllThatFit, /*is_ahead=*/true);
+      client_.deposit(known_tokens(), scores_, pages ? &*pages : nullptr);
       cache_.save(/*is_idle=*/false);
     }
     if (setting_.runs_ahead && request_.has_stopped && request_.output_tokens > 0) overshoot();
@@ -72,8 +78,7 @@ class DrySequence {
  private:
   /// The prompt, and the answer with the token that was drawn last.
   std::span<const TokenId> known_tokens() const {
-    return tokens_.first(
-        std::clamp<size_t>(slot_.length + 1, request_.prompt_tokens, tokens_.size()));
+    return tokens_.first(std::clamp<size_t>(read_ + 1, request_.prompt_tokens, tokens_.size()));
   }
 
   // Decoding stores only at multiples of 64, so the steps up to one are taken together. In a heap
@@ -81,24 +86,29 @@ class DrySequence {
   int32_t end_of_stride(int32_t start) const {
     const int32_t offset = start % kChunkRows;
     int32_t rows = kChunkRows - offset;
-    if (is_cramped_) rows = offset <= (setting_.runs_ahead ? 1 : 0) ? 1 : std::max(rows - 1, 1);
+    const int32_t since_deposit = std::min(offset, start - request_.prompt_tokens);
+    if (is_cramped_)
+      rows = since_deposit <= (setting_.runs_ahead ? 1 : 0) ? 1 : std::max(rows - 1, 1);
     return std::min(start + std::min(rows, setting_.limits.rows), request_.read_tokens());
   }
 
   /// Returns false if there is no memory for it, whatever the cache gives up.
   bool step(int32_t end) {
-    for (Thrift thrift = Thrift::kAllThatFit; !try_step(end, thrift);) {
+    // A step that could not be queued ahead is packed anew. In a stride that is not the last.
+    const bool is_ahead =
+        setting_.runs_ahead && read_ >= request_.prompt_tokens && (!is_cramped_ || end - read_ > 1);
+    for (Thrift thrift = Thrift::kAllThatFit; !try_step(end, thrift, is_ahead);) {
       if (!economise(&cache_, thrift)) return false;
     }
     return true;
   }
 
-  bool try_step(int32_t end, Thrift thrift) {
+  bool try_step(int32_t end, Thrift thrift, bool is_ahead) {
     const int32_t start = slot_.length;
     Run run{.parent = start > 0 ? &slot_ : nullptr,
             .tokens = tokens_.subspan(start, end - start),
             .slot = &slot_,
-            .provisional = setting_.runs_ahead && start >= request_.prompt_tokens ? 1 : 0};
+            .provisional = is_ahead ? 1 : 0};
     int64_t room = cache_.room_for_checkpoints(end - start);
     client_.plan(run, start, end, std::max(end, request_.prompt_tokens), thrift, room);
     try {
@@ -112,7 +122,7 @@ class DrySequence {
 
   // A GPU has queued one more step by the time that it learns of a stop.
   void overshoot() {
-    if (!try_step(slot_.length + 1, Thrift::kAllThatFit)) return;
+    if (!try_step(slot_.length + 1, Thrift::kAllThatFit, /*is_ahead=*/true)) return;
     client_.retract();
     slot_.step_back(slot_.length - 1);
   }
@@ -127,6 +137,8 @@ class DrySequence {
   bool is_cramped_ = heap_.free_bytes() / heap_.layout().slab_bytes() <
                      static_cast<uint64_t>(setting_.limits.rows) / 256 + 32;
   Prefix slot_;
+  /// The slot's length, without a step that is queued ahead.
+  int32_t read_ = 0;
   std::vector<ScoredToken> scores_;
 };
 
