@@ -9,7 +9,7 @@ namespace {
 
 static_assert(kMaxSpec <= kRowChainRows);
 
-// From the times of steps with one row and with many, in docs/performance.md.
+// Rounded from the times of steps with one row and with many.
 constexpr double kGpuRowCost = 1.0 / 128;
 constexpr double kCpuRowCost = 1.0 / 12;
 

@@ -3,6 +3,9 @@
 #include <csignal>
 #include <utility>
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "kernels/support/format.h"
 #include "runtime/support/log.h"
 
@@ -12,6 +15,7 @@ Writer::Writer(Device& device, const Folder& folder, const Identity& identity)
     : folder_(folder),
       identity_(identity),
       lane_(device),
+      shares_cores_(device.kind() == DeviceKind::kCpu),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Writer::add(Changes changes) {
@@ -39,6 +43,10 @@ void Writer::run(const std::stop_token& stop) {
   sigemptyset(&signals);
   sigaddset(&signals, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // A step waits for its slowest thread, so this one takes a thirtieth of a busy core. On Linux
+  // each thread has a priority of its own.
+  constexpr int kNiceness = 15;
+  if (shares_cores_) setpriority(PRIO_PROCESS, gettid(), kNiceness);
 
   std::unique_lock lock(mutex_);
   while (has_changed_.wait(lock, stop, [&] { return done_ < queue_.size(); })) {

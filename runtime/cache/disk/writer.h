@@ -51,6 +51,8 @@ class Writer {
   const Folder& folder_;
   const Identity& identity_;
   Lane lane_;
+  /// With the model's own threads.
+  bool shares_cores_;
   /// Those that could not be removed. Nothing is added while there are any.
   std::deque<std::string> unremoved_;
   bool is_failing_ = false;
