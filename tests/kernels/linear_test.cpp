@@ -1,6 +1,6 @@
 // The product, and the embedding, which reads the same matrices.
 
-#include "tests/kernels/grid.h"
+#include "tests/kernels/product.h"
 #include "tests/support/back_end.h"
 
 namespace reprise {
@@ -12,19 +12,7 @@ class Linear : public BackEndTest {
  protected:
   template <typename T = Bf16>
   Grid multiply(const Grid& x, int32_t capacity, const Matrix& matrix, const Row& bias = {}) {
-    const auto live = static_cast<int32_t>(x.size());
-    const DeviceCount count(device(), capacity, live);
-    const DeviceGrid<Bf16> input(device(), capacity, matrix.columns, x);
-    const DeviceGrid<float> biases(device(), bias);
-    const DeviceGrid<T> y(device(), capacity, matrix.gated ? matrix.rows / 2 : matrix.rows);
-    LinearArgs args{count.count, input.rows(), matrix, bias.empty() ? nullptr : biases.data()};
-    if constexpr (std::is_same_v<T, float>) {
-      args.y_fp32 = y.rows();
-    } else {
-      args.y = y.rows();
-    }
-    device().launch(args);
-    return y.fetch(live);
+    return product_on<T>(device(), x, capacity, matrix, bias);
   }
 
   void expect_float64(Form form, int32_t live, int32_t capacity, int32_t rows, int32_t columns) {

@@ -6,7 +6,7 @@
 #include "kernels/codecs/blocks.h"
 #include "kernels/codecs/seeded_blocks.h"
 #include "kernels/linear/packed_strips.h"
-#include "tests/kernels/grid.h"
+#include "tests/kernels/product.h"
 #include "tests/support/back_end.h"
 
 namespace reprise {
@@ -87,19 +87,8 @@ class Packed : public BackEndTest {
 
   template <typename T>
   Grid multiply(const Matrix& matrix, int32_t live, int32_t capacity, bool has_bias) {
-    const DeviceCount count(device(), capacity, live);
-    const DeviceGrid<Bf16> x(device(), capacity, matrix.columns,
-                             random_grid(1, live, matrix.columns));
-    const DeviceGrid<float> bias(device(), random_row(3, matrix.rows));
-    const DeviceGrid<T> y(device(), capacity, matrix.gated ? matrix.rows / 2 : matrix.rows);
-    LinearArgs args{count.count, x.rows(), matrix, has_bias ? bias.data() : nullptr};
-    if constexpr (std::is_same_v<T, float>) {
-      args.y_fp32 = y.rows();
-    } else {
-      args.y = y.rows();
-    }
-    device().launch(args);
-    return y.fetch(live);
+    return product_on<T>(device(), random_grid(1, live, matrix.columns), capacity, matrix,
+                         has_bias ? random_row(3, matrix.rows) : Row());
   }
 
   /// Each pair is a live count and a capacity. They pick the forms of the kernel.

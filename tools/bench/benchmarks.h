@@ -16,6 +16,7 @@ struct Bench {
   const BenchCommand& command;
   const LoadedModel& model;
 
+  int32_t repeats_or(int32_t usual) const { return command.repeats != 0 ? command.repeats : usual; }
   /// Prints `line`, or with --json the figures, with the device and the kind of weights.
   void report(const OrderedJson& figures, const std::string& line) const;
 };
@@ -28,6 +29,9 @@ double time_graph(Device& device, Graph& graph, int32_t repeats);
 
 void bench_calibrate(const Bench& bench);
 void bench_predict(const Bench& bench);
+/// Reads a prompt into an empty slot, and returns the token after it.
+TokenId prefill(Executor& executor, std::span<const TokenId> prompt, Prefix& slot);
+
 void bench_steps(const Bench& bench);
 void bench_kernels(const Bench& bench);
 void bench_tree(const Bench& bench);

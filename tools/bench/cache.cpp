@@ -43,7 +43,7 @@ void time_reads_and_mounts(const Bench& bench) {
   std::vector<double> with;
   std::vector<double> without;
   // In turns, because a card slows as it warms.
-  for (int32_t i = 0; i < (bench.command.repeats != 0 ? bench.command.repeats : 15); ++i) {
+  for (int32_t i = 0; i < bench.repeats_or(15); ++i) {
     cache.clear();
     without.push_back(time_calls(0, 1, [&] { session.cold(request); })[0]);
     with.push_back(time_calls(0, 1, [&] { session.cached(request); })[0]);

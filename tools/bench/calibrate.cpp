@@ -60,7 +60,7 @@ class Calibration {
       : bench_(bench),
         device_(*bench.model.device),
         work_(bench.model.program),
-        repeats_(bench.command.repeats != 0 ? bench.command.repeats : 3) {
+        repeats_(bench.repeats_or(3)) {
     const bool is_gpu = device_.kind() == DeviceKind::kCuda;
     const int32_t usual_depth =
         std::min(is_gpu ? 16384 : 2048, bench.model.program.geometry().max_positions / 2);

@@ -80,8 +80,7 @@ void time_decode_beside_writes(const Bench& bench, int32_t length) {
   Session session(bench, length + 1, trial.options);
   std::vector<double> beside;
   std::vector<double> alone;
-  for (int32_t round = 0; round < (bench.command.repeats != 0 ? bench.command.repeats : 8);
-       ++round) {
+  for (int32_t round = 0; round < bench.repeats_or(8); ++round) {
     session.cached({.prompt = session.tokens(round, length), .max_tokens = 1});
     std::optional<Clock::time_point> last;
     bool was_saving = false;

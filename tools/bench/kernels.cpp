@@ -43,8 +43,7 @@ void profile(const Bench& bench, Executor& executor, std::span<const Run> runs, 
   for (const auto& [name, own, last_index] : groups_of(launches)) {
     // Other operations share the arena, so its inputs are made anew.
     for (size_t i = 0; i < last_index; ++i) device.launch(launches[i]);
-    const double all_ms = time_graph(device, *device.capture(own),
-                                     bench.command.repeats != 0 ? bench.command.repeats : 3);
+    const double all_ms = time_graph(device, *device.capture(own), bench.repeats_or(3));
     const double each_us = 1000 * all_ms / static_cast<double>(own.size());
     bench.report(
         {{"step", step},

@@ -96,7 +96,7 @@ class FormatBench {
   }
 
  private:
-  int32_t repeats() const { return bench_.command.repeats != 0 ? bench_.command.repeats : 3; }
+  int32_t repeats() const { return bench_.repeats_or(3); }
 
   // The weights do not depend on the format.
   Executor start(int32_t context, int32_t resident) const {

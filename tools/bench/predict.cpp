@@ -63,7 +63,7 @@ class Trial {
 
   void compare(const Tokens& prefix, int32_t length, bool demotes) {
     Generation quickest{.prefill_ms = INFINITY};
-    for (int32_t i = 0; i < (bench_.command.repeats != 0 ? bench_.command.repeats : 3); ++i) {
+    for (int32_t i = 0; i < bench_.repeats_or(3); ++i) {
       while (demotes && session_.cache.get()->give_way()) bench_.model.device->synchronize();
       bench_.model.device->synchronize();
       Generation answer =

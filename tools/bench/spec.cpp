@@ -16,10 +16,6 @@ namespace {
 
 constexpr int32_t kAnswerTokens = 512;
 
-int32_t repeats_of(const Bench& bench, int32_t usual) {
-  return bench.command.repeats != 0 ? bench.command.repeats : usual;
-}
-
 Executor executor_of(const LoadedModel& model, ExecutorOptions options, int32_t context) {
   if (options.context == 0) options.context = context;
   return {*model.device, model.program, model.weights, options};
@@ -59,15 +55,9 @@ void report_answer(const Bench& bench, const char* name, const std::array<Genera
 
 double time_step(const Bench& bench, Executor& executor, const Tokens& prompt, int32_t drafts) {
   Prefix slot;
-  for (int32_t end = 0; end < std::ssize(prompt); end = slot.length) {
-    const Run run{.parent = &slot,
-                  .tokens = std::span(prompt).subspan(
-                      end, std::min<size_t>(executor.limits().rows, prompt.size() - end)),
-                  .slot = &slot};
-    executor.step({&run, 1});
-  }
+  prefill(executor, prompt, slot);
   const Tokens rows(drafts + 1);
-  const std::vector<double> times = time_calls(kWarmUps, repeats_of(bench, 31), [&] {
+  const std::vector<double> times = time_calls(kWarmUps, bench.repeats_or(31), [&] {
     Run run{.parent = &slot,
             .tokens = rows,
             .slot = &slot,
@@ -110,7 +100,7 @@ void bench_spec(const Bench& bench) {
   EngineOptions options = bench.command.engine;
   if (options.spec < 2) fail("bench spec needs --spec, of 2 or more");
   const int32_t length = bench.command.tokens.empty() ? 1000 : bench.command.tokens[0];
-  const int32_t context = length + kAnswerTokens + repeats_of(bench, 0) + 2 * kMaxSpec;
+  const int32_t context = length + kAnswerTokens + bench.repeats_or(0) + 2 * kMaxSpec;
   Executor drafting = executor_of(bench.model, options.executor(), context);
 
   // A program with a drafter pays for its keys even when nothing drafts, so the other has none.
@@ -141,12 +131,12 @@ void bench_spec(const Bench& bench) {
                                  {.prompt = prompt,
                                   .sampling = {.temperature = 100, .top_k = 20},
                                   .max_tokens = kAnswerTokens},
-                                 repeats_of(bench, 3)));
+                                 bench.repeats_or(3)));
   }
   const ModelText model_text(bench.model.folder, options.chat_template);
   report_answer(bench, "a passage with edits",
                 compare({&plain, &drafting}, repetition_of(model_text.require_tokenizer()),
-                        repeats_of(bench, 5)));
+                        bench.repeats_or(5)));
 }
 
 }  // namespace reprise

@@ -11,19 +11,6 @@
 namespace reprise {
 namespace {
 
-/// Reads a prompt into an empty slot, and returns the token after it.
-TokenId prefill(Executor& executor, std::span<const TokenId> prompt, Prefix& slot) {
-  while (true) {
-    const auto rest = prompt.subspan(slot.length);
-    const auto rows = std::min<size_t>(rest.size(), executor.limits().rows);
-    Run run{.parent = &slot, .tokens = rest.first(rows), .slot = &slot};
-    if (rows == rest.size())
-      run.reads.push_back({.position = static_cast<int32_t>(prompt.size()) - 1});
-    const StepResults results = executor.step({&run, 1});
-    if (!results.reads.empty()) return results.reads[0].sampled.token;
-  }
-}
-
 std::vector<double> time_prefill(Executor& executor, int32_t tokens, int32_t repeats) {
   const std::vector<TokenId> prompt = seeded_tokens(0, tokens, executor.geometry().vocabulary);
   return time_calls(kWarmUps, repeats, [&] {
@@ -66,6 +53,18 @@ std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repe
 }
 
 }  // namespace
+
+TokenId prefill(Executor& executor, std::span<const TokenId> prompt, Prefix& slot) {
+  while (true) {
+    const auto rest = prompt.subspan(slot.length);
+    const auto rows = std::min<size_t>(rest.size(), executor.limits().rows);
+    Run run{.parent = &slot, .tokens = rest.first(rows), .slot = &slot};
+    if (rows == rest.size())
+      run.reads.push_back({.position = static_cast<int32_t>(prompt.size()) - 1});
+    const StepResults results = executor.step({&run, 1});
+    if (!results.reads.empty()) return results.reads[0].sampled.token;
+  }
+}
 
 void bench_steps(const Bench& bench) {
   const auto& [command, model] = bench;

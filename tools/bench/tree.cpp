@@ -47,7 +47,7 @@ bool same_values(const PlanOutcome& a, const PlanOutcome& b) {
 
 void bench_cell(const Bench& bench, Executor& executor, int32_t document, int32_t candidates) {
   const int32_t vocabulary = executor.geometry().vocabulary;
-  const int32_t repeats = bench.command.repeats != 0 ? bench.command.repeats : 9;
+  const int32_t repeats = bench.repeats_or(9);
   const Plan tree = plan_of(document, candidates, kCandidateTokens, vocabulary);
   // Each leaf's last token is not read, and neither is this one's.
   const Plan line =
