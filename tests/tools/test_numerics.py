@@ -17,6 +17,8 @@ PINNED = {
     "cpu portable": "ebc28765f9d6dd72",
     "cpu avx2": "cee8fd091c385006",
     "cpu avx512": "70f15529d22d997b",
+    "sm_90 hopper": "e793a2bbd2dc30ad",
+    "sm_90 portable": "e793a2bbd2dc30ad",
 }
 
 
