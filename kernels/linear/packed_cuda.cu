@@ -2,29 +2,66 @@
 
 #include "kernels/device/cuda/forms.h"
 #include "kernels/linear/cuda/packed_relay.cuh"
+#include "kernels/linear/cuda/packed_solo.cuh"
 #include "kernels/linear/cuda/packed_tiles.cuh"
 
 namespace reprise::cuda {
+namespace {
+
+/// Of a Hopper multiprocessor. Each block takes 1 KB more than it asks for.
+constexpr size_t kHopperSharedBytes = 227 * 1024;
+
+/// On Hopper blocks start where there is room while the kernel before them still runs, and would
+/// crowd on the multiprocessors that it leaves first. Asking for more memory spreads them out.
+size_t spread(const Gpu& gpu, size_t shared_bytes, int32_t blocks) {
+  const int32_t each = divide_up(blocks, gpu.multiprocessors);
+  if (!gpu.hopper || each > 2) return shared_bytes;
+  return std::max(shared_bytes, kHopperSharedBytes / (each + 1) + 1024);
+}
+
+/// False if the tokens do not fit in shared memory.
+bool try_solo(const Gpu& gpu, const LinearArgs& args) {
+  const int32_t warps =
+      std::min(divide_up(strips_of(args.weight), gpu.multiprocessors), solo::kMostWarps);
+  const size_t bytes = solo::shared_bytes(args, warps);
+  if (bytes > (gpu.hopper ? kHopperSharedBytes : kPortableSharedBytes)) return false;
+  with_packed(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
+    enqueue(gpu, args.rows.capacity <= 8 ? solo::linear<kEncoding, 1> : solo::linear<kEncoding, 2>,
+            {dim3(gpu.multiprocessors), warps * kWarp, spread(gpu, bytes, gpu.multiprocessors)},
+            PackedProduct(args));
+  });
+  return true;
+}
+
+void launch_relay(const Gpu& gpu, const LinearArgs& args) {
+  const int32_t blocks = strips_of(args.weight) * divide_up(args.rows.capacity, relay::kTokens);
+  with_packed(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
+    enqueue(gpu, relay::linear<kEncoding>,
+            {dim3(blocks), relay::kThreads, spread(gpu, sizeof(relay::Shared), blocks)},
+            PackedProduct(args));
+  });
+}
+
+void launch_tiles(const Gpu& gpu, const LinearArgs& args) {
+  const dim3 grid(divide_up(strips_of(args.weight), tiles::kStrips) *
+                  divide_up(args.rows.capacity, tiles::kTokens));
+  with_packed(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
+    enqueue(gpu, tiles::linear<kEncoding>, {grid, tiles::kThreads, sizeof(tiles::Shared)},
+            PackedProduct(args));
+  });
+}
+
+}  // namespace
 
 void launch_packed(const Gpu& gpu, const LinearArgs& args) {
   const int32_t rows = args.rows.capacity;
-  const int32_t strips = strips_of(args.weight);
   // A relay decodes the weights again for each 16 tokens, but spreads a narrow matrix over four
   // times the warps.
-  const bool is_narrow = strips < 4 * gpu.multiprocessors;
-  const bool relays = rows <= (is_narrow ? 4 : 1) * relay::kTokens;
-  if (!relays && gpu.hopper) return launch_packed_hopper(gpu, args);
-  with_packed(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
-    if (relays) {
-      const dim3 grid(strips * divide_up(rows, relay::kTokens));
-      enqueue(gpu, relay::linear<kEncoding>, {grid, relay::kThreads, sizeof(relay::Shared)},
-              PackedProduct(args));
-    } else {
-      const dim3 grid(divide_up(strips, tiles::kStrips) * divide_up(rows, tiles::kTokens));
-      enqueue(gpu, tiles::linear<kEncoding>, {grid, tiles::kThreads, sizeof(tiles::Shared)},
-              PackedProduct(args));
-    }
-  });
+  const bool is_narrow = strips_of(args.weight) < 4 * gpu.multiprocessors;
+  if (!is_narrow && rows <= solo::kMostTokens && try_solo(gpu, args)) return;
+  if (rows <= (is_narrow ? 4 : 1) * relay::kTokens) return launch_relay(gpu, args);
+  if (gpu.hopper) return launch_packed_hopper(gpu, args);
+  launch_tiles(gpu, args);
 }
 
 }  // namespace reprise::cuda

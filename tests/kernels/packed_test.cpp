@@ -157,6 +157,18 @@ TEST_P(Packed, KeepsItsBitsInLargeProducts) {
   }
 }
 
+TEST_P(Packed, KeepsItsBitsForFewTokensAndALargeMatrix) {
+  if (device().kind() == DeviceKind::kCpu) GTEST_SKIP() << "only a GPU has a form for these";
+  for (const WeightEncoding encoding : {kQ8_0, kQ4K, kQ6K}) {
+    // An odd count of turns, and a last strip that is not whole.
+    Stored deep(encoding, 9001, columns_for(encoding, 3));
+    expect_like_bf16<float>(upload(deep), deep.values, {{0, 8}, {1, 8}, {7, 16}, {16, 16}}, true);
+    // More strips than a GPU has warps.
+    Stored tall(encoding, 36'000, columns_for(encoding, 2));
+    expect_like_bf16(upload(tall, true), tall.values, {{8, 8}, {9, 16}});
+  }
+}
+
 TEST_P(Packed, GatesAcrossTwoEncodings) {
   for (const auto& [gates, ups] : {std::pair{kQ4K, kQ6K}, {kBf16, kQ5_1}, {kIq4Xs, kBf16}}) {
     Stored gate(gates, 72, 512);

@@ -15,9 +15,14 @@ void enqueue(const Gpu& gpu, const void* kernel, const LaunchShape& shape, void*
     fail("a portable kernel asks for {} bytes of shared memory; the limit is {}",
          grouped(static_cast<int64_t>(shape.shared_bytes)), grouped(kPortableSharedBytes));
   }
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             static_cast<int>(shape.shared_bytes)),
-        "reserve shared memory");
+  // Never lowered: a graph that is being captured may hold a larger launch of this kernel.
+  cudaFuncAttributes kept{};
+  check(cudaFuncGetAttributes(&kept, kernel), "look at a kernel");
+  if (const auto bytes = static_cast<int>(shape.shared_bytes);
+      bytes > kept.maxDynamicSharedSizeBytes) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+          "reserve shared memory");
+  }
 
   std::array<cudaLaunchAttribute, 2> attributes{};
   attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
