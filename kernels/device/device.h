@@ -84,7 +84,7 @@ class Device {
   Buffer allocate(uint64_t bytes, std::string_view purpose);
   /// What is left of the limit and of the device's own memory.
   uint64_t available_bytes() const;
-  /// Host memory that copies reach without waiting.
+  /// Host memory that copies reach without waiting. Any thread may ask for it.
   virtual Buffer allocate_staging(size_t bytes) = 0;
 
   /// `from` must stay unchanged until `synchronize` if it is staging memory.

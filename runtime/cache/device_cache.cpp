@@ -29,6 +29,7 @@ DeviceCache::DeviceCache(Device& device, const Program& program, Executor& execu
                          .kv_format = name_of(executor.geometry().attention.kv)};
   log_debug(text("the cache has {} on the device and {} of RAM", mebibytes(settings.device_bytes),
                  mebibytes(settings.ram_bytes)));
+  if (device.kind() == DeviceKind::kCuda) ram_.pin_ahead_within(settings.ram_bytes);
   cache_.emplace(executor.heap(), std::move(settings), static_cast<Copier*>(this));
   if (!options.folder.empty()) open_disk(program, options, sources);
 }

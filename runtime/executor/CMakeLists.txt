@@ -4,6 +4,7 @@ add_library(reprise_packer STATIC draft_passes.cpp forest.cpp heap.cpp packer.cp
 target_link_libraries(reprise_packer PUBLIC reprise_kernels)
 
 add_library(reprise_executor STATIC bind.cpp bucket_graphs.cpp device_trace.cpp executor.cpp
-                                    page_window.cpp speculation.cpp step_memory.cpp)
+                                    page_window.cpp pinned_slabs.cpp speculation.cpp
+                                    step_memory.cpp)
 target_link_libraries(reprise_executor PUBLIC reprise_packer reprise_program reprise_weights
                                        PRIVATE reprise_schema)

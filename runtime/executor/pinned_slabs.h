@@ -1,28 +1,37 @@
 #pragma once
 
+#include <deque>
+#include <future>
+
 #include "kernels/device/device.h"
 #include "runtime/executor/heap.h"
 
 namespace reprise {
 
-/// The memory behind a Heap on the host. Each slab is pinned when it is first used, so that a large
+/// The memory behind a Heap on the host. Slabs are pinned as they come into use, so that a large
 /// budget costs nothing at start.
 class PinnedSlabs {
  public:
   PinnedSlabs(Device& device, const BlockLayout& layout) : device_(device), layout_(layout) {}
 
+  /// From the first use on, other threads pin a few slabs before they are needed, but never more
+  /// than `budget` bytes in all.
+  void pin_ahead_within(uint64_t budget) { most_slabs_ = budget / layout_.slab_bytes(); }
+
   /// Throws OutOfMemory.
-  std::byte* address_of(BlockId block) {
-    const auto [slab, offset] = layout_.locate(block);
-    if (slab >= slabs_.size()) slabs_.resize(slab + 1);
-    if (!slabs_[slab]) slabs_[slab] = device_.allocate_staging(layout_.slab_bytes());
-    return slabs_[slab].get() + offset;
-  }
+  std::byte* address_of(BlockId block);
+  /// Pinned, or about to be.
+  uint64_t bytes() const { return (taken_ + ahead_.size()) * layout_.slab_bytes(); }
 
  private:
+  Buffer take_slab();
+
   Device& device_;
   BlockLayout layout_;
   std::vector<Buffer> slabs_;
+  size_t taken_ = 0;
+  size_t most_slabs_ = 0;
+  std::deque<std::future<Buffer>> ahead_;
 };
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include "kernels/device/back_ends.h"
 #include "kernels/device/cuda/forms.h"
+#include "kernels/device/cuda/pinned_memory.h"
 #include "kernels/support/format.h"
 
 namespace reprise {
@@ -115,14 +116,7 @@ class CudaDevice final : public Device {
   void set_threads(int32_t) override {}
   std::unique_ptr<CopyLane> open_lane() override { return std::make_unique<CudaLane>(); }
 
-  Buffer allocate_staging(size_t bytes) override {
-    void* memory = nullptr;
-    if (cudaMallocHost(&memory, std::max<size_t>(bytes, 1)) != cudaSuccess) {
-      cudaGetLastError();
-      throw OutOfMemory(text("not enough host memory to pin {}", mebibytes(bytes)));
-    }
-    return {static_cast<std::byte*>(memory), [](std::byte* address) { cudaFreeHost(address); }};
-  }
+  Buffer allocate_staging(size_t bytes) override { return cuda::allocate_pinned(bytes); }
 
   void upload(void* to, const void* from, size_t bytes) override {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, gpu_.stream), "upload");

@@ -1,5 +1,6 @@
 target_sources(reprise_kernels PRIVATE
-  device/cuda/cuda_device.cpp device/cuda/fork.cpp device/cuda/gpu.cpp device/cuda/tensor_map.cpp
+  device/cuda/cuda_device.cpp device/cuda/fork.cpp device/cuda/gpu.cpp
+  device/cuda/pinned_memory.cpp device/cuda/tensor_map.cpp
   draft/draft_cuda.cu hidden_rows/hidden_rows_cuda.cu
   attention/attention_cuda.cu embed/embed_cuda.cu gated_norm/gated_norm_cuda.cu
   gdn_conv/gdn_conv_cuda.cu gdn_scan/gdn_scan_cuda.cu linear/linear_cuda.cu linear/linear_hopper.cu

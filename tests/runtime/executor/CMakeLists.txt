@@ -1,7 +1,8 @@
 reprise_add_test(packer_test SOURCES packer_test.cpp LIBRARIES reprise_packer)
 
 if(REPRISE_COMPILER)
-  reprise_add_test(executor_test SOURCES executor_test.cpp ../cache/cached_engine_test.cpp
+  reprise_add_test(executor_test SOURCES executor_test.cpp pinned_slabs_test.cpp
+                                          ../cache/cached_engine_test.cpp
                                           ../engine/speculation_test.cpp
                    LIBRARIES reprise_engine reprise_test_back_end reprise_test_model)
   add_executable(drafter_driver ../../trained/drafter_driver.cpp)
