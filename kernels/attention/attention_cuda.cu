@@ -18,6 +18,10 @@ struct Forms {
   using Scratch = attention::Partial<kHead>::Stored;
   /// As many as 96 KB hold.
   static constexpr int32_t kStages = std::min(768 / kHead, 6);
+  template <bool kOnHopper>
+  using UsualRing =
+      std::conditional_t<attention::kIsCoded<Element>, attention::CodedRing<kHead, kOnHopper>,
+                         attention::PlainRing<kHead, kStages, kOnHopper>>;
 
   static int32_t blocks(const Gpu& gpu) { return 2 * gpu.multiprocessors; }
   static size_t results(const StepLimits& limits, const AttentionShape& shape) {
@@ -30,13 +34,13 @@ struct Forms {
            blocks(gpu) * kThreads / kWarp * sizeof(Scratch);
   }
 
-  template <int32_t kRing, bool kOnHopper>
+  template <typename Ring>
   static void launch_splits(const Gpu& gpu, const attention::PagedArgs& paged,
                             int32_t most_blocks) {
     const AttentionArgs& args = paged.args;
-    enqueue(gpu, attention::attend_splits<Element, kHead, kRing, kOnHopper>,
+    enqueue(gpu, attention::attend_splits<kHead, Ring>,
             {dim3(std::min<size_t>(results(args.step.limits, args.shape), most_blocks)), kThreads,
-             sizeof(attention::SplitShared<kHead, kRing>)},
+             sizeof(typename Ring::Shared)},
             paged, reinterpret_cast<Result*>(args.workspace));
   }
 
@@ -49,7 +53,7 @@ struct Forms {
       enqueue(gpu, attention::attend_tiles<Element, kHead>,
               {dim3(blocks(gpu)), kThreads, sizeof(attention::TileShared<kHead>)}, args, scratch);
     }
-    launch_splits<kStages, false>(gpu, {.args = args}, blocks(gpu));
+    launch_splits<UsualRing<false>>(gpu, {.args = args}, blocks(gpu));
   }
 
   static void launch_hopper(const Gpu& gpu, const AttentionArgs& args, Scratch* scratch) {
@@ -61,20 +65,19 @@ struct Forms {
                                       {uint64_t{1} << 31, 1, kBlockUnit}}),
         args};
     if (!args.step.decode_only) {
-      enqueue(gpu, form::attend_tiles<Element, kHead>,
-              {dim3(gpu.multiprocessors), form::kBlockThreads, sizeof(form::Shared<kHead>)}, paged,
-              scratch);
+      enqueue(
+          gpu, form::attend_tiles<Element, kHead>,
+          {dim3(gpu.multiprocessors), form::kBlockThreads, sizeof(form::Shared<Element, kHead>)},
+          paged, scratch);
     }
-    if constexpr (attention::kIsCoded<Element>) {
-      // Two blocks on a multiprocessor hide each other's decoding.
-      launch_splits<kStages, false>(gpu, paged, blocks(gpu));
-    } else if (args.step.bucket <= 8) {
+    if constexpr (!attention::kIsCoded<Element>) {
       // With few runs each block has a multiprocessor to itself, and the latency of its loads
-      // decides.
-      launch_splits<2 * kStages, true>(gpu, paged, gpu.multiprocessors);
-    } else {
-      launch_splits<kStages, true>(gpu, paged, blocks(gpu));
+      // decides. Coded ones stay two to a multiprocessor, and hide each other's decoding.
+      if (args.step.bucket <= 8)
+        return launch_splits<attention::PlainRing<kHead, 2 * kStages, true>>(gpu, paged,
+                                                                             gpu.multiprocessors);
     }
+    launch_splits<UsualRing<true>>(gpu, paged, blocks(gpu));
   }
 };
 

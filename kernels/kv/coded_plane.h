@@ -36,28 +36,51 @@ REPRISE_ANYWHERE inline int32_t scale_strips(const AttentionShape& shape, int32_
 inline constexpr int32_t kCodeStripBytes = kPageRows * kVectorBytes;
 inline constexpr int32_t kScaleStripBytes = kPageRows * sizeof(Fp16);
 
+/// Where a page has a head's keys or values, in bytes.
+REPRISE_ANYWHERE inline int32_t codes_offset(const AttentionShape& shape, int32_t head,
+                                             bool values) {
+  return kCodeStripBytes *
+         (code_strips(shape, head) + (values ? code_strips(shape.kv.keys, shape.head_size) : 0));
+}
+REPRISE_ANYWHERE inline int32_t scales_offset(const AttentionShape& shape, int32_t head,
+                                              bool values) {
+  return kCodeStripBytes * code_strips(shape, shape.kv_heads) +
+         kScaleStripBytes * (scale_strips(shape, head) +
+                             (values ? scale_strips(shape.kv.keys, shape.head_size) : 0));
+}
+
 /// One head's keys or values in one page.
 struct CodedPlane {
   REPRISE_ANYWHERE CodedPlane(std::byte* page, const AttentionShape& shape, int32_t head,
                               bool values)
       : encoding(shape.kv.of(values)),
-        codes(page +
-              kCodeStripBytes * (code_strips(shape, head) +
-                                 (values ? code_strips(shape.kv.keys, shape.head_size) : 0))),
-        scales(page + kCodeStripBytes * code_strips(shape, shape.kv_heads) +
-               kScaleStripBytes * (scale_strips(shape, head) +
-                                   (values ? scale_strips(shape.kv.keys, shape.head_size) : 0))) {}
+        codes(page + codes_offset(shape, head, values)),
+        scales(page + scales_offset(shape, head, values)) {}
+  REPRISE_ANYWHERE CodedPlane(KvEncoding its_encoding, std::byte* its_codes, std::byte* its_scales)
+      : encoding(its_encoding), codes(its_codes), scales(its_scales) {}
 
-  /// `column` is a multiple of 8.
+  /// Of an octet among the codes, in bytes. `column` is a multiple of 8.
+  template <typename Codec>
+  REPRISE_ANYWHERE static uint32_t offset(int32_t row, int32_t column) {
+    const uint32_t byte = column / kOctet * Codec::kBits;
+    return byte / kVectorBytes * kCodeStripBytes + row * kVectorBytes + byte % kVectorBytes;
+  }
   template <typename Codec>
   REPRISE_ANYWHERE Octet<Codec>& octet(int32_t row, int32_t column) const {
-    const uint32_t byte = column / kOctet * Codec::kBits;
-    return *reinterpret_cast<Octet<Codec>*>(codes + byte / kVectorBytes * kCodeStripBytes +
-                                            row * kVectorBytes + byte % kVectorBytes);
+    return *reinterpret_cast<Octet<Codec>*>(codes + offset<Codec>(row, column));
   }
   template <typename Codec>
   REPRISE_ANYWHERE Fp16& scale(int32_t row, int32_t column) const {
     return reinterpret_cast<Fp16*>(scales)[column / Codec::kGroup * kPageRows + row];
+  }
+
+  /// The part that starts at a corner.
+  template <typename Codec>
+  REPRISE_ANYWHERE CodedPlane from(int32_t row, int32_t column) const {
+    CodedPlane part(encoding, codes + offset<Codec>(row, column), scales);
+    if constexpr (Codec::kGroup != 0)
+      part.scales = reinterpret_cast<std::byte*>(&scale<Codec>(row, column));
+    return part;
   }
 
   KvEncoding encoding;

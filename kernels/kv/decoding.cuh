@@ -4,43 +4,12 @@
 // values to where those values will stand, and later expands them. No other thread touches them, so
 // this takes neither more shared memory nor a barrier.
 
-#include <cuda_fp16.h>
-
-#include "kernels/device/cuda/tile.cuh"
-#include "kernels/kv/coded_plane.h"
+#include "kernels/kv/halves.cuh"
 
 namespace reprise::cuda {
 
 inline constexpr int32_t kDecodeThreads = 2 * kPageRows;
 inline constexpr int32_t kRunValues = 32;
-
-__device__ inline uint32_t halves_of_bf16(uint32_t pair) {
-  const float2 values = unpack(pair);
-  return pack<Fp16>(values.x, values.y);
-}
-
-/// Each half of `pair` is a code. Under the bits of 1024 it is an fp16 of 1024 + code.
-template <typename Codec>
-__device__ uint32_t scaled_codes(uint32_t pair, const __half2& scale) {
-  const __half2 steps = __hsub2_rn(std::bit_cast<__half2_raw>(pair | 0x64006400),
-                                   __float2half2_rn(1024 + Codec::kZero));
-  return std::bit_cast<uint32_t>(static_cast<__half2_raw>(__hmul2_rn(steps, scale)));
-}
-
-/// Values 2i and 2i + 1 of an octet.
-__device__ inline uint32_t pair_of(const kv::Octet<kv::Bf16Codec>& octet, int32_t i,
-                                   const __half2&) {
-  return halves_of_bf16(octet.words[i]);
-}
-__device__ inline uint32_t pair_of(const kv::Octet<kv::Int8Codec>& octet, int32_t i,
-                                   const __half2& scale) {
-  return scaled_codes<kv::Int8Codec>(
-      __byte_perm(octet.words[i / 2], 0, i % 2 == 0 ? 0x4140 : 0x4342), scale);
-}
-__device__ inline uint32_t pair_of(const kv::Octet<kv::Q4Codec>& octet, int32_t i,
-                                   const __half2& scale) {
-  return scaled_codes<kv::Q4Codec>(octet.words[0] >> 4 * i & 0x000F000F, scale);
-}
 
 /// Calls `visit(row, column)` for each of this thread's runs.
 template <int32_t kHead, typename Visit>
@@ -52,16 +21,15 @@ __device__ void for_each_run(const Visit& visit) {
 }
 
 /// Starts to copy. Rows from `present` on become zeros.
-template <template <int32_t, int32_t> typename Page, int32_t kHead>
-__device__ void load_codes(Page<kPageRows, kHead>& tile, const kv::CodedPlane& plane,
+template <int32_t kHead>
+__device__ void load_codes(Tile<kPageRows, kHead>& tile, const kv::CodedPlane& plane,
                            int32_t present) {
   kv::with_codec(plane.encoding, [&]<typename Codec>(Codec) {
     for_each_run<kHead>([&](int32_t row, int32_t column) {
-      constexpr int32_t kStripValues = 128 / Codec::kBits;
 #pragma unroll
-      for (int32_t i = 0; i < kRunValues / kStripValues; ++i)
+      for (int32_t i = 0; i < kRunValues / kStripValues<Codec>; ++i)
         copy_async(tile.at(row, column + i * kVector),
-                   &plane.octet<Codec>(row, column + i * kStripValues), row < present);
+                   &plane.octet<Codec>(row, column + i * kStripValues<Codec>), row < present);
       // The smallest copy takes the scales of two rows.
       if constexpr (Codec::kGroup != 0)
         copy_word_async(tile.at(row, column + 3 * kVector), &plane.scale<Codec>(row & ~1, column),
@@ -71,8 +39,8 @@ __device__ void load_codes(Page<kPageRows, kHead>& tile, const kv::CodedPlane& p
 }
 
 /// Once this thread's copies have landed.
-template <template <int32_t, int32_t> typename Page, int32_t kHead>
-__device__ void expand_codes(Page<kPageRows, kHead>& tile, KvEncoding encoding) {
+template <int32_t kHead>
+__device__ void expand_codes(Tile<kPageRows, kHead>& tile, KvEncoding encoding) {
   kv::with_codec(encoding, [&]<typename Codec>(Codec) {
     if constexpr (!std::is_same_v<Codec, kv::Fp16Codec>) {
       for_each_run<kHead>([&](int32_t row, int32_t column) {
@@ -86,15 +54,9 @@ __device__ void expand_codes(Page<kPageRows, kHead>& tile, KvEncoding encoding) 
 #pragma unroll
         for (int32_t strip = kRunValues / kVector / kOctets - 1; strip >= 0; --strip) {
           const uint4 codes = vector(strip);
-          const uint32_t words[] = {codes.x, codes.y, codes.z, codes.w};
 #pragma unroll
-          for (int32_t i = 0; i < kOctets; ++i) {
-            kv::Octet<Codec> octet;
-#pragma unroll
-            for (int32_t j = 0; j < 4 / kOctets; ++j) octet.words[j] = words[i * 4 / kOctets + j];
-            vector(strip * kOctets + i) = {pair_of(octet, 0, scale), pair_of(octet, 1, scale),
-                                           pair_of(octet, 2, scale), pair_of(octet, 3, scale)};
-          }
+          for (int32_t i = 0; i < kOctets; ++i)
+            vector(strip * kOctets + i) = halves_of<Codec>(codes, i, scale);
         }
       });
     }

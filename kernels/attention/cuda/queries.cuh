@@ -3,7 +3,7 @@
 // Where a block finds its query rows and their pages.
 
 #include "kernels/attention/attention.h"
-#include "kernels/device/cuda/hopper.cuh"
+#include "kernels/attention/cuda/plane_copy.cuh"
 #include "kernels/kv/decoding.cuh"
 
 namespace reprise::cuda::attention {
@@ -21,6 +21,8 @@ struct PagedArgs {
   /// bytes.
   CUtensorMap pages;
   AttentionArgs args;
+  /// For coded keys and values.
+  PlaneCopy planes[2] = {{args.shape, false}, {args.shape, true}};
 };
 
 /// The queries of one run and KV head. Row r is token r / group, and head r % group of the group.
@@ -54,7 +56,7 @@ struct Queries {
             template <int32_t, int32_t> typename Page, int32_t kHead>
   __device__ void load_page(Page<kPageRows, kHead>& tile, int32_t page, BlockId block,
                             bool values) const {
-    const int32_t present = run.keys - page * kPageRows;
+    const int32_t present = rows_in(page);
     if constexpr (kIsCoded<Element>) {
       load_codes(tile, {args.pages.at<std::byte>(block), args.shape, kv_head, values}, present);
     } else {
@@ -73,8 +75,10 @@ struct Queries {
   }
   /// The copy engine cannot zero rows. The mask hides keys past the end, but 0 × NaN is not 0.
   __device__ bool needs_zeros(int32_t page, bool values) const {
-    return values && run.keys < (page + 1) * kPageRows;
+    return values && rows_in(page) < kPageRows;
   }
+  /// How many of a page's rows the run has. It may be more than a page has.
+  __device__ int32_t rows_in(int32_t page) const { return run.keys - page * kPageRows; }
   __device__ int32_t plane_at(bool values) const {
     return values ? args.shape.values_at(kv_head) : args.shape.keys_at(kv_head);
   }

@@ -72,17 +72,14 @@ class Partial {
   __device__ auto& mass() { return mass_; }
 
   template <typename Element, typename Page>
-  __device__ void add_page(const float (&scores)[2 * kKeyBlocks][4], const Page& values,
-                           int32_t first_column) {
-    Left weights[kKeyBlocks];
-    weigh<Element>(scores, weights);
+  __device__ void add_values(const Left (&weights)[kKeyBlocks], const Page& values) {
 #pragma unroll
     for (int32_t block = 0; block < kKeyBlocks; ++block) {
       multiply_add<Element>(mass_[0], weights[block], Right{{kOnes<Element>, kOnes<Element>}});
 #pragma unroll
       for (int32_t part = 0; part < kParts; part += 2) {
         multiply_add<Element>(&sums_[part], weights[block],
-                              values.right_pair_down(block * 16, first_column + part * 8));
+                              values.right_pair_down(block * 16, part * 8));
       }
     }
   }

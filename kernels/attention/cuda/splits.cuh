@@ -4,6 +4,7 @@
 // out a page's keys for the scores, and the value dimensions for the result. The block that ends a
 // run's last segment merges them all.
 
+#include "kernels/attention/cuda/plane_rings.cuh"
 #include "kernels/attention/cuda/softmax.cuh"
 #include "kernels/step/step_plan.h"
 
@@ -11,73 +12,10 @@ namespace reprise::cuda::attention {
 
 static_assert(kSplitQueryRows == 16 && kKeyBlocks * kWarp == kThreads);
 
-template <int32_t kHead, int32_t kStages>
-struct SplitShared {
-  /// Keys and values in turn.
-  Panels<kPageRows, kHead> ring[kStages];
-};
-
 struct SplitExchange {
   float4 scores[2 * kKeyBlocks][kWarp];
   BlockId blocks[kSegmentPages];
   bool is_last;
-};
-
-/// Brings a segment's planes, keys and values in turn, through the ring. With `kBulk` the copy
-/// engine does, which leaves the warps to their arithmetic.
-template <typename Element, int32_t kHead, int32_t kStages, bool kBulk>
-class PlaneRing {
- public:
-  /// The whole block makes it, before a barrier.
-  __device__ PlaneRing(const CUtensorMap& map, Barrier* landed) : map_(map), landed_(landed) {
-    if constexpr (kBulk) {
-      if (threadIdx.x < kStages) landed[threadIdx.x].init(1);
-    }
-  }
-
-  __device__ void load(const Queries& queries, int32_t plane, int32_t page, BlockId block) {
-    auto& slot = slot_of(plane);
-    const bool values = plane % 2 == 1;
-    if constexpr (kBulk) {
-      if (!queries.needs_zeros(page, values)) {
-        if (threadIdx.x == 0)
-          queries.load_page(slot, map_, block, values, landed_[plane % kStages]);
-        in_bulk_ |= 1 << plane % kStages;
-        return;
-      }
-    }
-    queries.load_page<Element>(slot, page, block, values);
-  }
-
-  /// Between the wait for this thread's copies and the barrier.
-  __device__ void finish(const AttentionShape& shape, int32_t plane) {
-    finish_page<Element>(slot_of(plane), shape, plane % 2 == 1);
-  }
-
-  /// The caller has waited for its own copies.
-  __device__ const Panels<kPageRows, kHead>& take(int32_t plane) {
-    if constexpr (kBulk) {
-      if (const uint32_t bit = 1 << plane % kStages; (in_bulk_ & bit) != 0) {
-        landed_[plane % kStages].await((parities_ & bit) != 0 ? 1 : 0);
-        parities_ ^= bit;
-        in_bulk_ ^= bit;
-      } else {
-        publish_copies();
-      }
-    }
-    return slot_of(plane);
-  }
-
- private:
-  __device__ static auto& slot_of(int32_t plane) {
-    return shared_memory<SplitShared<kHead, kStages>>().ring[plane % kStages];
-  }
-
-  const CUtensorMap& map_;
-  Barrier* landed_;
-  /// A bit for each slot.
-  uint32_t in_bulk_ = 0;
-  uint32_t parities_ = 0;
 };
 
 template <typename Element, int32_t kHead>
@@ -94,10 +32,10 @@ __device__ void load_queries(Left (&q)[kHead / 16], const Queries& queries) {
   }
 }
 
-template <typename Element, int32_t kHead, int32_t kStages, bool kBulk>
+template <int32_t kHead, typename Ring>
 __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, int32_t segment,
-                               PlaneRing<Element, kHead, kStages, kBulk>& ring,
-                               SplitExchange& exchange) {
+                               Ring& ring, SplitExchange& exchange) {
+  using Element = Ring::Element;
   const int32_t first_page = segment * kSegmentPages;
   const int32_t pages = min(kSegmentPages, divide_up(queries.run.keys, kPageRows) - first_page);
   if (threadIdx.x < pages)
@@ -111,23 +49,23 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
       ring.load(queries, step, first_page + step / 2, exchange.blocks[step / 2]);
     commit_copies();
   };
-  const auto advance_to = [&](int32_t step) -> const Panels<kPageRows, kHead>& {
-    await_copies<kStages - 2>();
-    ring.finish(queries.args.shape, step);
+  const auto advance_to = [&](int32_t step) {
+    ring.await();
     __syncthreads();
-    load(step + kStages - 1);
-    return ring.take(step);
+    load(step + ring.stages() - 1);
   };
-  for (int32_t step = 0; step < kStages - 1; ++step) load(step);
+  for (int32_t step = 0; step < ring.stages() - 1; ++step) load(step);
 
   const int32_t own = warp_index();
   const Mask mask(queries, 0);
   for (int32_t page = 0; page < pages; ++page) {
-    const auto& keys = advance_to(2 * page);
+    advance_to(2 * page);
     float mine[2][4] = {};
+    ring.take(queries, 2 * page, first_page + page, {own * 16, 0}, [&](const auto& keys) {
 #pragma unroll
-    for (int32_t i = 0; i < kHead / 16; ++i)
-      multiply_add<Element>(mine, q[i], keys.right_pair(own * 16, i * 16));
+      for (int32_t i = 0; i < kHead / 16; ++i)
+        multiply_add<Element>(mine, q[i], keys.right_pair(0, i * 16));
+    });
     mask.scale_and_hide(mine, (first_page + page) * kPageRows + own * 16);
     if (queries.args.hides_first_key && first_page + page + own + fragment_column() == 0)
       mine[0][0] = mine[0][2] = -INFINITY;
@@ -136,13 +74,16 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
       exchange.scores[2 * own + i][lane_index()] = {mine[i][0], mine[i][1], mine[i][2], mine[i][3]};
     }
 
-    const auto& values = advance_to(2 * page + 1);
+    advance_to(2 * page + 1);
     float scores[2 * kKeyBlocks][4];
 #pragma unroll
     for (int32_t i = 0; i < 2 * kKeyBlocks; ++i) {
       *reinterpret_cast<float4*>(scores[i]) = exchange.scores[i][lane_index()];
     }
-    partial.template add_page<Element>(scores, values, own * (kHead / kKeyBlocks));
+    Left weights[kKeyBlocks];
+    partial.template weigh<Element>(scores, weights);
+    ring.take(queries, 2 * page + 1, first_page + page, {0, own * (kHead / kKeyBlocks)},
+              [&](const auto& values) { partial.template add_values<Element>(weights, values); });
   }
 }
 
@@ -166,24 +107,25 @@ __device__ void prefetch_segment(const AttentionArgs& args) {
       bytes);
 }
 
-template <typename Element, int32_t kHead, int32_t kStages, bool kOnHopper>
+template <int32_t kHead, typename Ring>
 __global__ __launch_bounds__(kThreads) void attend_splits(const __grid_constant__ PagedArgs launch,
                                                           SplitResult<kHead>* results) {
   __shared__ SplitExchange exchange;
-  __shared__ Barrier landed[kStages];
+  __shared__ Barrier landed[Ring::kBarriers];
   const AttentionArgs& args = launch.args;
-  PlaneRing<Element, kHead, kStages, kOnHopper && kIsHopperCode> ring(launch.pages, landed);
+  Ring ring(launch, landed);
   const StepTable& table = *args.step.table;
   const int32_t heads = args.shape.kv_heads;
   const int32_t own = warp_index();
-  if (table.splits.count * heads <= kFewSplits) prefetch_segment<Element, kHead>(args);
+  if (table.splits.count * heads <= kFewSplits)
+    prefetch_segment<typename Ring::Element, kHead>(args);
   await_inputs();
   for (int32_t item = blockIdx.x; item < table.splits.count * heads; item += gridDim.x) {
     const AttentionSplit split = table.splits[item / heads];
     const AttentionRun run = table.runs[split.run];
     const Queries queries{args, run, item % heads, 0, run.queries};
     Quarter<kHead> partial;
-    attend_segment(partial, queries, split.segment, ring, exchange);
+    attend_segment<kHead>(partial, queries, split.segment, ring, exchange);
 
     if (const int32_t segments = divide_up(run.keys, kSegmentKeys); segments > 1) {
       SplitResult<kHead>* first = results + split.first_partial * heads + queries.kv_head;
@@ -196,9 +138,13 @@ __global__ __launch_bounds__(kThreads) void attend_splits(const __grid_constant_
       __threadfence();
       if (threadIdx.x == 0) first->ended = 0;
       partial = {};
-#pragma unroll 2
-      for (int32_t i = 0; i < segments; ++i)
-        partial.template merge<kLater>(first[i * heads].quarters[own]);
+      // One multiprocessor reads them all, so lanes without rows leave theirs.
+      if (fragment_row() < queries.rows()) {
+#pragma unroll 4
+        for (int32_t i = 0; i < segments; ++i)
+          partial.template merge<kLater>(first[i * heads].quarters[own]);
+      }
+      __syncwarp();
     }
     partial.finish(queries, 0, own * (kHead / kKeyBlocks));
   }

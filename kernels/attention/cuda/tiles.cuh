@@ -100,7 +100,9 @@ __device__ void attend_tile(const Queries& queries, int32_t block_row,
     commit_copies();
 
     mask.scale_and_hide(scores, page * kPageRows);
-    partial.template add_page<Element>(scores, shared.v, 0);
+    Left weights[kKeyBlocks];
+    partial.template weigh<Element>(scores, weights);
+    partial.template add_values<Element>(weights, shared.v);
     if (page < last_page && (page + 1) % kSegmentPages == 0)
       partial.end_segment(merged, page >= kSegmentPages);
   }

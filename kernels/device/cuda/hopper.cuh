@@ -18,6 +18,15 @@ __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
 }
 
+/// True in one lane, always the same. The compiler knows that, and gives it the uniform registers
+/// that the copy engine takes without a loop over lanes. The whole warp calls it.
+__device__ inline bool is_elected() {
+  uint32_t elected = 0;
+  asm volatile("{ .reg .pred p;\nelect.sync _|p, 0xFFFFFFFF;\nselp.b32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
 /// A phase ends when its arrivals, and the bytes that they announced, have all come.
 class Barrier {
  public:
@@ -119,7 +128,8 @@ __device__ inline void load_bytes(void* to, const void* from, uint32_t bytes, Ba
       : "memory");
 }
 
-/// Shows this thread's writes to shared memory to wgmma and the copy engine.
+/// Shows wgmma and the copy engine the writes to shared memory that this thread has made or
+/// awaited.
 __device__ inline void publish_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
