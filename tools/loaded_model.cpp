@@ -2,6 +2,7 @@
 
 #include "kernels/codecs/blocks.h"
 #include "kernels/support/format.h"
+#include "runtime/program/costs.h"
 #include "runtime/program/weight_encodings.h"
 #include "runtime/support/log.h"
 #include "runtime/weights/gguf_files.h"
@@ -123,5 +124,15 @@ LoadedModel::LoadedModel(ModelFiles files, const DeviceOptions& options)
       weights(*device, program, folder) {}
 
 bool LoadedModel::has_random_weights() const { return program.root().random_weights(); }
+
+std::string LoadedModel::description() const {
+  std::string packed;
+  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program)) {
+    if (encoding != WeightEncoding::kBf16)
+      packed += text("{}{}", packed.empty() ? " in " : ", ", name_of(encoding));
+  }
+  return text("{}, {} weights{}", device->description(),
+              has_random_weights() ? "random" : "trained", packed);
+}
 
 }  // namespace reprise

@@ -29,6 +29,8 @@ struct LoadedModel {
   LoadedModel(ModelFiles files, const DeviceOptions& options);
 
   bool has_random_weights() const;
+  /// The device and the weights, for the head of a report.
+  std::string description() const;
   ModelSources sources(std::string chat_template) const {
     return {folder, std::move(chat_template), stamps};
   }

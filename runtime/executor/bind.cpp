@@ -202,7 +202,7 @@ class StageBinder {
     // The window holds one layer at a time.
     if (phase == StreamPagesArgs::Phase::kFetch ? layer != fetches_++ : layer + 1 != fetches_)
       fail("--kv-resident needs a program whose attention layers run one after another");
-    if (std::cmp_equal(layer, geometry_.attention_layers + (geometry_.drafter ? 1 : 0))) return;
+    if (std::cmp_equal(layer, geometry_.kv_layers())) return;
     add(StreamPagesArgs{
         .step = step_,
         .phase = phase,

@@ -22,7 +22,7 @@ struct RopeTables {
   RopeTables(Device& device, const Program& program) {
     const Geometry geometry = program.geometry();
     const size_t pitch = geometry.attention.head_size / 2 * sizeof(float);
-    by_layer.resize(geometry.attention_layers + (geometry.drafter ? 1 : 0));
+    by_layer.resize(geometry.kv_layers());
     memory = device.allocate(pitch * by_layer.size(), "the rotation frequencies");
     for (const rpx::Operation* operation : *program.root().trunk()->operations()) {
       const rpx::RopeAppend* rope = operation->op_as_RopeAppend();

@@ -61,7 +61,7 @@ uint64_t bytes_of(const Needs& needs, Buffer StepMemory::* buffer) {
 struct SequenceBytes {
   SequenceBytes(const Geometry& geometry, const ExecutorOptions& options)
       : layout(geometry),
-        layers(geometry.attention_layers + (geometry.drafter ? 1 : 0)),
+        layers(geometry.kv_layers()),
         drafts(std::max(options.spec - 1, 0)),
         resident_pages(options.kv_resident > 0 && layers > 0 ? options.kv_resident / kPageRows
                                                              : INT32_MAX) {}

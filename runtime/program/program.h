@@ -30,6 +30,8 @@ struct Geometry {
   /// The attention layer of a drafter, which counts after the model's own.
   std::optional<AttentionShape> drafter;
 
+  /// Those with keys and values, the drafter's too.
+  int32_t kv_layers() const { return attention_layers + (drafter ? 1 : 0); }
   AttentionShape attention_of(int32_t layer) const {
     return drafter && layer == attention_layers ? *drafter : attention;
   }

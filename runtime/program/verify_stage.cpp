@@ -299,7 +299,7 @@ class StageVerifier {
   LayerRoll convs_{"GdnConv", 0, is_drafter_ ? 0 : geometry_.gdn_layers};
   LayerRoll scans_{"GdnScan", 0, is_drafter_ ? 0 : geometry_.gdn_layers};
   LayerRoll appends_{"RopeAppend", is_drafter_ ? geometry_.attention_layers : 0,
-                     geometry_.attention_layers + (geometry_.drafter ? 1 : 0)};
+                     geometry_.kv_layers()};
   LayerRoll attentions_{"Attention", is_drafter_ ? geometry_.attention_layers : 0,
                         geometry_.attention_layers + (is_drafter_ ? 1 : 0)};
   /// Of the current operation.

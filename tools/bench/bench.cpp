@@ -3,24 +3,16 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kernels/support/format.h"
 #include "tools/bench/benchmarks.h"
 #include "tools/output.h"
 
 namespace reprise {
-namespace {
-
-const char* weights_of(const LoadedModel& model) {
-  return model.has_random_weights() ? "random" : "trained";
-}
-
-}  // namespace
 
 void Bench::report(const OrderedJson& figures, const std::string& line) const {
   if (!command.json) return print(line + '\n');
   OrderedJson row = {{"benchmark", command.name},
                      {"device", model.device->description()},
-                     {"weights", weights_of(model)}};
+                     {"weights", model.has_random_weights() ? "random" : "trained"}};
   row.update(figures);
   print(as_line(row));
 }
@@ -57,7 +49,7 @@ int execute(const BenchCommand& command) {
       command.engine.device);
   // A profile on standard output stands alone.
   if (!command.json && (command.name != "calibrate" || !command.output.empty()))
-    print(text("{}, {} weights\n", model.device->description(), weights_of(model)));
+    print(model.description() + '\n');
   const std::map<std::string, void (*)(const Bench&)> benchmarks = {
       {"calibrate", bench_calibrate}, {"predict", bench_predict}, {"prefill", bench_steps},
       {"decode", bench_steps},        {"branches", bench_steps},  {"kernels", bench_kernels},

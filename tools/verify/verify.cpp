@@ -1,7 +1,6 @@
 #include <functional>
 
 #include "kernels/support/format.h"
-#include "runtime/program/costs.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 #include "tools/verify/checks.h"
@@ -80,13 +79,7 @@ int execute(const VerifyCommand& command) {
     fail("the checks need {} positions; the model supports {}",
          grouped(std::ssize(short_sequence.tokens)), grouped(geometry.max_positions));
   }
-  std::string packed;
-  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(model.program)) {
-    if (encoding != WeightEncoding::kBf16)
-      packed += text("{}{}", packed.empty() ? " in " : ", ", name_of(encoding));
-  }
-  print(text("{}, {} weights{}\n", model.device->description(),
-             model.has_random_weights() ? "random" : "trained", packed));
+  print(model.description() + '\n');
 
   Verifier verifier(model, command.engine.kv_resident);
   verifier.begin(std::move(short_sequence));
