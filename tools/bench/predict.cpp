@@ -7,6 +7,7 @@
 
 #include "kernels/support/format.h"
 #include "tools/bench/session.h"
+#include "tools/output.h"
 #include "tools/simulate/cost_model.h"
 
 namespace reprise {
@@ -16,6 +17,7 @@ using namespace simulate;
 
 constexpr std::array kHitPercents = {0, 25, 50, 75, 90, 97, 99};
 constexpr int32_t kPercentFromRam = 90;
+constexpr double kSettlingMs = 400;
 
 class Trial {
  public:
@@ -61,7 +63,17 @@ class Trial {
 
   Tokens fresh(int32_t count) { return session_.tokens(++seed_, count); }
 
+  // A card's clock follows its recent load by a sixth and more, and a profile is for steady work.
+  void settle(int32_t new_tokens) {
+    if (bench_.model.device->kind() != DeviceKind::kCuda) return;
+    const int32_t rows = std::min(new_tokens, session_.executor.limits().rows);
+    const auto start = std::chrono::steady_clock::now();
+    while (milliseconds_since(start) < kSettlingMs)
+      session_.cold({.prompt = fresh(rows), .max_tokens = 1});
+  }
+
   void compare(const Tokens& prefix, int32_t length, bool demotes) {
+    settle(length - static_cast<int32_t>(prefix.size()));
     Generation quickest{.prefill_ms = INFINITY};
     for (int32_t i = 0; i < bench_.repeats_or(3); ++i) {
       while (demotes && session_.cache.get()->give_way()) bench_.model.device->synchronize();
