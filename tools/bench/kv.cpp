@@ -6,6 +6,8 @@
 
 #include "kernels/support/format.h"
 #include "runtime/engine/engine.h"
+#include "runtime/program/costs.h"
+#include "runtime/program/weight_encodings.h"
 #include "tools/bench/benchmarks.h"
 #include "tools/bench/kv_quality.h"
 #include "tools/output.h"
@@ -57,14 +59,36 @@ double pinned_copy_rate(Device& device) {
   return kBytes / 1e6 / times[times.size() / 2];
 }
 
+bool have_same_weights(const Program& one, const Program& other) {
+  const auto form_of = [](const rpx::Weight* weight) {
+    return std::tuple(weight->rows(), weight->columns(), encodings_of(*weight));
+  };
+  return std::ranges::equal(*one.root().weights(), *other.root().weights(), {}, form_of, form_of);
+}
+
+/// The model's program in another format, for the weights that are loaded. A program does not
+/// record its `--weights`, but that can only be one of the encodings that it has.
+Program in_format(const LoadedModel& model, KvFormat format) {
+  CompileOptions options{.folder = model.folder,
+                         .random_weights = model.has_random_weights(),
+                         .kv = format,
+                         .drafter = model.program.geometry().drafter.has_value()};
+  if (Program as_stored = compile(options); have_same_weights(as_stored, model.program))
+    return as_stored;
+  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(model.program)) {
+    options.weights = encoding;
+    if (Program program = compile(options); have_same_weights(program, model.program))
+      return program;
+  }
+  fail("the program no longer fits the weights of {}; compile it again", model.folder.string());
+}
+
 class FormatBench {
  public:
   FormatBench(const Bench& bench, KvFormat format)
       : bench_(bench),
         name_(name_of(format)),
-        program_(compile({.folder = bench.model.folder,
-                          .random_weights = bench.model.has_random_weights(),
-                          .kv = format})),
+        program_(in_format(bench.model, format)),
         cell_bytes_(static_cast<int64_t>(program_.geometry().attention.page_bytes()) / kPageRows) {}
 
   void time(std::span<const int32_t> lengths) const {

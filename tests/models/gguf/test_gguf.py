@@ -272,6 +272,17 @@ def test_the_tree_and_the_ledger_are_exact(anywhere, mixed):
     assert sum(json.loads(line)["cached_tokens"] > 1000 for line in lines) >= 7
 
 
+def test_bench_kv_runs_the_weights_that_were_asked_for(reprise, tmp_path):
+    # Projections of mixed encodings are not fused, so `--weights` changes the list of matrices.
+    file = Conversion(TRAINED, in_turn("Q8_0", "Q5_1")).write(tmp_path / "model.gguf")
+    options = "--kv", "int8", "--tokens", 300, "--repeats", 1, "--json"
+    quality = [
+        json.loads(reprise.output("bench", "kv", file, *options, *weights).splitlines()[-1])
+        for weights in [(), ("--weights", "bf16")]
+    ]
+    assert quality[0] == quality[1] and quality[0]["needles_found"] == [1] * 5
+
+
 def test_a_cache_folder_keeps_encodings_apart(reprise, wide, mixed, tmp_path):
     models = [[wide], [wide, "--weights", "q8_0"], [wide, "--weights", "q4_0"], [mixed]]
     options = "--cache-dir", tmp_path, "--cache-restore", "always"
