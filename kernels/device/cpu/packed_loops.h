@@ -127,7 +127,7 @@ struct PackedLoops {
                 [&]<WeightEncoding kEncoding>() { decode_as<kEncoding>(panel, to); });
   }
 
- private:
+  /// What `Decoding::quad` reads a vector of lanes through.
   [[gnu::always_inline]] static auto plane(const uint32_t* lanes) {
     return [lanes](int32_t word) {
       Words words;
@@ -137,6 +137,7 @@ struct PackedLoops {
     };
   }
 
+ private:
   template <WeightEncoding kEncoding>
   [[gnu::flatten]] static void decode_as(PackedPanel panel, uint32_t* to) {
     for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
