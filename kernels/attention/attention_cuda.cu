@@ -11,17 +11,21 @@ namespace {
 
 using attention::kThreads;
 
+/// As many planes as 96 KB hold. Older cards need some of that for the block's other memory.
+constexpr int32_t ring_stages(int32_t head, bool is_on_hopper) {
+  return std::min((is_on_hopper ? 768 : 704) / head, 6);
+}
+
 // The workspace is a SplitResult for each split and KV head, then the tiles' scratch.
 template <typename Element, int32_t kHead>
 struct Forms {
   using Result = attention::SplitResult<kHead>;
   using Scratch = attention::Partial<kHead>::Stored;
-  /// As many as 96 KB hold.
-  static constexpr int32_t kStages = std::min(768 / kHead, 6);
   template <bool kOnHopper>
   using UsualRing =
-      std::conditional_t<attention::kIsCoded<Element>, attention::CodedRing<kHead, kOnHopper>,
-                         attention::PlainRing<kHead, kStages, kOnHopper>>;
+      std::conditional_t<attention::kIsCoded<Element>,
+                         attention::CodedRing<kHead, ring_stages(kHead, kOnHopper), kOnHopper>,
+                         attention::PlainRing<kHead, ring_stages(kHead, kOnHopper), kOnHopper>>;
 
   static int32_t blocks(const Gpu& gpu) { return 2 * gpu.multiprocessors; }
   static size_t results(const StepLimits& limits, const AttentionShape& shape) {
@@ -74,8 +78,8 @@ struct Forms {
       // With few runs each block has a multiprocessor to itself, and the latency of its loads
       // decides. Coded ones stay two to a multiprocessor, and hide each other's decoding.
       if (args.step.bucket <= 8)
-        return launch_splits<attention::PlainRing<kHead, 2 * kStages, true>>(gpu, paged,
-                                                                             gpu.multiprocessors);
+        return launch_splits<attention::PlainRing<kHead, 2 * ring_stages(kHead, true), true>>(
+            gpu, paged, gpu.multiprocessors);
     }
     launch_splits<UsualRing<true>>(gpu, paged, blocks(gpu));
   }

@@ -8,9 +8,6 @@
 namespace reprise::cuda {
 namespace {
 
-/// Of a Hopper multiprocessor. Each block takes 1 KB more than it asks for.
-constexpr size_t kHopperSharedBytes = 227 * 1024;
-
 /// On Hopper blocks start where there is room while the kernel before them still runs, and would
 /// crowd on the multiprocessors that it leaves first. Asking for more memory spreads them out.
 size_t spread(const Gpu& gpu, size_t shared_bytes, int32_t blocks) {

@@ -249,11 +249,14 @@ TEST_P(Attention, CodedPagesDecodeAndForkExactlyInLongRuns) {
 
 TEST_P(Attention, ExtremeKeysAndValuesEncodeToFiniteOnes) {
   for (Layer layer : coded_layers()) {
-    if (layer.is_gated) continue;
+    SCOPED_TRACE(name_of(layer.shape.kv) + std::to_string(layer.shape.head_size));
+    // The norm of a gated layer would tame the keys.
+    layer.is_gated = false;
     layer.is_extreme = true;
-    for (const Row& row : AttentionRig(device(), layer).cold(random_tokens(1, 70)))
-      ASSERT_TRUE(std::ranges::all_of(row, [](double value) { return std::isfinite(value); }))
-          << name_of(layer.shape.kv);
+    AttentionRig rig(device(), layer);
+    for (const Row& row : rig.cold(random_tokens(1, 70)))
+      ASSERT_TRUE(std::ranges::all_of(row, [](double value) { return std::isfinite(value); }));
+    rig.expect_exact_decoding(130);
   }
 }
 

@@ -89,13 +89,13 @@ class PlainRing {
   uint32_t parities_ = 0;
 };
 
-/// Holds planes as they are stored, so the smaller a format, the further it loads ahead.
-template <int32_t kHead, bool kOnHopper>
+/// Holds planes as they are stored, so a small format has more stages than `kLeastStages`.
+template <int32_t kHead, int32_t kLeastStages, bool kOnHopper>
 class CodedRing {
  public:
   using Element = Fp16;
   static constexpr int32_t kBarriers = 8;
-  using Shared = std::byte[std::min(768, 6 * kHead) * kPageRows * sizeof(Fp16)];
+  using Shared = std::byte[kLeastStages * kHead * kPageRows * sizeof(Fp16)];
 
   __device__ CodedRing(const PagedArgs& launch, Barrier* landed)
       : planes_(launch.planes),
@@ -120,9 +120,12 @@ class CodedRing {
     if (++loading_ == stages_) loading_ = 0;
   }
 
-  __device__ static void await() {
-    // A ring has three stages or more.
-    if constexpr (!kBulk) await_copies<1>();
+  __device__ void await() const {
+    if constexpr (!kBulk) {
+      // The count must be a constant, and may be lower than `stages_ - 2`.
+      if (stages_ > kLeastStages) return await_copies<kLeastStages - 1>();
+      await_copies<kLeastStages - 2>();
+    }
   }
 
   template <typename Visit>

@@ -4,7 +4,7 @@
 
 #include "kernels/attention/attention.h"
 #include "kernels/attention/cuda/plane_copy.cuh"
-#include "kernels/kv/decoding.cuh"
+#include "kernels/kv/in_place.cuh"
 
 namespace reprise::cuda::attention {
 

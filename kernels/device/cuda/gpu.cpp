@@ -11,13 +11,15 @@ void check(cudaError_t status, const char* action) {
 }
 
 void enqueue(const Gpu& gpu, const void* kernel, const LaunchShape& shape, void** arguments) {
-  if (!gpu.hopper && shape.shared_bytes > kPortableSharedBytes) {
-    fail("a portable kernel asks for {} bytes of shared memory; the limit is {}",
-         grouped(static_cast<int64_t>(shape.shared_bytes)), grouped(kPortableSharedBytes));
-  }
-  // Never lowered: a graph that is being captured may hold a larger launch of this kernel.
   cudaFuncAttributes kept{};
   check(cudaFuncGetAttributes(&kept, kernel), "look at a kernel");
+  // So that a larger card fails where the smallest would.
+  if (const size_t all = kept.sharedSizeBytes + shape.shared_bytes;
+      !gpu.hopper && all > kPortableSharedBytes) {
+    fail("a portable kernel asks for {} bytes of shared memory; the limit is {}",
+         grouped(static_cast<int64_t>(all)), grouped(kPortableSharedBytes));
+  }
+  // Never lowered: a graph that is being captured may hold a larger launch of this kernel.
   if (const auto bytes = static_cast<int>(shape.shared_bytes);
       bytes > kept.maxDynamicSharedSizeBytes) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),

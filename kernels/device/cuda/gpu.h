@@ -9,6 +9,8 @@ namespace reprise::cuda {
 
 /// What a block may use on every card from sm_80 on.
 inline constexpr size_t kPortableSharedBytes = 99 * 1024;
+/// Of a Hopper multiprocessor. Each block takes 1 KB more than it asks for.
+inline constexpr size_t kHopperSharedBytes = 227 * 1024;
 
 /// Where kernels are launched, and which forms of them.
 struct Gpu {
