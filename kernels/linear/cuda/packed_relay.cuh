@@ -80,7 +80,7 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
   const uint32_t* words = product.strip(strip);
 
   Turn<kEncoding> packed;
-  packed.load(product.layout, words, warp_index());
+  packed.load(product.layout, words, min(warp_index(), turns - 1));
   if (threadIdx.x == 0) prefetch(words, product.layout.first_code * sizeof(uint32_t));
   await_inputs();
   const int32_t tokens = min(kTokens, *args.rows.live - first_token);
