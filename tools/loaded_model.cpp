@@ -126,13 +126,10 @@ LoadedModel::LoadedModel(ModelFiles files, const DeviceOptions& options)
 bool LoadedModel::has_random_weights() const { return program.root().random_weights(); }
 
 std::string LoadedModel::description() const {
-  std::string packed;
-  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program)) {
-    if (encoding != WeightEncoding::kBf16)
-      packed += text("{}{}", packed.empty() ? " in " : ", ", name_of(encoding));
-  }
+  const std::string encodings = matrix_encodings_of(program);
   return text("{}, {} weights{}", device->description(),
-              has_random_weights() ? "random" : "trained", packed);
+              has_random_weights() ? "random" : "trained",
+              encodings == name_of(WeightEncoding::kBf16) ? "" : " in " + encodings);
 }
 
 }  // namespace reprise

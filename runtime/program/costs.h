@@ -39,5 +39,7 @@ std::vector<OperationCost> drafter_costs_of(const Program& program);
 uint64_t weight_bytes_of(const Program& program);
 /// Of the matrices alone.
 std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& program);
+/// Those encodings, as in "q4_k, q6_k".
+std::string matrix_encodings_of(const Program& program);
 
 }  // namespace reprise

@@ -80,9 +80,10 @@ constexpr Renaming kAroundMtpLayers[] = {
 
 /// Some files give the MTP layer an embedding and a head of its own. It takes the model's instead,
 /// which can cost a draft but cannot change a token.
-bool is_drafters_copy(std::string_view stored) {
-  return stored.ends_with(".nextn.embed_tokens.weight") ||
-         stored.ends_with(".nextn.shared_head_head.weight");
+bool is_drafters_copy(const GgufArchitecture& model, std::string_view stored) {
+  const std::string start = text("blk.{}.nextn.", model.layers);
+  return model.mtp_layers > 0 &&
+         (stored == start + "embed_tokens.weight" || stored == start + "shared_head_head.weight");
 }
 
 const Renaming* find(std::span<const Renaming> table, const GgufArchitecture& model,
@@ -212,7 +213,7 @@ Gguf::Tensors as_checkpoint(const Gguf& file, const Gguf::Tensors& tensors) {
   const GgufArchitecture model(file);
   Gguf::Tensors all;
   for (const auto& entry : tensors) {
-    if (is_drafters_copy(entry.first)) continue;
+    if (is_drafters_copy(model, entry.first)) continue;
     within(text("{}: tensor {}", file.origin(), printable(entry.first)), [&] {
       const auto [name, change] = renamed(model, entry.first);
       undo(change, model, all[name] = entry.second);

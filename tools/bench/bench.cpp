@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/program/costs.h"
 #include "tools/bench/benchmarks.h"
 #include "tools/output.h"
 
@@ -12,7 +13,8 @@ void Bench::report(const OrderedJson& figures, const std::string& line) const {
   if (!command.json) return print(line + '\n');
   OrderedJson row = {{"benchmark", command.name},
                      {"device", model.device->description()},
-                     {"weights", model.has_random_weights() ? "random" : "trained"}};
+                     {"weights", model.has_random_weights() ? "random" : "trained"},
+                     {"encodings", matrix_encodings_of(model.program)}};
   row.update(figures);
   print(as_line(row));
 }

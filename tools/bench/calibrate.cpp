@@ -74,6 +74,8 @@ class Calibration {
                                    .filename()
                                    .string(),
                                bench.model.has_random_weights() ? "random" : "trained"),
+                .weights = matrix_encodings_of(bench.model.program),
+                .kv = std::string(name_of(bench.model.program.geometry().attention.kv)),
                 .device_bytes = device_.available_bytes() + weight_bytes_of(bench.model.program),
                 .host_bytes = cpu::usable_memory()};
   }

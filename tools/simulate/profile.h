@@ -34,6 +34,9 @@ struct Profile {
   /// Whether `bench calibrate` wrote the rates. `origin` says where they come from, in a sentence.
   bool is_calibrated = false;
   std::string origin;
+  /// The encodings of the matrices and the KV format that were timed. Empty if unknown.
+  std::string weights;
+  std::string kv;
   /// Free, before the weights are loaded.
   uint64_t device_bytes = 0;
   uint64_t host_bytes = 0;

@@ -5,6 +5,7 @@
 
 #include "kernels/device/cpu/host.h"
 #include "kernels/support/format.h"
+#include "runtime/program/costs.h"
 #include "runtime/support/files.h"
 #include "tools/commands.h"
 #include "tools/loaded_model.h"
@@ -68,6 +69,17 @@ std::set<int64_t> usual_sweep(const Traffic& traffic, size_t requests, const Wor
     sizes.insert(size);
   }
   return sizes;
+}
+
+/// Empty if the profile was timed on what `program` runs, or does not say.
+std::string profile_caveat(const Profile& profile, const Program& program) {
+  const std::string weights = matrix_encodings_of(program);
+  const std::string kv(name_of(program.geometry().attention.kv));
+  if (profile.weights.empty() || (profile.weights == weights && profile.kv == kv)) return "";
+  return text(
+      "The profile was timed with weights in {} and KV in {}, not {} and {}, so the times miss "
+      "the difference in decoding them. reprise bench calibrate writes one that fits.",
+      printable(profile.weights), printable(profile.kv), weights, kv);
 }
 
 class Simulation {
@@ -199,6 +211,7 @@ int execute(const SimulateCommand& command) {
 
   const Simulation simulation(command, engine, costs, traffic);
   OrderedJson report = simulation.report();
+  report["profile"]["caveat"] = profile_caveat(profile, program);
   const std::string page = as_page(report);
   if (command.json) simulation.add_lists(report);
   // First, so that a page that cannot be written does not cost the results.

@@ -41,6 +41,7 @@ std::string heading(const OrderedJson& report) {
   const OrderedJson& memory = report["memory"];
   std::string origin = words(profile["origin"]);
   std::ranges::replace_if(origin, [](unsigned char c) { return c < ' '; }, ' ');
+  if (const std::string caveat = profile["caveat"]; !caveat.empty()) origin += '\n' + caveat;
   return text(
       "{} requests{} with {} prompt tokens; the median prompt has {}\n"
       "Cache: {} MiB on the device; Reprise also has {} MiB of RAM and {} MiB of disk\n"

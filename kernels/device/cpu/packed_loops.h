@@ -43,13 +43,14 @@ struct VectorLanes : I {
     return codes;
   }
 
+  /// All that is not finite becomes one NaN, which every way of rounding to bf16 keeps.
   static Floats widen_half(Words words) {
     const Words magnitude = words & 0x7FFF;
     const Words normal = (magnitude << 13) + (112U << 23);
     // With the least normal exponent, a subnormal is too large by that power of two.
     const Floats subnormal = reinterpret_cast<Floats>(normal + (1U << 23)) - 0x1p-14F;
     const Words bits = magnitude < 0x0400    ? reinterpret_cast<Words>(subnormal)
-                       : magnitude >= 0x7C00 ? normal + (112U << 23)
+                       : magnitude >= 0x7C00 ? Words{} + 0x7FC00000
                                              : normal;
     return reinterpret_cast<Floats>(bits | (words & 0x8000) << 16);
   }

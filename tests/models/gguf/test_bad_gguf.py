@@ -106,6 +106,7 @@ CONTENTS = {
     "eos_token_id is 300": {"tokenizer.ggml.eos_token_id": 300},
     "tensor token_embd.weight is missing": {"token_embd.weight": None},
     "the architecture qwen35 has no such tensor": {"blk.0.ffn_up.bias": floats(512)},
+    "embed_tokens.weight: the architecture": {"blk.0.nextn.embed_tokens.weight": floats(8, 256)},
     "has the shape [256, 8]; the model needs [256, 512]": {"blk.1.ffn_down.weight": floats(256, 8)},
     "a decay's rate must not be above 0": {"blk.0.ssm_a": floats(6, value=1)},
 }

@@ -249,9 +249,20 @@ def test_only_random_weights_take_any_encoding(reprise, wide):
     assert 0.7 < logprobs(reprise, wide, *options).std() / plain.std() < 1.4
 
 
+@pytest.mark.parametrize("scale", [0x7FFF, 0xFFFF, 0x7C00])
+def test_a_scale_that_is_not_finite_fails_every_form(anywhere, wide, tmp_path, scale):
+    conversion = Conversion(wide, lambda _: "Q8_0")
+    blocks, _ = conversion.tensors["blk.0.ffn_down.weight"]
+    blocks[0, :2] = scale & 0xFF, scale >> 8
+    file = conversion.write(tmp_path / "model.gguf")
+    lines = "\n".join(map(json.dumps, REQUESTS))
+    answers = anywhere.call("run", file, "--requests", "-", stdin=lines).stdout.splitlines()
+    assert ["not finite" in answer for answer in answers] == [True] * len(REQUESTS)
+
+
 def test_verify_passes(anywhere, mixed):
     report = anywhere.output("verify", mixed)
-    assert "weights in q8_0, q4_0" in report and "checks passed" in report
+    assert "weights in bf16, q8_0, q4_0" in report and "checks passed" in report
 
 
 def test_reuse_gives_the_bits_of_a_cold_run(anywhere, mixed):
@@ -280,6 +291,7 @@ def test_bench_kv_runs_the_weights_that_were_asked_for(reprise, tmp_path):
         json.loads(reprise.output("bench", "kv", file, *options, *weights).splitlines()[-1])
         for weights in [(), ("--weights", "bf16")]
     ]
+    assert [row.pop("encodings") for row in quality] == ["q8_0, q5_1", "bf16"]
     assert quality[0] == quality[1] and quality[0]["needles_found"] == [1] * 5
 
 

@@ -181,7 +181,8 @@ def test_calibrate_writes_what_predict_and_simulate_read(anywhere, planner, tmp_
     report = planner.report(
         "small-hybrid", [blocks(400, [1])], "--profile", path, "--step-rows", 128
     )
-    assert report["profile"]["calibrated"]
+    assert report["profile"]["calibrated"] and not report["profile"]["caveat"]
+    assert json.loads(path.read_text())["weights"] == summary["encodings"] == "bf16"
     assert report["policies"]["reprise"]["prefill_ms"] == approx(
         [cases[0]["predicted_ms"]], abs=2e-3
     )
@@ -202,6 +203,17 @@ def test_a_size_of_the_sweep_is_a_run_with_that_budget_on_any_threads(planner, c
     for name in ["reprise", "vllm", "sglang"]:
         low, high = report["sweep"]["hit_rate"][name]
         assert small["policies"][name]["hit_rate"] == low < high
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [((), ""), (("--weights", "q4_k"), "not q4_k and bf16"), (("--kv", "int8"), "bf16 and int8")],
+)
+def test_says_when_the_profile_was_timed_on_other_encodings(planner, options, words):
+    caveat = planner.report("qwen3.5-9b", COLD_THEN_HIT, *options)["profile"]["caveat"]
+    assert words in caveat and bool(caveat) == bool(words)
+    arguments = "simulate", SHAPES / "qwen3.5-9b", "--requests", "-", *options
+    assert caveat in planner.reprise.output(*arguments, stdin=as_lines(COLD_THEN_HIT))
 
 
 def test_the_table_has_the_reports_figures_and_says_what_they_rest_on(planner, profile, chats):

@@ -32,6 +32,7 @@ function showHeader() {
            `Reprise adds ${size(memory.ram_mib)} of RAM${memory.disk_mib ? ` and ${size(memory.disk_mib)} of disk` : ""}`));
   const notice = (title, words) => byId("notices").append(html("p", {class: "notice"}, html("b", {}, title), " ", words));
   if (!profile.calibrated) notice("The times are estimates: this profile is not calibrated.", profile.origin);
+  if (profile.caveat) notice("The times are estimates.", profile.caveat);
   if (report.caveat) notice("This input does not treat the engines alike.", report.caveat);
   if (report.bad_line_count)
     notice(`Bad lines left out: ${count(report.bad_line_count)}.`, "The first are listed at the end.");
