@@ -70,7 +70,10 @@ struct Executor::State {
         drafter(device, "drafter",
                 speculation.uses_drafter ? std::min(memory.limits.runs, memory.limits.slice) : 0,
                 [this](int32_t rows) { return binder.drafter(rows); }) {
-    if (memory.window.places > 0) heap.stream_pages(memory.resident_pages, memory.streamed_bytes);
+    if (memory.window.places > 0) {
+      heap.stream_pages(memory.resident_pages, memory.streamed_bytes);
+      streamed_pages.pin_ahead_within(memory.streamed_bytes);
+    }
     device.synchronize();
   }
 

@@ -50,7 +50,7 @@ void time_a_restore(const Bench& bench, int32_t length) {
       .max_tokens = 4};
   const int32_t context = length + request.max_tokens;
   const Generation cold = Session(bench, context, trial.options).cached(request);
-  const double disk_rate = std::max(read_rate(trial, 1), read_rate(trial, 4));
+  const double disk_rate = std::max(read_rate(trial, 1), read_rate(trial, disk::kReadLanes));
 
   Session session(bench, context, trial.options);
   trial.leave_the_page_cache();

@@ -11,7 +11,6 @@
 namespace reprise::disk {
 namespace {
 
-constexpr int32_t kReadLanes = 4;
 constexpr std::array kBlockOfPart = {BlockKind::kKvPage, BlockKind::kState, BlockKind::kScanRow,
                                      BlockKind::kConvRow};
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <utility>
 
 #include "runtime/cache/cold_store.h"
 #include "runtime/support/hash.h"
@@ -25,6 +26,33 @@ void for_each_overlap(const Envelope& envelope, const Addresses& blocks, size_t 
         visit(*block + (first - at), first - begin, end - first);
     }
   }
+}
+
+struct Piece {
+  const Reading* reading;
+  size_t index;
+};
+
+std::optional<Rejection> read_pieces(const Folder& folder, std::span<const Piece> pieces,
+                                     Lane& lane) {
+  std::optional<File> file;
+  const Listed* opened = nullptr;
+  for (const auto [reading, index] : pieces) {
+    const Listed& entry = *reading->entry;
+    try {
+      if (std::exchange(opened, &entry) != &entry) file.emplace(folder.open(entry.name));
+      file->read_piece(*entry.envelope, entry.head_bytes(), index, lane.staging.get());
+    } catch (const Error& error) {
+      return Rejection{entry.name, error.what(),
+                       dynamic_cast<const Unavailable*>(&error) != nullptr};
+    }
+    for_each_overlap(*entry.envelope, reading->blocks, index,
+                     [&](std::byte* to, size_t offset, size_t bytes) {
+                       lane.copier->copy(to, lane.staging.get() + offset, bytes);
+                     });
+    lane.copier->finish();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -55,33 +83,25 @@ void write_entry(const File& file, const Identity& identity, Envelope& envelope,
 
 std::optional<Rejection> read_entries(const Folder& folder, std::span<const Reading> readings,
                                       std::span<Lane> lanes) {
-  std::vector<std::pair<const Reading*, size_t>> pieces;
+  std::vector<Piece> pieces;
   for (const Reading& reading : readings) {
     for (size_t index = 0; index < reading.entry->envelope->checksums.size(); ++index) {
       bool is_wanted = false;
       for_each_overlap(*reading.entry->envelope, reading.blocks, index,
                        [&](auto...) { is_wanted = true; });
-      if (is_wanted) pieces.emplace_back(&reading, index);
+      if (is_wanted) pieces.push_back({&reading, index});
     }
   }
+  // The system reads ahead for a lane that goes on in one open file.
+  const size_t stretch = std::clamp<size_t>(pieces.size() / (4 * lanes.size()), 1, 32);
   std::atomic<size_t> next = 0;
   const auto work = [&](Lane& lane) -> std::optional<Rejection> {
-    for (size_t i = next++; i < pieces.size(); i = next++) {
-      const auto& [entry, blocks] = *pieces[i].first;
-      try {
-        folder.open(entry->name)
-            .read_piece(*entry->envelope, entry->head_bytes(), pieces[i].second,
-                        lane.staging.get());
-      } catch (const Error& error) {
+    for (size_t first = 0; (first = next.fetch_add(stretch)) < pieces.size();) {
+      const auto own = std::span(pieces).subspan(first, std::min(stretch, pieces.size() - first));
+      if (std::optional<Rejection> rejection = read_pieces(folder, own, lane)) {
         next = pieces.size();
-        return Rejection{entry->name, error.what(),
-                         dynamic_cast<const Unavailable*>(&error) != nullptr};
+        return rejection;
       }
-      for_each_overlap(*entry->envelope, blocks, pieces[i].second,
-                       [&](std::byte* to, size_t offset, size_t bytes) {
-                         lane.copier->copy(to, lane.staging.get() + offset, bytes);
-                       });
-      lane.copier->finish();
     }
     return std::nullopt;
   };

@@ -7,6 +7,9 @@
 
 namespace reprise::disk {
 
+/// While some threads check and copy their pieces, the others keep the disk busy.
+inline constexpr int32_t kReadLanes = 8;
+
 /// One thread's way to the device, and all of its staging memory.
 struct Lane {
   explicit Lane(Device& device)
