@@ -12,9 +12,18 @@ namespace reprise::cpu {
 
 using PanelLayout = PackedLayout<kPanelRows>;
 
+inline Lookahead usual_lookahead() {
+#ifdef __x86_64__
+  // Two steps are a tenth quicker on a Xeon. On Zen 4 a whole page ahead is a tenth slower.
+  if (__builtin_cpu_is("intel")) return {256, 2048};
+#endif
+  return {512, 0};
+}
+
 inline PackedPanel packed_panel_at(const Matrix& matrix, int32_t panel) {
-  const PanelLayout layout(matrix);
-  return {matrix.encoding, layout, matrix.columns, layout.band(matrix, panel)};
+  PackedPanel at{matrix.encoding, PanelLayout(matrix), matrix.columns, nullptr, usual_lookahead()};
+  at.words = at.layout.band(matrix, panel);
+  return at;
 }
 
 void store_packed_rows(ThreadPool& pool, const Matrix& matrix, int32_t first_row, int32_t rows,

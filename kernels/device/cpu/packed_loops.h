@@ -11,12 +11,21 @@
 namespace reprise::cpu {
 
 inline constexpr int32_t kPanelLanes = 2 * kPanelRows;
+/// The most tokens for which a panel is decoded in registers.
+inline constexpr int32_t kDirectTokens = 4;
+
+/// How far ahead codes are fetched, in words. The hardware's prefetcher stops at each page.
+struct Lookahead {
+  int32_t to_first_cache;
+  int32_t to_second_cache;
+};
 
 struct PackedPanel {
   WeightEncoding encoding;
   PackedLayout<kPanelRows> layout;
   int32_t columns;
   const uint32_t* words;
+  Lookahead lookahead;
 };
 
 /// What `Decoding` and the loops below ask of vectors, in operations that all of them have. An
@@ -77,8 +86,6 @@ struct PackedLoops {
   using Words = L::Words;
   using Floats = L::Floats;
   static constexpr int32_t kWidth = L::kWidth;
-  /// The hardware's prefetcher stops at each page. A whole page ahead is a tenth slower on Zen 4.
-  static constexpr int32_t kPrefetchWords = 512;
 
   /// Calls `take(quad, pair, v, words)` with columns 8 · quad + 2 · pair and the next, as vector
   /// `v` of `kVectors` from `first_row` of a bf16 panel. For each vector the columns ascend.
@@ -87,21 +94,12 @@ struct PackedLoops {
                                                  int32_t first_row, const Take& take) {
     using D = Decoding<kEncoding, L>;
     constexpr int32_t kGroupQuads = kLaneQuads / D::kGroups;
-    const HeaderPlace place = panel.layout.template header<kEncoding>(tile);
     const uint32_t* codes =
         panel.words + panel.layout.first_code + tile * panel.layout.tile_words + 2 * first_row;
-    __builtin_prefetch(panel.words + place.high + first_row + 8 * kPanelRows);
-    __builtin_prefetch(panel.words + place.high + first_row + 8 * kPanelRows + kLanes);
-    ScaleBits<Words> bits[2 * kVectors] = {};
+    ScaleBits<Words> bits[2 * kVectors];
 #pragma GCC unroll 4
-    for (int32_t i = 0; i < 2 * kVectors; ++i) {
-      const uint32_t* header = panel.words + first_row + i * kWidth / 2;
-      bits[i].shared = L::load_twice(header + place.shared);
-      if constexpr (constexpr int32_t kOwn = D::kCodec.own_bits(); kOwn != 0) {
-        bits[i].own = PackedLayout<kPanelRows>::own_bits(
-            L::load_twice(header + place.low), L::load_twice(header + place.high), place.shift);
-      }
-    }
+    for (int32_t i = 0; i < 2 * kVectors; ++i)
+      bits[i] = scale_bits<kEncoding>(panel, tile, first_row + i * kWidth / 2, L::load_twice);
     for (int32_t group = 0; group < D::kGroups; ++group) {
       if (tile * kPackedColumns + group * D::kCodec.group_columns >= panel.columns) break;
       typename D::Scale scales[2 * kVectors];
@@ -113,8 +111,10 @@ struct PackedLoops {
         for (int32_t v = 0; v < kVectors; ++v) {
           Floats first[4];
           Floats second[4];
-          D::values(D::quad(plane(codes + 2 * v * kWidth), quad), scales[2 * v], first);
-          D::values(D::quad(plane(codes + (2 * v + 1) * kWidth), quad), scales[2 * v + 1], second);
+          D::values(D::quad(plane(codes + 2 * v * kWidth, panel.lookahead), quad), scales[2 * v],
+                    first);
+          D::values(D::quad(plane(codes + (2 * v + 1) * kWidth, panel.lookahead), quad),
+                    scales[2 * v + 1], second);
 #pragma GCC unroll 4
           for (int32_t i = 0; i < 4; ++i)
             take(tile * kLaneQuads + quad, i, v, L::narrow(first[i], second[i]));
@@ -128,11 +128,27 @@ struct PackedLoops {
                 [&]<WeightEncoding kEncoding>() { decode_as<kEncoding>(panel, to); });
   }
 
+  /// Of a tile's rows from `first_row` on, which `load(words)` deals to the lanes.
+  template <WeightEncoding kEncoding, typename Load>
+  [[gnu::always_inline]] static ScaleBits<Words> scale_bits(const PackedPanel& panel, int32_t tile,
+                                                            int32_t first_row, const Load& load) {
+    const HeaderPlace place = panel.layout.template header<kEncoding>(tile);
+    const uint32_t* header = panel.words + first_row;
+    __builtin_prefetch(header + place.high + 8 * kPanelRows);
+    ScaleBits<Words> bits = {.shared = load(header + place.shared)};
+    if constexpr (constexpr int32_t kOwn = codec_of(kEncoding).own_bits(); kOwn != 0) {
+      bits.own = PackedLayout<kPanelRows>::own_bits(load(header + place.low),
+                                                    load(header + place.high), place.shift);
+    }
+    return bits;
+  }
+
   /// What `Decoding::quad` reads a vector of lanes through.
-  [[gnu::always_inline]] static auto plane(const uint32_t* lanes) {
-    return [lanes](int32_t word) {
+  [[gnu::always_inline]] static auto plane(const uint32_t* lanes, Lookahead ahead) {
+    return [lanes, ahead](int32_t word) {
       Words words;
-      __builtin_prefetch(lanes + word * kPanelLanes + kPrefetchWords);
+      __builtin_prefetch(lanes + word * kPanelLanes + ahead.to_first_cache);
+      __builtin_prefetch(lanes + word * kPanelLanes + ahead.to_second_cache, 0, 2);
       __builtin_memcpy(&words, lanes + word * kPanelLanes, sizeof(words));
       return words;
     };

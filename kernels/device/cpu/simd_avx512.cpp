@@ -79,11 +79,9 @@ struct Lanes : VectorLanes<Avx512> {
   }
 };
 
-constexpr int32_t kDirectTokens = 4;
-
 /// Sums past `tokens` repeat the last token's.
 template <WeightEncoding kEncoding, int32_t kTokens>
-[[gnu::flatten]] void multiply_as(const uint32_t* group, int32_t tokens, PackedPanel panel,
+[[gnu::flatten]] void multiply_as(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
                                   float* out) {
   __m512 sums[kTokens][2] = {};
   for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {

@@ -1,0 +1,105 @@
+#pragma once
+
+// Multiplies a few tokens by a packed panel, without bf16 instructions. The warning in simd_loops.h
+// holds here too.
+
+#include "kernels/device/cpu/packed_loops.h"
+#include "kernels/device/cpu/simd_loops.h"
+
+namespace reprise::cpu {
+
+/// A lane has a row. Beyond `VectorLanes`, `L` gives:
+///
+/// - `half_of(low, high, odd)`: every other lane of two vectors, in an order that suits `L`.
+/// - `swap_rows(rows)`, which goes between that order and the rows' own.
+template <typename L, WeightEncoding kEncoding, int32_t kTokens>
+class DirectProduct {
+ public:
+  /// Sums past `tokens` repeat the last token's.
+  [[gnu::flatten]] static void run(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
+                                   float* out) {
+    if constexpr (kTokens == 1) tokens = 1;
+    Sums sums = {};
+    for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
+      const uint32_t* codes =
+          panel.words + panel.layout.first_code + tile * panel.layout.tile_words;
+      const float* x = reinterpret_cast<const float*>(group) + tile * kPackedColumns * tokens;
+      for (int32_t part = 0; part < D::kGroups; ++part) {
+        if (tile * kPackedColumns + part * D::kCodec.group_columns >= panel.columns) break;
+        typename D::Scale scales[kVectors];
+#pragma GCC unroll 4
+        for (int32_t v = 0; v < kVectors; ++v) scales[v] = scale_of(panel, tile, part, v);
+#pragma GCC unroll 1
+        for (int32_t quad = part * kGroupQuads; quad < (part + 1) * kGroupQuads; ++quad)
+          add_quad(sums, codes, panel.lookahead, quad, scales, x + quad * 8 * tokens, tokens);
+      }
+    }
+    for (int32_t i = 0; i < kTokens * kVectors; ++i)
+      Forms::store(out + i * kWidth, L::swap_rows(sums[i / kVectors][i % kVectors]));
+  }
+
+ private:
+  using D = Decoding<kEncoding, L>;
+  using Forms = Loops<L>;
+  using Words = L::Words;
+  using Floats = L::Floats;
+  static constexpr int32_t kWidth = L::kWidth;
+  static constexpr int32_t kVectors = kPanelRows / kWidth;
+  static constexpr int32_t kGroupQuads = kLaneQuads / D::kGroups;
+  using Sums = Floats[kTokens][kVectors];
+
+  /// Without a minimum a value has at most 23 bits, and rounds quicker from this multiple.
+  static constexpr float kLift = D::kCodec.has_minimum ? 1 : 0x1p16F;
+
+  /// A sum with 2^16 times a value keeps 8 of its bits. Ties go to even.
+  static Floats round_to_bf16(Floats lifted) {
+    if constexpr (D::kCodec.has_minimum) {
+      const Floats sum = lifted * 65537.0F;
+      return sum - (sum - lifted);
+    } else {
+      return L::multiply_add(lifted, Forms::splat(1 / kLift), lifted) - lifted;
+    }
+  }
+
+  static D::Scale scale_of(const PackedPanel& panel, int32_t tile, int32_t part, int32_t v) {
+    const auto scale = D::scale(
+        PackedLoops<L>::template scale_bits<kEncoding>(
+            panel, tile, v * kWidth,
+            [](const uint32_t* rows) { return L::swap_rows(Forms::template load<Words>(rows)); }),
+        part);
+    return {scale.times * kLift, scale.plus * kLift};
+  }
+
+  static void add_quad(Sums& sums, const uint32_t* codes, Lookahead ahead, int32_t quad,
+                       const D::Scale (&scales)[kVectors], const float* x, int32_t tokens) {
+#pragma GCC unroll 4
+    for (int32_t v = 0; v < kVectors; ++v) {
+      const Words low = D::quad(PackedLoops<L>::plane(codes + 2 * v * kWidth, ahead), quad);
+      const Words high = D::quad(PackedLoops<L>::plane(codes + (2 * v + 1) * kWidth, ahead), quad);
+      Floats weights[2][4];
+      D::values(L::half_of(low, high, false), scales[v], weights[0]);
+      D::values(L::half_of(low, high, true), scales[v], weights[1]);
+#pragma GCC unroll 8
+      for (int32_t column = 0; column < 8; ++column) {
+        const Floats weight = round_to_bf16(weights[column % 2][column / 2]);
+#pragma GCC unroll 4
+        for (int32_t t = 0; t < kTokens; ++t) {
+          const float factor = x[column * tokens + (t < tokens ? t : tokens - 1)];
+          sums[t][v] = L::multiply_add(Forms::splat(factor), weight, sums[t][v]);
+        }
+      }
+    }
+  }
+};
+
+/// For `Simd::multiply_packed`.
+template <typename L>
+void multiply_directly(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
+                       float* sums) {
+  with_packed(panel.encoding, [&]<WeightEncoding kEncoding>() {
+    (tokens == 1 ? DirectProduct<L, kEncoding, 1>::run
+                 : DirectProduct<L, kEncoding, kDirectTokens>::run)(group, tokens, panel, sums);
+  });
+}
+
+}  // namespace reprise::cpu
