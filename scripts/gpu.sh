@@ -40,12 +40,14 @@ step_tests() {
 
 step_sanitize() {
   # racecheck is a hundred times slower, so it leaves out the long sequences.
-  declare -A spared=([memcheck]='' [racecheck]='*Long*:*Large*:Attention.*portable:*.Forks*portable')
+  declare -A spared=([memcheck]='' [racecheck]='*Long*:*Large*:*Extreme*:Attention.*portable:*.Forks*portable')
+  # It also misses an order that passes through a third warp, as the relay's sums do.
+  declare -A options=([memcheck]='' [racecheck]='--kernel-name-exclude=kns=relay')
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
     printf '%s\n' Attention GdnConv GdnScan Linear Norm Packed Readout |
-      xargs -P 7 -I SUITE compute-sanitizer --tool "$tool" --error-exitcode 1 \
+      xargs -P 7 -I SUITE compute-sanitizer --tool "$tool" ${options[$tool]} --error-exitcode 1 \
         "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
         --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
   done
