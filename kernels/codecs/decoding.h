@@ -172,14 +172,19 @@ struct Decoding {
   }
 
   REPRISE_INLINE static void values(Words codes, const Scale& scale, Floats (&four)[4]) {
-    if constexpr (kCodec.has_levels) codes = L::levels(codes);
+    codes = levelled(codes);
     four[0] = value(codes, 0, scale);
     four[1] = value(codes, 1, scale);
     four[2] = value(codes, 2, scale);
     four[3] = value(codes, 3, scale);
   }
 
- private:
+  REPRISE_INLINE static Words levelled(Words codes) {
+    if constexpr (kCodec.has_levels) codes = L::levels(codes);
+    return codes;
+  }
+
+  /// One of `values`, from codes that are `levelled`.
   REPRISE_INLINE static Floats value(Words codes, int32_t byte, const Scale& scale) {
     // A minimum could not take the frame's value off without being rounded.
     if constexpr (kCodec.has_minimum) {
@@ -191,6 +196,7 @@ struct Decoding {
     }
   }
 
+ private:
   REPRISE_INLINE static Floats factor(Words own, int32_t field) {
     constexpr uint32_t kMask = (1U << kCodec.factor_bits) - 1;
     const Words framed = (own >> field * kCodec.factor_bits & kMask) | 0x4B000000U;

@@ -46,6 +46,8 @@ class DirectProduct {
   static constexpr int32_t kWidth = L::kWidth;
   static constexpr int32_t kVectors = kPanelRows / kWidth;
   static constexpr int32_t kGroupQuads = kLaneQuads / D::kGroups;
+  /// One vector's sums would wait for each other, and more than two outgrow the registers.
+  static constexpr int32_t kTogether = 2;
   using Sums = Floats[kTokens][kVectors];
 
   /// Without a minimum a value has at most 23 bits, and rounds quicker from this multiple.
@@ -73,19 +75,28 @@ class DirectProduct {
   static void add_quad(Sums& sums, const uint32_t* codes, Lookahead ahead, int32_t quad,
                        const D::Scale (&scales)[kVectors], const float* x, int32_t tokens) {
 #pragma GCC unroll 4
-    for (int32_t v = 0; v < kVectors; ++v) {
-      const Words low = D::quad(PackedLoops<L>::plane(codes + 2 * v * kWidth, ahead), quad);
-      const Words high = D::quad(PackedLoops<L>::plane(codes + (2 * v + 1) * kWidth, ahead), quad);
-      Floats weights[2][4];
-      D::values(L::half_of(low, high, false), scales[v], weights[0]);
-      D::values(L::half_of(low, high, true), scales[v], weights[1]);
+    for (int32_t first = 0; first < kVectors; first += kTogether) {
+      Words halves[kTogether][2];
+#pragma GCC unroll 4
+      for (int32_t i = 0; i < kTogether; ++i) {
+        const uint32_t* lanes = codes + 2 * (first + i) * kWidth;
+        const Words low = D::quad(PackedLoops<L>::plane(lanes, ahead), quad);
+        const Words high = D::quad(PackedLoops<L>::plane(lanes + kWidth, ahead), quad);
+        halves[i][0] = D::levelled(L::half_of(low, high, false));
+        halves[i][1] = D::levelled(L::half_of(low, high, true));
+      }
 #pragma GCC unroll 8
       for (int32_t column = 0; column < 8; ++column) {
-        const Floats weight = round_to_bf16(weights[column % 2][column / 2]);
 #pragma GCC unroll 4
-        for (int32_t t = 0; t < kTokens; ++t) {
-          const float factor = x[column * tokens + (t < tokens ? t : tokens - 1)];
-          sums[t][v] = L::multiply_add(Forms::splat(factor), weight, sums[t][v]);
+        for (int32_t i = 0; i < kTogether; ++i) {
+          const Floats weight =
+              round_to_bf16(D::value(halves[i][column % 2], column / 2, scales[first + i]));
+#pragma GCC unroll 4
+          for (int32_t t = 0; t < kTokens; ++t) {
+            const float factor = x[column * tokens + (t < tokens ? t : tokens - 1)];
+            Floats& sum = sums[t][first + i];
+            sum = L::multiply_add(Forms::splat(factor), weight, sum);
+          }
         }
       }
     }

@@ -20,7 +20,8 @@ std::vector<const Simd*> supported_simd() {
   if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw")) {
     supported.push_back(&kAvx512Simd);
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("f16c")) {
     supported.push_back(&kAvx2Simd);
   }
 #endif

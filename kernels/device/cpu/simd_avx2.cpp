@@ -19,12 +19,31 @@ struct Avx2 {
 };
 
 struct Lanes : VectorLanes<Avx2> {
-  static Words move_byte(Words words, int32_t from, int32_t to, uint32_t frame) {
+  static __m256i raw(Words words) { return reinterpret_cast<__m256i>(words); }
+
+  /// A pick counts bytes within its word. One with its top bit set gives zero.
+  static Words pick_bytes(__m256i words, uint32_t picks) {
     constexpr Words kWordStarts = {0, 4, 8, 12, 0, 4, 8, 12};
-    // A pick with its top bit set gives zero.
-    const Words picks = (kWordStarts + from) << 8 * to | (0x80808080 & ~(0xFFU << 8 * to));
-    return frame | reinterpret_cast<Words>(_mm256_shuffle_epi8(reinterpret_cast<__m256i>(words),
-                                                               reinterpret_cast<__m256i>(picks)));
+    return reinterpret_cast<Words>(
+        _mm256_shuffle_epi8(words, raw(kWordStarts * 0x01010101 + picks)));
+  }
+  /// A frame has only its top byte. That replaces the other half of the word, once for two bytes.
+  static Words move_byte(Words words, int32_t from, int32_t to, uint32_t frame) {
+    const __m256i frames = raw(Words{} + (frame | frame >> 16));
+    const uint32_t picks = (0x00808080 & ~(0xFFU << 8 * to)) | from << 8 * to;
+    return from < 2 ? pick_bytes(_mm256_blend_epi16(raw(words), frames, 0xAA), picks | 3U << 24)
+                    : pick_bytes(_mm256_blend_epi16(raw(words), frames, 0x55), picks | 1U << 24);
+  }
+  static Floats widen_byte(Words words, int32_t byte, uint32_t mask) {
+    return _mm256_cvtepi32_ps(raw(pick_bytes(raw(words & mask * 0x01010101), 0x80808000 | byte)));
+  }
+  static Floats widen_half(Words words) {
+    const __m256i halves = raw(words & 0xFFFF);
+    const Floats values = _mm256_cvtph_ps(
+        _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+    // A NaN becomes infinite, and then the usual NaN, as in VectorLanes.
+    const Floats bounded = _mm256_min_ps(values, _mm256_set1_ps(__builtin_inff()));
+    return multiply_add(bounded, Floats{}, bounded);
   }
   static Words levels(Words codes) {
     const __m128i table =
@@ -38,8 +57,10 @@ struct Lanes : VectorLanes<Avx2> {
   }
   /// Within each half of a vector, which takes one shuffle.
   static Words half_of(Words low, Words high, bool odd) {
-    return odd ? __builtin_shufflevector(low, high, 1, 3, 9, 11, 5, 7, 13, 15)
-               : __builtin_shufflevector(low, high, 0, 2, 8, 10, 4, 6, 12, 14);
+    const auto first = reinterpret_cast<__m256>(low);
+    const auto second = reinterpret_cast<__m256>(high);
+    return reinterpret_cast<Words>(odd ? _mm256_shuffle_ps(first, second, 0b11'01'11'01)
+                                       : _mm256_shuffle_ps(first, second, 0b10'00'10'00));
   }
   template <typename Vector>
   static Vector swap_rows(Vector rows) {

@@ -11,7 +11,7 @@ set_source_files_properties(${cpu_forms} PROPERTIES COMPILE_OPTIONS "-O3;-fno-tr
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(reprise_kernels PRIVATE device/cpu/simd_avx2.cpp device/cpu/simd_avx512.cpp)
   set_source_files_properties(device/cpu/simd_avx2.cpp PROPERTIES
-                              COMPILE_OPTIONS "-O3;-mavx2;-mfma")
+                              COMPILE_OPTIONS "-O3;-mavx2;-mfma;-mf16c")
   set_source_files_properties(device/cpu/simd_avx512.cpp PROPERTIES
                               COMPILE_OPTIONS "-O3;-mavx512f;-mavx512bw;-mavx512bf16")
 endif()
