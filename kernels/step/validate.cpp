@@ -12,16 +12,22 @@ void check_count(const char* what, size_t count, int64_t limit) {
   }
 }
 
-void check_range(const char* what, int64_t first, int64_t count, size_t size) {
-  if (first < 0 || count < 0 || first + count > static_cast<int64_t>(size)) {
-    fail("{} [{}, {}) lie outside [0, {})", what, first, first + count, size);
-  }
+[[noreturn]] void fail_range(const char* what, int64_t first, int64_t count, size_t size) {
+  fail("{} [{}, {}) lie outside [0, {})", what, first, first + count, size);
 }
 
-void check_token(TokenId token, int32_t vocabulary) {
-  if (token < 0 || token >= vocabulary) {
-    fail("token id {} is out of range; the vocabulary has {} entries", token, grouped(vocabulary));
-  }
+[[noreturn]] void fail_token(TokenId token, int32_t vocabulary) {
+  fail("token id {} is out of range; the vocabulary has {} entries", token, grouped(vocabulary));
+}
+
+// These two run for every row, so their messages are kept out of them.
+inline void check_range(const char* what, int64_t first, int64_t count, size_t size) {
+  if (first < 0 || count < 0 || first + count > static_cast<int64_t>(size))
+    fail_range(what, first, count, size);
+}
+
+inline void check_token(TokenId token, int32_t vocabulary) {
+  if (token < 0 || token >= vocabulary) fail_token(token, vocabulary);
 }
 
 void check_chunk(const StepPlan& plan, const ScanChunk& chunk, int32_t position, bool is_last) {

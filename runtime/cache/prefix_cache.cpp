@@ -61,8 +61,7 @@ CacheNode& PrefixCache::grow(CacheNode& from, std::span<const TokenId> tokens,
   while (node->end < prefix.length) {
     const auto rest = tokens.subspan(node->end);
     if (CacheNode* next = node->child(rest[0])) {
-      const auto shared =
-          static_cast<int32_t>(std::ranges::mismatch(rest, next->tokens).in1 - rest.begin());
+      const int32_t shared = next->shared_with(rest);
       node = node->end + shared == next->end ? next : &split(*next, node->end + shared);
       if (node != next) ranking_.add(node->page, next->page.tier, next->page.rank.score);
       continue;

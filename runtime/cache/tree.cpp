@@ -10,6 +10,13 @@ CacheNode* CacheNode::child(TokenId first) const {
   return found != children.end() ? found->second.get() : nullptr;
 }
 
+int32_t CacheNode::shared_with(std::span<const TokenId> rest) const {
+  // Comparing all at once is many times quicker, and fails only at a path's end.
+  if (rest.size() >= tokens.size() && std::equal(tokens.begin(), tokens.end(), rest.begin()))
+    return static_cast<int32_t>(tokens.size());
+  return static_cast<int32_t>(std::ranges::mismatch(rest, tokens).in1 - rest.begin());
+}
+
 CachePath match(const CacheNode& root, std::span<const TokenId> tokens) {
   CachePath path;
   path.nodes.reserve(tokens.size() / kPageRows + 1);
@@ -17,13 +24,7 @@ CachePath match(const CacheNode& root, std::span<const TokenId> tokens) {
        path.matched == node->end && node->end < std::ssize(tokens);) {
     CacheNode* next = node->child(tokens[node->end]);
     if (next == nullptr) break;
-    const auto rest = tokens.subspan(node->end);
-    // Comparing all at once is many times quicker, and fails only at the path's end.
-    const bool is_whole = rest.size() >= next->tokens.size() &&
-                          std::equal(next->tokens.begin(), next->tokens.end(), rest.begin());
-    path.matched += static_cast<int32_t>(is_whole ? std::ssize(next->tokens)
-                                                  : std::ranges::mismatch(rest, next->tokens).in1 -
-                                                        rest.begin());
+    path.matched += next->shared_with(tokens.subspan(node->end));
     path.nodes.push_back(next);
     node = next;
   }

@@ -81,6 +81,8 @@ struct CacheNode {
 
   int32_t start() const { return end - static_cast<int32_t>(tokens.size()); }
   CacheNode* child(TokenId first) const;
+  /// How many of its tokens `rest` starts with.
+  int32_t shared_with(std::span<const TokenId> rest) const;
 };
 
 /// The nodes below a root that a sequence runs through. It may leave the last one early.

@@ -17,10 +17,12 @@ void PagePacker::add(const PlacedRun& placed) {
   while (std::ssize(pages) < divide_up(placed.end, kPageRows)) {
     pages.push_back(heap_.allocate_page(static_cast<int32_t>(pages.size())));
   }
-  for (int32_t position = placed.start; position < placed.end; ++position) {
+  StepRow* row = &plan_.rows[placed.first_row];
+  for (int32_t position = placed.start; position < placed.end;) {
     Block& page = *pages[position / kPageRows];
-    page.filled = position % kPageRows + 1;
-    plan_.rows[placed.step_row(position)].kv_page = page.id;
+    const int32_t end = std::min(round_up(position + 1, kPageRows), placed.end);
+    page.filled = (end - 1) % kPageRows + 1;
+    for (const BlockId id = page.id; position < end; ++position) row++->kv_page = id;
   }
   plan_.runs.push_back({.first_row = placed.first_row,
                         .queries = placed.end - placed.start,

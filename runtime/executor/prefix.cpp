@@ -13,12 +13,6 @@ void keep_first(std::vector<BlockRef>& blocks, int32_t count) {
 
 }  // namespace
 
-const BlockRef& RowBlocks::at(int32_t position) const {
-  static const BlockRef kNone;
-  const int32_t index = position - first;
-  return index >= 0 && index < std::ssize(blocks) ? blocks[index] : kNone;
-}
-
 void Prefix::step_back(int32_t shorter) {
   if (shorter < floor || shorter > length) {
     fail("cannot step back to {} tokens; this sequence can be {} to {} long", grouped(shorter),

@@ -12,7 +12,11 @@ struct RowBlocks {
   std::vector<BlockRef> blocks;
 
   /// Null outside the range.
-  const BlockRef& at(int32_t position) const;
+  const BlockRef& at(int32_t position) const {
+    static const BlockRef kNone;
+    const int32_t index = position - first;
+    return index >= 0 && index < std::ssize(blocks) ? blocks[index] : kNone;
+  }
 };
 
 /// All that continuing a sequence takes: a slot if a live sequence keeps it, else a checkpoint.

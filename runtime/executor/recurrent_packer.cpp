@@ -28,10 +28,14 @@ void RecurrentPacker::add(const PlacedRun& placed) {
 }
 
 void RecurrentPacker::link_history(const PlacedRun& placed) {
-  for (int32_t position = placed.start; position < placed.end; ++position) {
-    StepRow& row = plan_.rows[placed.step_row(position)];
-    for (int32_t tap = 0; tap < kConvTaps - 1; ++tap) {
-      row.history[tap] = row_at(placed, position - (kConvTaps - 1) + tap, placed.root->conv_rows);
+  constexpr int32_t kEarlier = kConvTaps - 1;
+  const std::span rows = std::span(plan_.rows).subspan(placed.first_row, placed.end - placed.start);
+  for (int32_t i = 0; i < std::ssize(rows); ++i) {
+    for (int32_t tap = 0; tap < kEarlier; ++tap) {
+      const int32_t from = i - kEarlier + tap;
+      rows[i].history[tap] = from >= 0
+                                 ? RowRef::in_step(placed.first_row + from)
+                                 : row_at(placed, placed.start + from, placed.root->conv_rows);
     }
   }
 }
@@ -53,7 +57,12 @@ void RecurrentPacker::add_chain(const PlacedRun& placed) {
     ScanChunk& chunk = plan_.chunks.emplace_back();
     chunk.count = std::min(kChunkRows, placed.end - base);
     chunk.first_new = std::clamp(placed.start - base, 0, chunk.count);
-    for (int32_t i = 0; i < chunk.count; ++i) {
+    const int32_t row_of_base = placed.first_row + base - placed.start;
+    for (int32_t i = chunk.first_new; i < chunk.count; ++i) {
+      chunk.rows[i] = RowRef::in_step(row_of_base + i);
+      chunk.solved[i] = kNoBlock;
+    }
+    for (int32_t i = 0; i < chunk.first_new; ++i) {
       chunk.rows[i] = row_at(placed, base + i, root.scan_rows);
       chunk.solved[i] = id_of(root.solved_rows.at(base + i));
       chunk.solved_before += chunk.solved[i] != kNoBlock;
@@ -112,7 +121,7 @@ const BlockRef& RecurrentPacker::block_in(BlockId& entry, BlockKind kind) {
   if (entry == kNoBlock) {
     BlockRef block = heap_.allocate(kind);
     entry = block->id;
-    written_.emplace(entry, std::move(block));
+    return written_.emplace(entry, std::move(block)).first->second;
   }
   return written_.at(entry);
 }

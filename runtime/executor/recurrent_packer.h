@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "kernels/step/step_plan.h"
@@ -29,7 +30,8 @@ class RecurrentPacker {
 
   Heap& heap_;
   StepPlan& plan_;
-  std::unordered_map<BlockId, BlockRef> written_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<BlockId, BlockRef> written_{&arena_};
 };
 
 }  // namespace reprise
