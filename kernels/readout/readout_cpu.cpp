@@ -54,8 +54,8 @@ float floor_of(Logits values, const Sampling& sampling, const Scaled& scaled) {
   return floor;
 }
 
-TokenId draw(Logits values, const Sampling& sampling, int32_t position) {
-  TokenId winner = best_of(values);
+/// `winner` has the first of the largest values.
+TokenId draw(Logits values, TokenId winner, const Sampling& sampling, int32_t position) {
   if (sampling.temperature == 0) return winner;
   const auto scaled = [&, top = values[winner]](float value) {
     return (value - top) / sampling.temperature;
@@ -73,14 +73,15 @@ TokenId draw(Logits values, const Sampling& sampling, int32_t position) {
   return winner;
 }
 
-TokenId draw_with_penalties(Logits logits, const StepTable& table, const StepOutput& output) {
+TokenId draw_with_penalties(Logits logits, TokenId best, const StepTable& table,
+                            const StepOutput& output) {
   const int32_t position = table.rows[output.row].position;
-  if (output.seen_count == 0) return draw(logits, output.sampling, position);
+  if (output.seen_count == 0) return draw(logits, best, output.sampling, position);
   std::vector<float> values(logits.begin(), logits.end());
   for (const SeenToken& seen : std::span(&table.seen[output.first_seen], output.seen_count)) {
     values[seen.token] = penalised(logits[seen.token], output.sampling, seen.generated);
   }
-  return draw(values, output.sampling, position);
+  return draw(values, best_of(values), output.sampling, position);
 }
 
 /// Fills in the tokens of `top`.
@@ -97,22 +98,49 @@ void find_top(Logits logits, std::span<TokenLogprob> top) {
   }
 }
 
-void read_row(const Simd& simd, const ReadoutArgs& args, int32_t row) {
+/// What does not depend on the order of a row's tokens, so that threads can share one row.
+struct Summary {
+  uint64_t hash = 0;
+  bool is_finite = true;
+  TokenId best = 0;
+};
+
+constexpr int32_t kPieceTokens = 8192;
+
+Summary summary_of(Logits logits, TokenId first) {
+  const Logits piece = logits.subspan(first, std::min<size_t>(kPieceTokens, logits.size() - first));
+  Summary summary{
+      .is_finite = std::ranges::all_of(piece, [](float logit) { return std::isfinite(logit); }),
+      .best = first + best_of(piece)};
+  for (TokenId i = 0; i < std::ssize(piece); ++i) summary.hash += logit_hash(first + i, piece[i]);
+  return summary;
+}
+
+Summary merged(Logits logits, std::span<const Summary> pieces) {
+  Summary all;
+  for (const Summary& piece : pieces) {
+    all.hash += piece.hash;
+    all.is_finite = all.is_finite && piece.is_finite;
+    if (logits[piece.best] > logits[all.best]) all.best = piece.best;
+  }
+  return all;
+}
+
+void read_row(const Simd& simd, const ReadoutArgs& args, int32_t row,
+              std::span<const Summary> pieces) {
   const StepTable& table = *args.step.table;
   const StepOutput& output = table.outputs[table.slice_first + row];
   OutputResult& result = args.results[table.slice_first + row];
   const Logits logits(args.logits[row], args.logits.width);
-  uint64_t hash = 0;
-  for (TokenId token = 0; token < args.logits.width; ++token)
-    hash += logit_hash(token, logits[token]);
-  result.hash = hash;
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
+  const Summary summary = merged(logits, pieces);
+  result.hash = summary.hash;
+  if (!summary.is_finite) {
     result.sampled = {kNoToken, NAN};
     std::fill_n(args.target_logprobs + output.first_target, output.target_count, NAN);
     return;
   }
 
-  const float top = logits[best_of(logits)];
+  const float top = logits[summary.best];
   const float log_sum = log_sum_of(simd, logits, top);
   const auto logprob = [&](TokenId token) { return logits[token] - top - log_sum; };
   for (int32_t i = output.first_target; i < output.first_target + output.target_count; ++i) {
@@ -121,14 +149,24 @@ void read_row(const Simd& simd, const ReadoutArgs& args, int32_t row) {
   const std::span likeliest(result.top, std::min(output.top_logprobs, args.logits.width));
   find_top(logits, likeliest);
   for (TokenLogprob& entry : likeliest) entry.logprob = logprob(entry.token);
-  const TokenId token = draw_with_penalties(logits, table, output);
+  const TokenId token = draw_with_penalties(logits, summary.best, table, output);
   result.sampled = {token, logprob(token)};
 }
 
 }  // namespace
 
 void run(Cpu& cpu, const ReadoutArgs& args) {
-  cpu.pool->run(args.step.table->slice_count, [&](int32_t row) { read_row(cpu.simd, args, row); });
+  const int32_t rows = args.step.table->slice_count;
+  const size_t each = divide_up(args.logits.width, kPieceTokens);
+  std::vector<Summary> pieces(rows * each);
+  cpu.pool->run(static_cast<int32_t>(pieces.size()), [&](size_t task) {
+    pieces[task] =
+        summary_of(Logits(args.logits[static_cast<int32_t>(task / each)], args.logits.width),
+                   static_cast<TokenId>(task % each * kPieceTokens));
+  });
+  cpu.pool->run(rows, [&](int32_t row) {
+    read_row(cpu.simd, args, row, std::span(pieces).subspan(row * each, each));
+  });
 }
 
 void run(Cpu&, const NextSliceArgs& args) { advance_slice(*args.table, args.slice); }
