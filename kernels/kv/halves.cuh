@@ -16,7 +16,7 @@ __device__ inline uint32_t halves_of_bf16(uint32_t pair) {
 
 /// The pair whose codes start at bit `shift` of a word of an octet.
 template <typename Codec>
-__device__ uint32_t halves_at(uint32_t word, int32_t shift, __half2 scale) {
+__device__ uint32_t halves_at(uint32_t word, int32_t shift, const __half2& scale) {
   if constexpr (std::is_same_v<Codec, kv::Fp16Codec>) {
     return word;
   } else if constexpr (std::is_same_v<Codec, kv::Bf16Codec>) {
