@@ -126,10 +126,9 @@ LoadedModel::LoadedModel(ModelFiles files, const DeviceOptions& options)
 bool LoadedModel::has_random_weights() const { return program.root().random_weights(); }
 
 std::string LoadedModel::description() const {
-  const std::string encodings = matrix_encodings_of(program);
-  return text("{}, {} weights{}", device->description(),
-              has_random_weights() ? "random" : "trained",
-              encodings == name_of(WeightEncoding::kBf16) ? "" : " in " + encodings);
+  const std::string packed = matrix_encodings_of(program, /*left_out=*/WeightEncoding::kBf16);
+  return text("{}, {} weights{}", device->description(), kind_of_weights(),
+              packed.empty() ? "" : " in " + packed);
 }
 
 }  // namespace reprise

@@ -29,6 +29,7 @@ struct LoadedModel {
   LoadedModel(ModelFiles files, const DeviceOptions& options);
 
   bool has_random_weights() const;
+  const char* kind_of_weights() const { return has_random_weights() ? "random" : "trained"; }
   /// The device and the weights, for the head of a report.
   std::string description() const;
   ModelSources sources(std::string chat_template) const {

@@ -133,10 +133,11 @@ std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& progr
   return bytes;
 }
 
-std::string matrix_encodings_of(const Program& program) {
+std::string matrix_encodings_of(const Program& program, std::optional<WeightEncoding> left_out) {
   std::string names;
-  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program))
-    names.append(names.empty() ? "" : ", ").append(name_of(encoding));
+  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program)) {
+    if (encoding != left_out) names.append(names.empty() ? "" : ", ").append(name_of(encoding));
+  }
   return names;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,7 @@ uint64_t weight_bytes_of(const Program& program);
 /// Of the matrices alone.
 std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& program);
 /// Those encodings, as in "q4_k, q6_k".
-std::string matrix_encodings_of(const Program& program);
+std::string matrix_encodings_of(const Program& program,
+                                std::optional<WeightEncoding> left_out = {});
 
 }  // namespace reprise

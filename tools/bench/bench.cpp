@@ -13,7 +13,7 @@ void Bench::report(const OrderedJson& figures, const std::string& line) const {
   if (!command.json) return print(line + '\n');
   OrderedJson row = {{"benchmark", command.name},
                      {"device", model.device->description()},
-                     {"weights", model.has_random_weights() ? "random" : "trained"},
+                     {"weights", model.kind_of_weights()},
                      {"encodings", matrix_encodings_of(model.program)}};
   row.update(figures);
   print(as_line(row));

@@ -73,7 +73,7 @@ class Calibration {
                                    .parent_path()
                                    .filename()
                                    .string(),
-                               bench.model.has_random_weights() ? "random" : "trained"),
+                               bench.model.kind_of_weights()),
                 .weights = matrix_encodings_of(bench.model.program),
                 .kv = std::string(name_of(bench.model.program.geometry().attention.kv)),
                 .device_bytes = device_.available_bytes() + weight_bytes_of(bench.model.program),

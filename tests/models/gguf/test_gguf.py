@@ -262,7 +262,7 @@ def test_a_scale_that_is_not_finite_fails_every_form(anywhere, wide, tmp_path, s
 
 def test_verify_passes(anywhere, mixed):
     report = anywhere.output("verify", mixed)
-    assert "weights in bf16, q8_0, q4_0" in report and "checks passed" in report
+    assert "weights in q8_0, q4_0" in report and "checks passed" in report
 
 
 def test_reuse_gives_the_bits_of_a_cold_run(anywhere, mixed):
