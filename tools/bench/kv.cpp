@@ -66,29 +66,26 @@ bool have_same_weights(const Program& one, const Program& other) {
   return std::ranges::equal(*one.root().weights(), *other.root().weights(), {}, form_of, form_of);
 }
 
-/// The model's program in another format, for the weights that are loaded. A program does not
-/// record its `--weights`, but that can only be one of the encodings that it has.
-Program in_format(const LoadedModel& model, KvFormat format) {
+/// What compiles a program for the weights that are loaded. A program does not record its
+/// `--weights`, but that can only be one of the encodings that it has.
+CompileOptions options_of(const LoadedModel& model) {
   CompileOptions options{.folder = model.folder,
                          .random_weights = model.has_random_weights(),
-                         .kv = format,
                          .drafter = model.program.geometry().drafter.has_value()};
-  if (Program as_stored = compile(options); have_same_weights(as_stored, model.program))
-    return as_stored;
+  if (have_same_weights(compile(options), model.program)) return options;
   for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(model.program)) {
     options.weights = encoding;
-    if (Program program = compile(options); have_same_weights(program, model.program))
-      return program;
+    if (have_same_weights(compile(options), model.program)) return options;
   }
   fail("the program no longer fits the weights of {}; compile it again", model.folder.string());
 }
 
 class FormatBench {
  public:
-  FormatBench(const Bench& bench, KvFormat format)
+  FormatBench(const Bench& bench, const CompileOptions& options)
       : bench_(bench),
-        name_(name_of(format)),
-        program_(in_format(bench.model, format)),
+        name_(name_of(options.kv)),
+        program_(compile(options)),
         cell_bytes_(static_cast<int64_t>(program_.geometry().attention.page_bytes()) / kPageRows) {}
 
   void time(std::span<const int32_t> lengths) const {
@@ -178,10 +175,12 @@ void bench_kv(const Bench& bench) {
   if (!model.has_random_weights())
     quality.emplace(model.folder, command.engine.chat_template, lengths[0],
                     command.repeats != 0 ? command.repeats : 4);
+  CompileOptions options = options_of(model);
   for (const auto& [name, format] : kKvFormats) {
     // bf16 comes first, and is what quality is measured against.
     if (command.engine.kv.value_or(format) != format && !(quality && format.is_plain())) continue;
-    const FormatBench one(bench, format);
+    options.kv = format;
+    const FormatBench one(bench, options);
     one.time(lengths);
     if (quality) one.judge(*quality);
   }
