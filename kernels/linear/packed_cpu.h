@@ -21,6 +21,7 @@ inline Lookahead usual_lookahead() {
 }
 
 inline PackedPanel packed_panel_at(const Matrix& matrix, int32_t panel) {
+  // In place: a copy of the fresh layout would wait for the last panel's stores.
   PackedPanel at{matrix.encoding, PanelLayout(matrix), matrix.columns, nullptr, usual_lookahead()};
   at.words = at.layout.band(matrix, panel);
   return at;

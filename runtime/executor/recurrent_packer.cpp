@@ -58,10 +58,8 @@ void RecurrentPacker::add_chain(const PlacedRun& placed) {
     chunk.count = std::min(kChunkRows, placed.end - base);
     chunk.first_new = std::clamp(placed.start - base, 0, chunk.count);
     const int32_t row_of_base = placed.first_row + base - placed.start;
-    for (int32_t i = chunk.first_new; i < chunk.count; ++i) {
+    for (int32_t i = chunk.first_new; i < chunk.count; ++i)
       chunk.rows[i] = RowRef::in_step(row_of_base + i);
-      chunk.solved[i] = kNoBlock;
-    }
     for (int32_t i = 0; i < chunk.first_new; ++i) {
       chunk.rows[i] = row_at(placed, base + i, root.scan_rows);
       chunk.solved[i] = id_of(root.solved_rows.at(base + i));
