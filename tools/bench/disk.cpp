@@ -74,22 +74,30 @@ void time_a_restore(const Bench& bench, int32_t length) {
                     grouped(length), mebibytes(bytes), ms, cold.prefill_ms, rate, disk_rate));
 }
 
-// An answer starts as another conversation's save does, and outlasts it by as many tokens again.
+/// Adds the time of each token of a new answer to `times`, for as long as `goes_on()`.
+template <typename Predicate>
+void time_tokens(Session& session, std::vector<double>& times, const Predicate& goes_on) {
+  std::optional<Clock::time_point> last;
+  session.cold({.prompt = session.tokens(0, 1), .on_token = [&](TokenId) {
+                  if (last) times.push_back(milliseconds_since(*last));
+                  last = Clock::now();
+                  return goes_on();
+                }});
+}
+
+// An answer lasts as long as another conversation's save. The control follows the same prefill,
+// unsaved, because a GPU's clock takes a while to recover from one.
 void time_decode_beside_writes(const Bench& bench, int32_t length) {
   const TrialFolder trial(bench);
   Session session(bench, length + 1, trial.options);
   std::vector<double> beside;
   std::vector<double> alone;
   for (int32_t round = 0; round < bench.repeats_or(8); ++round) {
-    session.cached({.prompt = session.tokens(round, length), .max_tokens = 1});
-    std::optional<Clock::time_point> last;
-    bool was_saving = false;
-    session.cold({.prompt = session.tokens(0, 1), .on_token = [&](TokenId) {
-                    if (last) (was_saving ? beside : alone).push_back(milliseconds_since(*last));
-                    last = Clock::now();
-                    was_saving = session.cache.get()->is_saving();
-                    return was_saving || alone.size() <= beside.size();
-                  }});
+    const GenerationRequest other{.prompt = session.tokens(round, length), .max_tokens = 1};
+    session.cached(other);
+    time_tokens(session, beside, [&] { return session.cache.get()->is_saving(); });
+    session.cold(other);
+    time_tokens(session, alone, [&] { return alone.size() < beside.size(); });
   }
   if (beside.empty()) return bench.report({}, "every save ended before a token was decoded");
   const auto mean_of = [](const std::vector<double>& times) {
