@@ -69,7 +69,7 @@ void add_engine_options(CLI::App& app, EngineOptions& options) {
          "Caps all memory on the device (default: what is free)")
       ->check(from_one_to(INT32_MAX));
   app.add_option("--kernels", device.kernels, "Which forms of the kernels to use")
-      ->check(CLI::IsMember({"auto", "portable", "avx2", "avx512"}));
+      ->check(CLI::IsMember({"auto", "portable", "avx2", "avx512", "avx512-dot", "avx512-fma"}));
   app.add_option("--threads", device.threads, "CPU threads (default: one for each core)")
       ->check(from_one_to(1024));
   app.add_option("--context", options.context, "The longest sequence (default: what fits)")

@@ -27,7 +27,7 @@ struct DeviceOptions {
   uint64_t memory_limit = 0;
   /// CPU threads. 0 means one for each core that the process may use.
   int32_t threads = 0;
-  /// "auto" or "portable"; on the CPU also "avx2" and "avx512".
+  /// "auto" or "portable"; on the CPU also "avx2", "avx512", "avx512-dot" and "avx512-fma".
   std::string kernels = "auto";
 };
 

@@ -1,8 +1,10 @@
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "kernels/device/cpu/floats.h"
 #include "kernels/device/cpu/forms.h"
+#include "kernels/device/cpu/host.h"
 #include "kernels/linear/matrix_cpu.h"
 #include "kernels/linear/packed_cpu.h"
 
@@ -81,7 +83,7 @@ void store_second_half(const Simd& simd, const LinearArgs& args, Sums& sums, int
 }
 
 /// A bf16 panel. A packed one is decoded into memory that the thread keeps until its next call.
-const uint32_t* plain_panel(const Simd& simd, const Matrix& matrix, int32_t panel) {
+const uint32_t* plain_panel(const Simd& simd, const Matrix& matrix, int32_t panel, Upcoming next) {
   if (!matrix.is_packed()) return panel_at(matrix, panel);
   struct alignas(64) ColumnPair {
     uint32_t rows[kPanelRows];
@@ -89,9 +91,76 @@ const uint32_t* plain_panel(const Simd& simd, const Matrix& matrix, int32_t pane
   thread_local std::vector<ColumnPair> decoded;
   decoded.resize(std::max<size_t>(decoded.size(), matrix.columns / 2));
   auto* words = reinterpret_cast<uint32_t*>(decoded.data());
-  simd.decode_panel(packed_panel_at(matrix, panel), words);
+  simd.decode_panel(packed_panel_at(matrix, panel, next), words);
   return words;
 }
+
+/// One product, whose tokens are packed in groups.
+class PanelProducts {
+ public:
+  PanelProducts(Cpu& cpu, const LinearArgs& args)
+      : simd_(cpu.simd),
+        args_(args),
+        live_(*args.rows.live),
+        group_words_(kGroupTokens * args.x.width / (simd_.packs_pairs ? 2 : 1)),
+        panel_bytes_(matrix_bytes(args.weight) / panels_of(args.weight)) {
+    cpu.packed.resize(std::max(cpu.packed.size(), static_cast<size_t>(groups()) * group_words_));
+    packed_ = cpu.packed.data();
+    cpu.pool->run(groups(), [&](int32_t group) {
+      pack_group(simd_, args.x, group * kGroupTokens, tokens_in(group), packed(group));
+    });
+  }
+
+  int32_t groups() const { return divide_up(live_, kGroupTokens); }
+  /// In groups. A packed panel is decoded once for each band, so its bands are longer.
+  int32_t band() const {
+    return std::max(args_.weight.is_packed() ? 12 : 4, kBandWords / group_words_);
+  }
+
+  /// Multiplies a band by a panel, and meanwhile fetches `next_panel`, if there is one.
+  void multiply(int32_t first_group, int32_t panel, std::optional<int32_t> next_panel) const {
+    const Matrix& weight = args_.weight;
+    Upcoming next;
+    // An AMD core fetches bf16 panels a fifth quicker by itself.
+    if (next_panel && (weight.is_packed() || is_intel()))
+      next = {static_cast<std::byte*>(weight.data) + *next_panel * panel_bytes_, panel_bytes_};
+    alignas(64) Sums sums;
+    if (weight.is_packed() && live_ <= simd_.direct_tokens) {
+      simd_.multiply_packed(packed(0), live_, packed_panel_at(weight, panel, next), sums.data());
+      return store(sums, 0, panel);
+    }
+    const uint32_t* plain = plain_panel(simd_, weight, panel, next);
+    const int32_t last = std::min(groups(), first_group + band()) - 1;
+    for (int32_t group = first_group; group <= last; ++group) {
+      simd_.multiply_panel(packed(group), tokens_in(group), plain, args_.x.width, sums.data(),
+                           group == last && !weight.is_packed() ? next : Upcoming{});
+      store(sums, group, panel);
+    }
+  }
+
+ private:
+  int32_t tokens_in(int32_t group) const {
+    return std::min(kGroupTokens, live_ - group * kGroupTokens);
+  }
+  uint32_t* packed(int32_t group) const { return packed_ + int64_t{group} * group_words_; }
+
+  void store(Sums& sums, int32_t group, int32_t panel) const {
+    if (args_.y_holds != LinearArgs::Held::kNothing) {
+      store_second_half(simd_, args_, sums, group * kGroupTokens, tokens_in(group), panel);
+    } else if (args_.weight.gated) {
+      store_gated(simd_, args_, sums, group * kGroupTokens, tokens_in(group), panel);
+    } else {
+      store_plain(args_, sums, group * kGroupTokens, tokens_in(group), panel);
+    }
+  }
+
+  const Simd& simd_;
+  const LinearArgs& args_;
+  int32_t live_;
+  int32_t group_words_;
+  size_t panel_bytes_;
+  uint32_t* packed_ = nullptr;
+};
 
 }  // namespace
 
@@ -100,52 +169,15 @@ void run(Cpu& cpu, const LinearArgs& args) {
     for (const LinearArgs& half : halves_of(args)) run(cpu, half);
     return;
   }
-  const int32_t live = *args.rows.live;
-  if (live == 0) return;
-  const int32_t groups = divide_up(live, kGroupTokens);
-  const int32_t group_words = kGroupTokens * args.x.width / (cpu.simd.packs_pairs ? 2 : 1);
-  const auto tokens_in = [&](int32_t group) {
-    return std::min(kGroupTokens, live - group * kGroupTokens);
-  };
-  const auto packed = [&](int32_t group) {
-    return cpu.packed.data() + int64_t{group} * group_words;
-  };
-  cpu.packed.resize(std::max(cpu.packed.size(), static_cast<size_t>(groups) * group_words));
-  cpu.pool->run(groups, [&](int32_t group) {
-    pack_group(cpu.simd, args.x, group * kGroupTokens, tokens_in(group), packed(group));
-  });
-
-  // A packed panel is decoded once for each band, so its bands are longer.
-  const int32_t band = std::max(args.weight.is_packed() ? 12 : 4, kBandWords / group_words);
-  const bool is_direct = args.weight.is_packed() && live <= cpu.simd.direct_tokens;
+  if (*args.rows.live == 0) return;
+  const PanelProducts products(cpu, args);
   const int32_t panels = panels_of(args.weight);
-  const int32_t panels_each = divide_up(panels, 8 * cpu.pool->threads());
-  const int32_t across = divide_up(panels, panels_each);
-  cpu.pool->run(divide_up(groups, band) * across, [&](int32_t task) {
-    const int32_t first_panel = task % across * panels_each;
-    const int32_t first_group = task / across * band;
-    alignas(64) Sums sums;
-    for (int32_t panel = first_panel; panel < std::min(panels, first_panel + panels_each);
-         ++panel) {
-      const uint32_t* plain = is_direct ? nullptr : plain_panel(cpu.simd, args.weight, panel);
-      for (int32_t group = first_group; group < std::min(groups, first_group + band); ++group) {
-        if (is_direct) {
-          cpu.simd.multiply_packed(packed(0), live, packed_panel_at(args.weight, panel),
-                                   sums.data());
-        } else {
-          cpu.simd.multiply_panel(packed(group), tokens_in(group), plain, args.x.width,
-                                  sums.data());
-        }
-        if (args.y_holds != LinearArgs::Held::kNothing) {
-          store_second_half(cpu.simd, args, sums, group * kGroupTokens, tokens_in(group), panel);
-        } else if (args.weight.gated) {
-          store_gated(cpu.simd, args, sums, group * kGroupTokens, tokens_in(group), panel);
-        } else {
-          store_plain(args, sums, group * kGroupTokens, tokens_in(group), panel);
-        }
-      }
-    }
-  });
+  const int32_t band = products.band();
+  cpu.pool->run_with_next(
+      divide_up(products.groups(), band) * panels, [&](int32_t task, int32_t next) {
+        products.multiply(task / panels * band, task % panels,
+                          next < 0 ? std::nullopt : std::optional(next % panels));
+      });
 }
 
 }  // namespace reprise::cpu

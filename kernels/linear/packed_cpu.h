@@ -12,17 +12,9 @@ namespace reprise::cpu {
 
 using PanelLayout = PackedLayout<kPanelRows>;
 
-inline Lookahead usual_lookahead() {
-#ifdef __x86_64__
-  // Two steps are a tenth quicker on a Xeon. On Zen 4 a whole page ahead is a tenth slower.
-  if (__builtin_cpu_is("intel")) return {256, 2048};
-#endif
-  return {512, 0};
-}
-
-inline PackedPanel packed_panel_at(const Matrix& matrix, int32_t panel) {
+inline PackedPanel packed_panel_at(const Matrix& matrix, int32_t panel, Upcoming next = {}) {
   // In place: a copy of the fresh layout would wait for the last panel's stores.
-  PackedPanel at{matrix.encoding, PanelLayout(matrix), matrix.columns, nullptr, usual_lookahead()};
+  PackedPanel at{matrix.encoding, PanelLayout(matrix), matrix.columns, nullptr, next};
   at.words = at.layout.band(matrix, panel);
   return at;
 }

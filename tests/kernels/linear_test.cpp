@@ -84,6 +84,24 @@ TEST_P(Linear, HasOneOrderOfSumsForAnyRowCount) {
   expect_one_order(560, 840, {5, 16, 32, 64, 128, 300});
 }
 
+TEST_P(Linear, HasOneOrderOfSumsForEachSizeOfAGroupOfTokens) {
+  expect_one_order(80, 72, {4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16});
+}
+
+TEST_P(Linear, BothFormsOfAvx512GiveTheSameBits) {
+  if (device_options().kernels != "avx512-fma") GTEST_SKIP() << "it has one form";
+  const auto other = open_device({.kind = DeviceKind::kCpu, .kernels = "avx512-dot"});
+  // The smaller ones make subnormal products and sums, and subnormal weights.
+  for (const float bound : {0.25F, 0x1p-122F, 0x1p-125F}) {
+    const Grid weights = random_grid(2, 70, 840, -bound, bound);
+    const Grid x = random_grid(1, 13, 840);
+    EXPECT_TRUE(same_bits(
+        multiply<float>(x, 16, DeviceMatrix(device(), weights, false).matrix),
+        product_on<float>(*other, x, 16, DeviceMatrix(*other, weights, false).matrix, {})))
+        << bound;
+  }
+}
+
 TEST_P(Linear, HasOneOrderOfSumsInLargeProducts) {
   if (device().kind() == DeviceKind::kCpu) return expect_one_order(48, 4096, {200});
   expect_one_order(4112, 328, {64, 128, 256, 512, 1000, 2200});

@@ -2,6 +2,7 @@
 // themselves are GGUF's is tested against the Python package, in test_codecs.py.
 
 #include <cmath>
+#include <cstring>
 
 #include "kernels/codecs/blocks.h"
 #include "kernels/codecs/seeded_blocks.h"
@@ -129,6 +130,23 @@ TEST_P(Packed, EachEncodingGivesTheBitsOfItsBf16Weights) {
     Stored stored(encoding, 83, columns_for(encoding, 6));
     expect_like_bf16<float>(upload(stored), stored.values,
                             {{1, 8}, {3, 8}, {13, 16}, {21, 32}, {70, 96}}, true);
+  }
+}
+
+TEST_P(Packed, AScaleThatIsNotFiniteGivesNanForAnyRowCount) {
+  if (device().kind() != DeviceKind::kCpu) GTEST_SKIP() << "only a CPU has two ways to round";
+  constexpr uint16_t kScales[] = {0x7C00, 0xFC00, 0x7C01, 0x7FFF, 0xFFFF};
+  for (const WeightEncoding encoding : packed_encodings()) {
+    Stored stored(encoding, 8, 256);
+    for (int32_t row = 0; row < std::ssize(kScales); ++row)
+      std::memcpy(stored.row(row) + codec_of(encoding).scale_byte, &kScales[row], sizeof(uint16_t));
+    const Matrix matrix = upload(stored);
+    for (const int32_t live : {1, 3, 13}) {
+      const Row sums = multiply<float>(matrix, live, 16, false)[0];
+      for (int32_t row = 0; row < matrix.rows; ++row)
+        EXPECT_EQ(std::isnan(sums[row]), row < std::ssize(kScales))
+            << name_of(encoding) << ", row " << row << " of " << live << " tokens";
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #include "tests/support/back_end.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "kernels/support/error.h"
@@ -8,8 +9,10 @@ namespace reprise {
 
 DeviceOptions BackEndTest::device_options() const {
   const std::string& name = GetParam();
+  std::string kernels = name.substr(name.find('_') + 1);
+  std::ranges::replace(kernels, '_', '-');
   return {.kind = name.starts_with("cuda") ? DeviceKind::kCuda : DeviceKind::kCpu,
-          .kernels = name.substr(name.find('_') + 1)};
+          .kernels = kernels};
 }
 
 void BackEndTest::SetUp() {

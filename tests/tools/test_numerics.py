@@ -40,7 +40,7 @@ def test_the_device_gives_the_pinned_bits(anywhere, tmp_path):
     check(anywhere, tmp_path)
 
 
-@pytest.mark.parametrize("kernels", ["portable", "avx2"])
+@pytest.mark.parametrize("kernels", ["portable", "avx2", "avx512-dot", "avx512-fma"])
 def test_other_instruction_sets_do(reprise, tmp_path, kernels):
     other = Reprise(reprise.binary, *reprise.options, "--kernels", kernels)
     if "this CPU has" in other.call("run", *SMALL_HYBRID).stderr:

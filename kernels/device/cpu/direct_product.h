@@ -20,18 +20,22 @@ class DirectProduct {
                                    float* out) {
     if constexpr (kTokens == 1) tokens = 1;
     Sums sums = {};
+    Fetcher fetcher = PackedLoops<L>::fetcher_for(panel);
     for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
       const uint32_t* codes =
           panel.words + panel.layout.first_code + tile * panel.layout.tile_words;
       const float* x = reinterpret_cast<const float*>(group) + tile * kPackedColumns * tokens;
+      fetcher.step();
       for (int32_t part = 0; part < D::kGroups; ++part) {
         if (tile * kPackedColumns + part * D::kCodec.group_columns >= panel.columns) break;
         typename D::Scale scales[kVectors];
 #pragma GCC unroll 4
         for (int32_t v = 0; v < kVectors; ++v) scales[v] = scale_of(panel, tile, part, v);
 #pragma GCC unroll 1
-        for (int32_t quad = part * kGroupQuads; quad < (part + 1) * kGroupQuads; ++quad)
-          add_quad(sums, codes, panel.lookahead, quad, scales, x + quad * 8 * tokens, tokens);
+        for (int32_t quad = part * kGroupQuads; quad < (part + 1) * kGroupQuads; ++quad) {
+          fetcher.step();
+          add_quad(sums, codes, quad, scales, x + quad * 8 * tokens, tokens);
+        }
       }
     }
     for (int32_t i = 0; i < kTokens * kVectors; ++i)
@@ -72,7 +76,7 @@ class DirectProduct {
     return {scale.times * kLift, scale.plus * kLift};
   }
 
-  static void add_quad(Sums& sums, const uint32_t* codes, Lookahead ahead, int32_t quad,
+  static void add_quad(Sums& sums, const uint32_t* codes, int32_t quad,
                        const D::Scale (&scales)[kVectors], const float* x, int32_t tokens) {
 #pragma GCC unroll 4
     for (int32_t first = 0; first < kVectors; first += kTogether) {
@@ -80,13 +84,14 @@ class DirectProduct {
 #pragma GCC unroll 4
       for (int32_t i = 0; i < kTogether; ++i) {
         const uint32_t* lanes = codes + 2 * (first + i) * kWidth;
-        const Words low = D::quad(PackedLoops<L>::plane(lanes, ahead), quad);
-        const Words high = D::quad(PackedLoops<L>::plane(lanes + kWidth, ahead), quad);
+        const Words low = D::quad(PackedLoops<L>::plane(lanes), quad);
+        const Words high = D::quad(PackedLoops<L>::plane(lanes + kWidth), quad);
         halves[i][0] = D::levelled(L::half_of(low, high, false));
         halves[i][1] = D::levelled(L::half_of(low, high, true));
       }
 #pragma GCC unroll 8
-      for (int32_t column = 0; column < 8; ++column) {
+      for (int32_t turn = 0; turn < 8; ++turn) {
+        const int32_t column = turn ^ L::kFirstOfPair;
 #pragma GCC unroll 4
         for (int32_t i = 0; i < kTogether; ++i) {
           const Floats weight =

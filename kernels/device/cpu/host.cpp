@@ -18,7 +18,8 @@ std::vector<const Simd*> supported_simd() {
   std::vector<const Simd*> supported;
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw")) {
-    supported.push_back(&kAvx512Simd);
+    supported = {&kAvx512Simd, &kAvx512FmaSimd};
+    if (is_intel()) std::ranges::reverse(supported);
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("f16c")) {
@@ -31,11 +32,19 @@ std::vector<const Simd*> supported_simd() {
 
 }  // namespace
 
+bool is_intel() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 const Simd& choose_simd(std::string_view name) {
   std::string names = "auto";
   for (const Simd* simd : supported_simd()) {
-    if (name == "auto" || name == simd->name) return *simd;
-    names += text(", {}", simd->name);
+    if (name == "auto" || name == simd->name || name == simd->full_name) return *simd;
+    if (names.find(simd->name) == std::string::npos) names += text(", {}", simd->name);
   }
   fail("--kernels is '{}'; this CPU has {}", name, names);
 }

@@ -14,18 +14,13 @@ inline constexpr int32_t kPanelLanes = 2 * kPanelRows;
 /// The most tokens for which a panel is decoded in registers.
 inline constexpr int32_t kDirectTokens = 4;
 
-/// How far ahead codes are fetched, in words. The hardware's prefetcher stops at each page.
-struct Lookahead {
-  int32_t to_first_cache;
-  int32_t to_second_cache;
-};
-
 struct PackedPanel {
   WeightEncoding encoding;
   PackedLayout<kPanelRows> layout;
   int32_t columns;
   const uint32_t* words;
-  Lookahead lookahead;
+  /// What the loops fetch meanwhile.
+  Upcoming next;
 };
 
 /// What `Decoding` and the loops below ask of vectors, in operations that all of them have. An
@@ -87,15 +82,22 @@ struct PackedLoops {
   using Floats = L::Floats;
   static constexpr int32_t kWidth = L::kWidth;
 
+  /// It takes a step for each tile's header, and one for each quad.
+  [[gnu::always_inline]] static Fetcher fetcher_for(const PackedPanel& panel, int32_t passes = 1) {
+    return {panel.next, static_cast<size_t>(passes * panel.layout.tiles * (1 + kLaneQuads))};
+  }
+
   /// Calls `take(quad, pair, v, words)` with columns 8 · quad + 2 · pair and the next, as vector
   /// `v` of `kVectors` from `first_row` of a bf16 panel. For each vector the columns ascend.
   template <WeightEncoding kEncoding, int32_t kVectors, typename Take>
   [[gnu::always_inline]] static void decode_tile(const PackedPanel& panel, int32_t tile,
-                                                 int32_t first_row, const Take& take) {
+                                                 int32_t first_row, Fetcher& fetcher,
+                                                 const Take& take) {
     using D = Decoding<kEncoding, L>;
     constexpr int32_t kGroupQuads = kLaneQuads / D::kGroups;
     const uint32_t* codes =
         panel.words + panel.layout.first_code + tile * panel.layout.tile_words + 2 * first_row;
+    fetcher.step();
     ScaleBits<Words> bits[2 * kVectors];
 #pragma GCC unroll 4
     for (int32_t i = 0; i < 2 * kVectors; ++i)
@@ -107,14 +109,13 @@ struct PackedLoops {
       for (int32_t i = 0; i < 2 * kVectors; ++i) scales[i] = D::scale(bits[i], group);
 #pragma GCC unroll 1
       for (int32_t quad = group * kGroupQuads; quad < (group + 1) * kGroupQuads; ++quad) {
+        fetcher.step();
 #pragma GCC unroll 2
         for (int32_t v = 0; v < kVectors; ++v) {
           Floats first[4];
           Floats second[4];
-          D::values(D::quad(plane(codes + 2 * v * kWidth, panel.lookahead), quad), scales[2 * v],
-                    first);
-          D::values(D::quad(plane(codes + (2 * v + 1) * kWidth, panel.lookahead), quad),
-                    scales[2 * v + 1], second);
+          D::values(D::quad(plane(codes + 2 * v * kWidth), quad), scales[2 * v], first);
+          D::values(D::quad(plane(codes + (2 * v + 1) * kWidth), quad), scales[2 * v + 1], second);
 #pragma GCC unroll 4
           for (int32_t i = 0; i < 4; ++i)
             take(tile * kLaneQuads + quad, i, v, L::narrow(first[i], second[i]));
@@ -144,11 +145,12 @@ struct PackedLoops {
   }
 
   /// What `Decoding::quad` reads a vector of lanes through.
-  [[gnu::always_inline]] static auto plane(const uint32_t* lanes, Lookahead ahead) {
-    return [lanes, ahead](int32_t word) {
+  [[gnu::always_inline]] static auto plane(const uint32_t* lanes) {
+    // The hardware's prefetcher stops at each page. On Zen 4 a whole page ahead is a tenth slower.
+    static constexpr int32_t kAheadWords = 512;
+    return [lanes](int32_t word) {
       Words words;
-      __builtin_prefetch(lanes + word * kPanelLanes + ahead.to_first_cache);
-      __builtin_prefetch(lanes + word * kPanelLanes + ahead.to_second_cache, 0, 2);
+      __builtin_prefetch(lanes + word * kPanelLanes + kAheadWords);
       __builtin_memcpy(&words, lanes + word * kPanelLanes, sizeof(words));
       return words;
     };
@@ -157,11 +159,12 @@ struct PackedLoops {
  private:
   template <WeightEncoding kEncoding>
   [[gnu::flatten]] static void decode_as(PackedPanel panel, uint32_t* to) {
+    Fetcher fetcher = fetcher_for(panel, kPanelRows / kWidth);
     for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
 #pragma GCC unroll 1
       for (int32_t row = 0; row < kPanelRows; row += kWidth) {
         decode_tile<kEncoding, 1>(
-            panel, tile, row, [&](int64_t quad, int32_t pair, int32_t, Words words) {
+            panel, tile, row, fetcher, [&](int64_t quad, int32_t pair, int32_t, Words words) {
               __builtin_memcpy(to + (4 * quad + pair) * kPanelRows + row, &words, sizeof(words));
             });
       }

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "kernels/device/cpu/fetcher.h"
+
 namespace reprise::cpu {
 
 /// The widest vector, in floats. Counts and widths below are multiples of it.
@@ -42,13 +44,14 @@ struct Product {
 struct PackedPanel;
 
 struct Simd {
+  /// Those of one name give the same bits.
   const char* name;
   /// A packed group is uint32_t[columns / 8][tokens][kRunWords] if this is set, else
   /// float[columns][tokens].
   bool packs_pairs;
-  /// Writes float[tokens][kPanelRows], for 1 to kGroupTokens tokens.
+  /// Writes float[tokens][kPanelRows], for 1 to kGroupTokens tokens, and fetches `next` meanwhile.
   void (*multiply_panel)(const uint32_t* group, int32_t tokens, const uint32_t* panel,
-                         int32_t columns, float* sums);
+                         int32_t columns, float* sums, Upcoming next);
   void (*multiply)(const Product& product);
   /// In place. The result is 0 below −87, and stops growing above 88.
   void (*exponentiate)(float* values, int32_t count);
@@ -58,10 +61,13 @@ struct Simd {
   void (*multiply_packed)(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
                           float* sums) = nullptr;
   int32_t direct_tokens = 0;
+  /// Tells apart those of one name.
+  const char* full_name = name;
 };
 
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
 extern const Simd kAvx512Simd;
+extern const Simd kAvx512FmaSimd;
 
 }  // namespace reprise::cpu

@@ -9,6 +9,7 @@ struct Avx2 {
   using Floats [[gnu::vector_size(32)]] = float;
   using Words [[gnu::vector_size(32)]] = uint32_t;
   static constexpr int32_t kRegisters = 16;
+  static constexpr int32_t kFirstOfPair = 0;
 
   static Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm256_fmadd_ps(a, b, sum); }
   static Words high_halves(Words a, Words b) {

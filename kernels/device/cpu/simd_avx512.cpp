@@ -1,7 +1,9 @@
+// Two forms with the same bits. A bf16 dot product is defined as two fused multiply-adds, the high
+// column first. AMD's cores run it quicker than those two, and Intel's slower.
+
 #include <immintrin.h>
 
-#include "kernels/device/cpu/packed_loops.h"
-#include "kernels/device/cpu/simd_loops.h"
+#include "kernels/device/cpu/direct_product.h"
 
 namespace reprise::cpu {
 namespace {
@@ -10,27 +12,27 @@ struct Avx512 {
   using Floats [[gnu::vector_size(64)]] = float;
   using Words [[gnu::vector_size(64)]] = uint32_t;
   static constexpr int32_t kRegisters = 32;
+  static constexpr int32_t kFirstOfPair = 1;
 
   static Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm512_fmadd_ps(a, b, sum); }
 };
 
 using Forms = Loops<Avx512>;
 
-/// The hardware's prefetcher stops at each page, which a panel crosses every 32 steps.
-constexpr int32_t kPrefetchWords = 1024;
-
 template <int32_t kTokens = kGroupTokens>
 void multiply_panel(const uint32_t* group, int32_t tokens, const uint32_t* panel, int32_t columns,
-                    float* out) {
+                    float* out, Upcoming next) {
   if constexpr (kTokens > 1) {
-    if (tokens < kTokens) return multiply_panel<kTokens - 1>(group, tokens, panel, columns, out);
+    if (tokens < kTokens)
+      return multiply_panel<kTokens - 1>(group, tokens, panel, columns, out, next);
   }
   __m512 sums[kTokens][2] = {};
+  Fetcher fetcher(next, columns / 4);
   for (int64_t column = 0; column < columns; column += 2, panel += kPanelRows) {
     const uint32_t* pairs =
         group + column / (2 * kRunWords) * kRunWords * kTokens + column / 2 % kRunWords;
-    __builtin_prefetch(panel + kPrefetchWords);
-    __builtin_prefetch(panel + kPrefetchWords + kLanes);
+    if (column % 4 == 0) fetcher.step();
+    Forms::fetch_ahead(panel);
     const auto low = Forms::load<__m512bh>(panel);
     const auto high = Forms::load<__m512bh>(panel + kLanes);
 #pragma GCC unroll 12
@@ -61,13 +63,21 @@ struct Lanes : VectorLanes<Avx512> {
                                                             0x1111111111111111ULL << to, raw(words),
                                                             raw((kWordStarts + from) << 8 * to)));
   }
+  static Floats widen_byte(Words words, int32_t byte, uint32_t mask) {
+    if (byte == 0) return VectorLanes::widen_byte(words, byte, mask);
+    return _mm512_maskz_cvtepi32_ps(kAll, raw(move_byte(words & mask * 0x01010101, byte, 0, 0)));
+  }
   static Words levels(Words codes) {
     const __m512i table =
         _mm512_set4_epi32(four_levels(3), four_levels(2), four_levels(1), four_levels(0));
     return reinterpret_cast<Words>(_mm512_shuffle_epi8(table, raw(codes)));
   }
   static Floats widen_half(Words words) {
-    return _mm512_maskz_cvtph_ps(kAll, _mm512_maskz_cvtepi32_epi16(kAll, raw(words)));
+    const Floats values =
+        _mm512_maskz_cvtph_ps(kAll, _mm512_maskz_cvtepi32_epi16(kAll, raw(words)));
+    // Both kinds of NaN and both infinities become one NaN, as in VectorLanes.
+    constexpr uint32_t kResponses = 0x00330033;
+    return _mm512_fixupimm_ps(values, values, raw(Words{} + kResponses), 0);
   }
   static Words load_twice(const uint32_t* from) {
     constexpr Words kHalved = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7};
@@ -77,6 +87,15 @@ struct Lanes : VectorLanes<Avx512> {
   static Words narrow(Floats first, Floats second) {
     return reinterpret_cast<Words>(_mm512_cvtne2ps_pbh(second, first));
   }
+  static Words half_of(Words low, Words high, bool odd) {
+    constexpr Words kEven = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return reinterpret_cast<Words>(
+        _mm512_permutex2var_epi32(raw(low), raw(odd ? kEven + 1 : kEven), raw(high)));
+  }
+  template <typename Vector>
+  static Vector swap_rows(Vector rows) {
+    return rows;
+  }
 };
 
 /// Sums past `tokens` repeat the last token's.
@@ -84,9 +103,10 @@ template <WeightEncoding kEncoding, int32_t kTokens>
 [[gnu::flatten]] void multiply_as(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
                                   float* out) {
   __m512 sums[kTokens][2] = {};
+  Fetcher fetcher = PackedLoops<Lanes>::fetcher_for(panel);
   for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
     PackedLoops<Lanes>::decode_tile<kEncoding, 2>(
-        panel, tile, 0, [&](int64_t quad, int32_t pair, int32_t v, Lanes::Words weights) {
+        panel, tile, 0, fetcher, [&](int64_t quad, int32_t pair, int32_t v, Lanes::Words weights) {
           const uint32_t* run = group + quad * kRunWords * (kTokens == 1 ? 1 : tokens) + pair;
 #pragma GCC unroll 4
           for (int32_t t = 0; t < kTokens; ++t) {
@@ -119,6 +139,17 @@ const Simd kAvx512Simd = {"avx512",
                           Forms::exponentiate,
                           PackedLoops<Lanes>::decode_panel,
                           multiply_packed,
-                          kDirectTokens};
+                          kDirectTokens,
+                          "avx512-dot"};
+
+const Simd kAvx512FmaSimd = {"avx512",
+                             false,
+                             Forms::multiply_panel,
+                             Forms::multiply,
+                             Forms::exponentiate,
+                             PackedLoops<Lanes>::decode_panel,
+                             multiply_directly<Lanes>,
+                             kDirectTokens,
+                             "avx512-fma"};
 
 }  // namespace reprise::cpu

@@ -1,6 +1,8 @@
 #pragma once
 
-// The loops of simd.h over an instruction set `I`, which gives its vector types and `multiply_add`.
+// The loops of simd.h over an instruction set `I`, which gives its vector types, `multiply_add`
+// and `kFirstOfPair`: which of a word's two columns a product adds first.
+//
 // The files that include this are built for newer processors. So they may define no function that
 // another file defines too, such as the standard library's: the linker could pick theirs.
 
@@ -22,6 +24,12 @@ struct Loops {
   }
   static void store(float* to, Floats vector) { __builtin_memcpy(to, &vector, sizeof(vector)); }
   static Floats splat(float value) { return value - Floats{}; }
+  /// Within a bf16 panel. The hardware's prefetcher stops at each page, which is 32 pairs.
+  static void fetch_ahead(const uint32_t* pairs) {
+    constexpr int32_t kAheadWords = 1024;
+    __builtin_prefetch(pairs + kAheadWords);
+    __builtin_prefetch(pairs + kAheadWords + kLanes);
+  }
 
   template <int32_t kRows, int32_t kVectors>
   static void multiply_block(const Product& p, int32_t row, int32_t column) {
@@ -66,39 +74,55 @@ struct Loops {
   /// Without bf16 instructions: a word's low column is a shift away from fp32, and its high a mask.
   template <int32_t kTokens, int32_t kVectors>
   static void multiply_widened(const float* group, int32_t tokens, const uint32_t* panel,
-                               int32_t columns, float* out) {
+                               int32_t columns, float* out, Upcoming next) {
     Floats sums[kTokens][kVectors] = {};
+    Fetcher fetcher(next, columns / 4);
     for (int32_t column = 0; column < columns; column += 2, panel += kPanelRows) {
-      for (int32_t half = 0; half < 2; ++half, group += tokens) {
+      if (column % 4 == 0) fetcher.step();
+      if constexpr (kVectors * kWidth == kPanelRows) fetch_ahead(panel);
+#pragma GCC unroll 2
+      for (int32_t i = 0; i < 2; ++i) {
+        const int32_t half = i ^ I::kFirstOfPair;
+        Floats weights[kVectors];
         for (int32_t v = 0; v < kVectors; ++v) {
           const auto words = load<Words>(panel + v * kWidth);
-          const auto weights =
-              reinterpret_cast<Floats>(half == 0 ? words << 16 : words & 0xFFFF0000);
-          for (int32_t t = 0; t < kTokens; ++t) {
-            sums[t][v] = I::multiply_add(splat(group[t]), weights, sums[t][v]);
-          }
+          weights[v] = reinterpret_cast<Floats>(half == 0 ? words << 16 : words & 0xFFFF0000);
+        }
+#pragma GCC unroll 12
+        for (int32_t t = 0; t < kTokens; ++t) {
+          const Floats factor = splat(group[half * tokens + t]);
+          for (int32_t v = 0; v < kVectors; ++v)
+            sums[t][v] = I::multiply_add(factor, weights[v], sums[t][v]);
         }
       }
+      group += 2 * tokens;
     }
+#pragma GCC unroll 12
     for (int32_t t = 0; t < kTokens; ++t) {
       for (int32_t v = 0; v < kVectors; ++v) store(out + t * kPanelRows + v * kWidth, sums[t][v]);
     }
   }
 
-  static void multiply_panel(const uint32_t* group, int32_t tokens, const uint32_t* panel,
-                             int32_t columns, float* sums) {
-    const auto* floats = reinterpret_cast<const float*>(group);
-    int32_t token = 0;
-    for (; token + 4 <= tokens; token += 4) {
-      for (int32_t row = 0; row < kPanelRows; row += 2 * kWidth) {
-        multiply_widened<4, 2>(floats + token, tokens, panel + row, columns,
-                               sums + token * kPanelRows + row);
+  /// Takes as many blocks of `kTokens` tokens as there are from `token` on, and then a smaller one.
+  template <int32_t kTokens>
+  static void multiply_tokens(const float* group, int32_t token, int32_t tokens,
+                              const uint32_t* panel, int32_t columns, float* sums, Upcoming next) {
+    constexpr int32_t kVectors = kTokens == 1 ? kPanelRows / kWidth : 2;
+    for (; token + kTokens <= tokens; token += kTokens) {
+      for (int32_t row = 0; row < kPanelRows; row += kVectors * kWidth, next = {}) {
+        multiply_widened<kTokens, kVectors>(group + token, tokens, panel + row, columns,
+                                            sums + token * kPanelRows + row, next);
       }
     }
-    for (; token < tokens; ++token) {
-      multiply_widened<1, kPanelRows / kWidth>(floats + token, tokens, panel, columns,
-                                               sums + token * kPanelRows);
-    }
+    if constexpr (kTokens > 1)
+      multiply_tokens<kTokens - 1>(group, token, tokens, panel, columns, sums, next);
+  }
+
+  static void multiply_panel(const uint32_t* group, int32_t tokens, const uint32_t* panel,
+                             int32_t columns, float* sums, Upcoming next) {
+    constexpr int32_t kMostTokens = I::kRegisters > 2 * kGroupTokens ? kGroupTokens : 4;
+    multiply_tokens<kMostTokens>(reinterpret_cast<const float*>(group), 0, tokens, panel, columns,
+                                 sums, next);
   }
 
   /// 2^n times a polynomial of the remainder; within two units in the last place.

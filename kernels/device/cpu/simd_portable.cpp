@@ -8,6 +8,7 @@ struct Portable {
   using Floats [[gnu::vector_size(16)]] = float;
   using Words [[gnu::vector_size(16)]] = uint32_t;
   static constexpr int32_t kRegisters = 16;
+  static constexpr int32_t kFirstOfPair = 0;
 
   static Floats multiply_add(Floats a, Floats b, Floats sum) { return a * b + sum; }
   static Words high_halves(Words a, Words b) {

@@ -73,6 +73,12 @@ void ThreadPool::run(int32_t count, const void* task, Call call) {
   for (int32_t spins = 0; unfinished_ != 0;) relax(spins);
 }
 
+ThreadPool::Range ThreadPool::take(std::atomic<int32_t>& taken, int32_t count) const {
+  const int32_t size = std::max((count - taken) / (2 * threads()), 1);
+  const int32_t first = taken.fetch_add(size);
+  return {first, std::min(first + size, count)};
+}
+
 void ThreadPool::take_tasks() {
   for (int32_t left = untaken_--; left > 0; left = untaken_--) {
     call_(task_, count_ - left);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <thread>
@@ -32,7 +33,30 @@ class ThreadPool {
     });
   }
 
+  /// The same for short tasks, as `task(i, next)`, where `next` is the one that this thread will
+  /// run after it, or -1 if that is open. A thread takes runs of them, which shrink toward the end.
+  template <typename Task>
+  void run_with_next(int32_t count, const Task& task) {
+    alignas(64) std::atomic<int32_t> taken = 0;
+    run(std::min(count, threads()), [&](int32_t) {
+      for (Range own = take(taken, count); own.first < own.end;) {
+        const int32_t index = own.first++;
+        // Near the end, a task that was taken early could leave another thread idle.
+        if (own.first == own.end && count - taken >= threads()) own = take(taken, count);
+        task(index, own.first < own.end ? own.first : -1);
+        if (own.first >= own.end) own = take(taken, count);
+      }
+    });
+  }
+
  private:
+  struct Range {
+    int32_t first;
+    int32_t end;
+  };
+  /// Empty if none are left.
+  Range take(std::atomic<int32_t>& taken, int32_t count) const;
+
   using Call = void (*)(const void*, int32_t);
 
   template <typename Task>
