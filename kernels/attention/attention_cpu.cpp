@@ -2,6 +2,7 @@
 // sum runs down one lane and is the same in a tile of one row as in a full one.
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <functional>
 
@@ -12,6 +13,12 @@
 
 namespace reprise::cpu {
 namespace {
+
+/// Some of a head's dimensions.
+struct Slice {
+  int32_t first;
+  int32_t count;
+};
 
 /// Row r is token r / group of the tile, and head r % group of the KV head's group.
 class TileAttention {
@@ -24,16 +31,28 @@ class TileAttention {
         kv_head_(kv_head),
         size_(args.shape.head_size),
         rows_(tile.queries * args.shape.group()),
-        width_(round_up(rows_, kLanes)) {}
+        width_(round_up(rows_, kLanes)),
+        outputs_{0, size_} {}
 
   void attend() {
     load_queries();
-    const int32_t keys = position(rows_ - 1) + 1;
-    for (int32_t first = 0; first < keys; first += kPageRows) {
-      add_page(page_of(first), page_of(std::min(first + kPageRows, keys - 1)), first,
-               std::min(kPageRows, keys - first));
-    }
-    for (int32_t row = 0; row < rows_; ++row) finish(row);
+    add_pages([&](int32_t first_key) { score_page(first_key, scores_.data()); });
+  }
+
+  /// The first half of `attend`, for some pages. `scores` is [key][width] for all keys.
+  void score(int32_t first_key, int32_t end_key, float* scores) {
+    load_queries();
+    for (int32_t key = first_key; key < std::min(end_key, keys()); key += kPageRows)
+      score_page(key, scores + int64_t{key} * width_);
+  }
+
+  /// The second half. Coded values are taken whole.
+  void attend_by(const float* scores, Slice outputs) {
+    outputs_ = outputs;
+    add_pages([&](int32_t first_key) {
+      std::copy_n(scores + int64_t{first_key} * width_, keys_in_page(first_key) * width_,
+                  scores_.begin());
+    });
   }
 
  private:
@@ -41,35 +60,43 @@ class TileAttention {
 
   int32_t token(int32_t row) const { return tile_.first_query + row / args_.shape.group(); }
   int32_t position(int32_t row) const { return run_.keys - run_.queries + token(row); }
+  int32_t keys() const { return position(rows_ - 1) + 1; }
+  int32_t keys_in_page(int32_t first_key) const { return std::min(kPageRows, keys() - first_key); }
   template <typename T>
   T* in(Rows<T> tensor, int32_t row) const {
     const int32_t group = args_.shape.group();
     return tensor[run_.first_row + token(row)] + (kv_head_ * group + row % group) * size_;
   }
-  std::span<float> sums_of(int32_t row) { return std::span(sums_).subspan(row * size_, size_); }
+  std::span<float> sums_of(int32_t row) {
+    return std::span(sums_).subspan(row * size_ + outputs_.first, outputs_.count);
+  }
 
   BlockId page_of(int32_t key) const {
     return args_.step.table->pages[run_.first_page + key / kPageRows];
   }
 
-  /// Meanwhile it fetches as much of `next`, since the hardware cannot guess where that lies.
-  void load_plane(BlockId page, BlockId next, bool values, int32_t keys) {
-    constexpr int32_t kLineBytes = 64;
+  /// Meanwhile it fetches as much of the next page, since the hardware cannot guess where that
+  /// lies.
+  void load_plane(int32_t first_key, bool values) {
+    const BlockId page = page_of(first_key);
+    const BlockId next = page_of(std::min(first_key + kPageRows, keys() - 1));
+    const int32_t count = keys_in_page(first_key);
     const AttentionShape& shape = args_.shape;
     if (!shape.kv.is_plain()) {
       const kv::CodedPlane ahead(args_.pages.at<std::byte>(next), shape, kv_head_, values);
-      const int32_t bytes = kv::code_strips(ahead.encoding, size_) * kv::kCodeStripBytes;
-      for (int32_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(ahead.codes + i, 0, 2);
-      return decode_rows({args_.pages.at<std::byte>(page), shape, kv_head_, values}, keys, size_,
+      fetch(ahead.codes, kv::code_strips(ahead.encoding, size_) * kv::kCodeStripBytes);
+      return decode_rows({args_.pages.at<std::byte>(page), shape, kv_head_, values}, count, size_,
                          plane_.data());
     }
     constexpr int32_t kLine = kLineBytes / sizeof(Bf16);
     const int32_t start = values ? shape.values_at(kv_head_) : shape.keys_at(kv_head_);
     const Bf16* from = args_.pages.at<Bf16>(page) + start;
     const Bf16* ahead = args_.pages.at<Bf16>(next) + start;
-    for (int32_t i = 0; i < keys * size_; i += kLine) {
-      __builtin_prefetch(ahead + i, 0, 2);
-      widen(from + i, std::span(plane_).subspan(i, kLine));
+    for (int32_t row = outputs_.first; row < count * size_; row += size_) {
+      for (int32_t i = row; i < row + outputs_.count; i += kLine) {
+        fetch(ahead + i, kLineBytes);
+        widen(from + i, std::span(plane_).subspan(i, kLine));
+      }
     }
   }
 
@@ -79,25 +106,36 @@ class TileAttention {
       const Bf16* q = in(args_.q, row);
       for (int32_t d = 0; d < size_; ++d) queries_[d * width_ + row] = to_float(q[d]) * args_.scale;
     }
+  }
+
+  void score_page(int32_t first_key, float* scores) {
+    const int32_t count = keys_in_page(first_key);
+    load_plane(first_key, false);
+    simd_.multiply(
+        {count, width_, size_, plane_.data(), size_, 1, queries_.data(), width_, scores, width_});
+    for (int32_t row = 0; row < rows_; ++row) {
+      for (int32_t key = std::max(position(row) + 1 - first_key, 0); key < count; ++key) {
+        scores[key * width_ + row] = -INFINITY;
+      }
+    }
+    if (args_.hides_first_key && first_key == 0) std::fill_n(scores, rows_, -INFINITY);
+  }
+
+  /// `fill_scores(first_key)` puts a page's into `scores_`.
+  template <typename FillScores>
+  void add_pages(const FillScores& fill_scores) {
     std::fill_n(sums_.begin(), rows_ * size_, 0.0F);
     top_.fill(-INFINITY);
     mass_.fill(0);
-  }
-
-  void add_page(BlockId page, BlockId next, int32_t first_key, int32_t keys) {
-    load_plane(page, next, false, keys);
-    simd_.multiply({keys, width_, size_, plane_.data(), size_, 1, queries_.data(), width_,
-                    scores_.data(), width_});
-    for (int32_t row = 0; row < rows_; ++row) {
-      for (int32_t key = std::max(position(row) + 1 - first_key, 0); key < keys; ++key) {
-        scores_[key * width_ + row] = -INFINITY;
-      }
+    for (int32_t first_key = 0; first_key < keys(); first_key += kPageRows) {
+      const int32_t count = keys_in_page(first_key);
+      fill_scores(first_key);
+      weigh(count);
+      load_plane(first_key, true);
+      simd_.multiply({rows_, outputs_.count, count, scores_.data(), 1, width_,
+                      &plane_[outputs_.first], size_, &sums_[outputs_.first], size_, true});
     }
-    if (args_.hides_first_key && first_key == 0) std::fill_n(scores_.begin(), rows_, -INFINITY);
-    weigh(keys);
-    load_plane(page, next, true, keys);
-    simd_.multiply({rows_, size_, keys, scores_.data(), 1, width_, plane_.data(), size_,
-                    sums_.data(), size_, true});
+    for (int32_t row = 0; row < rows_; ++row) finish(row);
   }
 
   /// Folds each row's scores into its entry of `totals`, in the order of the keys.
@@ -149,10 +187,10 @@ class TileAttention {
     if (is_rotated(args_.shape.kv.values)) rotate(values);
     if (args_.gate) {
       round_off(values);
-      widen(in(args_.gate, row), std::span(plane_).first(size_));
+      widen(in(args_.gate, row) + outputs_.first, std::span(plane_).first(values.size()));
       apply_sigmoid(simd_, values, plane_.data());
     }
-    narrow(values, in(args_.y, row));
+    narrow(values, in(args_.y, row) + outputs_.first);
   }
 
   /// [dimension][width_]
@@ -173,27 +211,70 @@ class TileAttention {
   int32_t size_;
   int32_t rows_;
   int32_t width_;
+  Slice outputs_;
 };
+
+/// A split run is taken whole, at its last segment, which no tile shares.
+std::vector<AttentionTile> whole_tiles(const StepTable& table) {
+  std::vector<AttentionTile> tiles;
+  for (const AttentionTile& tile : table.tiles) {
+    if (tile.shared_segment < 0) tiles.push_back(tile);
+  }
+  for (const AttentionSplit& split : table.splits) {
+    const AttentionRun& run = table.runs[split.run];
+    if ((split.segment + 1) * kSegmentKeys >= run.keys)
+      tiles.push_back({split.run, 0, run.queries});
+  }
+  return tiles;
+}
+
+/// Threads share a tile's scores by keys, and then its outputs by dimensions. No sum changes its
+/// order.
+void attend_together(Cpu& cpu, const AttentionArgs& args, std::span<const AttentionTile> tiles,
+                     int32_t most_keys) {
+  constexpr int32_t kLeastSlice = 64;
+  const int32_t heads = args.shape.kv_heads;
+  const int32_t count = static_cast<int32_t>(tiles.size()) * heads;
+  const int32_t threads_each = cpu.pool->threads() / count;
+  const size_t floats_each = static_cast<size_t>(most_keys) * kLanes;
+  cpu.scores.resize(std::max(cpu.scores.size(), count * floats_each));
+
+  const int32_t stretch = round_up(divide_up(most_keys, threads_each), kPageRows);
+  cpu.pool->run(count * divide_up(most_keys, stretch), [&](int32_t task) {
+    const int32_t own = task % count;
+    const int32_t first_key = task / count * stretch;
+    TileAttention(cpu.simd, args, tiles[own / heads], own % heads)
+        .score(first_key, first_key + stretch, &cpu.scores[own * floats_each]);
+  });
+
+  const int32_t size = args.shape.head_size;
+  const int32_t slices = args.shape.kv.is_plain() ? static_cast<int32_t>(std::bit_floor<uint32_t>(
+                                                        std::min(threads_each, size / kLeastSlice)))
+                                                  : 1;
+  cpu.pool->run(count * slices, [&](int32_t task) {
+    const int32_t own = task % count;
+    TileAttention(cpu.simd, args, tiles[own / heads], own % heads)
+        .attend_by(&cpu.scores[own * floats_each], {task / count * size / slices, size / slices});
+  });
+}
 
 }  // namespace
 
 void run(Cpu& cpu, const AttentionArgs& args) {
   const StepTable& table = *args.step.table;
+  const std::vector<AttentionTile> tiles = whole_tiles(table);
   const int32_t heads = args.shape.kv_heads;
-  cpu.pool->run((table.tiles.count + table.splits.count) * heads, [&](int32_t task) {
-    const auto attend = [&](AttentionTile tile) {
-      TileAttention(cpu.simd, args, tile, task % heads).attend();
-    };
-    // A CPU has few enough cores to take a split run whole, at its last segment, which no tile
-    // shares.
-    if (task / heads < table.tiles.count) {
-      if (const AttentionTile tile = table.tiles[task / heads]; tile.shared_segment < 0)
-        attend(tile);
-      return;
-    }
-    const AttentionSplit split = table.splits[task / heads - table.tiles.count];
-    const AttentionRun& run = table.runs[split.run];
-    if ((split.segment + 1) * kSegmentKeys >= run.keys) attend({split.run, 0, run.queries});
+  const int32_t count = static_cast<int32_t>(tiles.size()) * heads;
+  int32_t most_keys = 0;
+  int32_t most_rows = 0;
+  for (const AttentionTile& tile : tiles) {
+    most_keys = std::max(most_keys, table.runs[tile.run].keys);
+    most_rows = std::max(most_rows, tile.queries * args.shape.group());
+  }
+  if (2 * count <= cpu.pool->threads() && most_rows <= kLanes && most_keys > kPageRows)
+    return attend_together(cpu, args, tiles, most_keys);
+  cpu.pool->run(count, [&](int32_t task) {
+    TileAttention(cpu.simd, args, tiles[task / heads], task % heads).attend();
   });
 }
 

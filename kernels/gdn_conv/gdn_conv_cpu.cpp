@@ -41,12 +41,18 @@ void convolve_head(const Simd& simd, const GdnConvArgs& args, int32_t row, int32
 
 void run(Cpu& cpu, const GdnConvArgs& args) {
   const Section<StepRow>& rows = args.step.table->rows;
-  cpu.for_each_row(rows.count, [&](int32_t row) {
-    for (int32_t channel = 0; channel < args.x.width; channel += kGdnHead) {
+  // A few rows are shared out by their channels.
+  constexpr int32_t kSliceChannels = 8 * kGdnHead;
+  const int32_t slices = divide_up(args.x.width, kSliceChannels);
+  cpu.pool->run_with_next(rows.count * slices, [&](int32_t task, int32_t) {
+    const int32_t row = task / slices;
+    const int32_t first = task % slices * kSliceChannels;
+    const int32_t end = std::min(first + kSliceChannels, args.x.width);
+    for (int32_t channel = first; channel < end; channel += kGdnHead)
       convolve_head(cpu.simd, args, row, channel);
-    }
     if (rows[row].conv_store == kNoBlock) return;
-    std::copy_n(args.x[row], args.x.width, args.conv_rows.at<Bf16>(rows[row].conv_store));
+    std::copy(args.x[row] + first, args.x[row] + end,
+              args.conv_rows.at<Bf16>(rows[row].conv_store) + first);
   });
 }
 

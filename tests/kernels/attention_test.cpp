@@ -270,6 +270,16 @@ TEST_P(Attention, DecodesTheBitsOfALongPrefill) {
   AttentionRig(device(), kQwen).expect_exact_decoding(1020);
 }
 
+TEST_P(Attention, ThreadsThatShareATileKeepItsBits) {
+  if (device().kind() != DeviceKind::kCpu) GTEST_SKIP() << "only a CPU has threads to set";
+  for (const int32_t threads : {4, 7}) {
+    device().set_threads(threads);
+    for (const Layer& layer : {kQwen, kLayers[1], kLayers[2], coded_layers()[13]})
+      AttentionRig(device(), layer).expect_exact_decoding(200);
+    AttentionRig(device(), kQwen).expect_exact_forests(1);
+  }
+}
+
 TEST_P(Attention, BranchesShareTheSegmentsOfALongPrefix) {
   for (const Layer& layer : {kQwen, kLayers[1], coded_layers()[13]}) {
     AttentionRig rig(device(), layer);

@@ -17,6 +17,8 @@ struct Cpu {
   std::unique_ptr<ThreadPool> pool;
   /// A product's input, as `Simd::multiply_panel` reads it.
   std::vector<uint32_t> packed;
+  /// Of the attention tiles that threads share.
+  std::vector<float> scores;
 
   /// Calls `task(row)` for each row, a few rows to a thread.
   template <typename Task>
