@@ -92,8 +92,9 @@ class TileAttention {
     const int32_t start = values ? shape.values_at(kv_head_) : shape.keys_at(kv_head_);
     const Bf16* from = args_.pages.at<Bf16>(page) + start;
     const Bf16* ahead = args_.pages.at<Bf16>(next) + start;
-    for (int32_t row = outputs_.first; row < count * size_; row += size_) {
-      for (int32_t i = row; i < row + outputs_.count; i += kLine) {
+    const Slice wanted = values ? outputs_ : Slice{0, size_};
+    for (int32_t row = wanted.first; row < count * size_; row += size_) {
+      for (int32_t i = row; i < row + wanted.count; i += kLine) {
         fetch(ahead + i, kLineBytes);
         widen(from + i, std::span(plane_).subspan(i, kLine));
       }
@@ -228,8 +229,8 @@ std::vector<AttentionTile> whole_tiles(const StepTable& table) {
   return tiles;
 }
 
-/// Threads share a tile's scores by keys, and then its outputs by dimensions. No sum changes its
-/// order.
+/// For tiles of at most kLanes rows. Threads share a tile's scores by keys, and then its outputs by
+/// dimensions. No sum changes its order.
 void attend_together(Cpu& cpu, const AttentionArgs& args, std::span<const AttentionTile> tiles,
                      int32_t most_keys) {
   constexpr int32_t kLeastSlice = 64;

@@ -41,7 +41,7 @@ void convolve_head(const Simd& simd, const GdnConvArgs& args, int32_t row, int32
 
 void run(Cpu& cpu, const GdnConvArgs& args) {
   const Section<StepRow>& rows = args.step.table->rows;
-  // A few rows are shared out by their channels.
+  // Threads can share even one row. The tasks are short, so they are taken in runs.
   constexpr int32_t kSliceChannels = 8 * kGdnHead;
   const int32_t slices = divide_up(args.x.width, kSliceChannels);
   cpu.pool->run_with_next(rows.count * slices, [&](int32_t task, int32_t) {

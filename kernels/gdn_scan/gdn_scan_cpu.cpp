@@ -37,7 +37,7 @@ class HeadScan {
     }
     for (int32_t index = 0; index < chain.chunk_count; ++index) {
       const ScanChunk& chunk = table_.chunks[chain.first_chunk + index];
-      fetch_slice(0);
+      fetch_state(0);
       load(chunk);
       relate(chunk);
       for (int32_t i = chunk.solved_before; i < chunk.count; ++i) solve(chunk, i);
@@ -50,7 +50,7 @@ class HeadScan {
 
  private:
   static constexpr int32_t kProbes = spread_pitch(2 * kChunkRows);
-  static constexpr int32_t kSliceRows = 8;
+  static constexpr int32_t kFetchedRows = 8;
 
   State* state_in(Blocks blocks, BlockId block) const { return blocks.at<State>(block) + head_; }
   void* solved_row(BlockId block) const { return args_.solved_rows.at<SolvedRow>(block) + head_; }
@@ -73,8 +73,8 @@ class HeadScan {
             1 / (1 + std::exp(-to_float(args_.b[row.row()][head_])))};
   }
 
-  void fetch_slice(int32_t first_row) const {
-    fetch(&(*state_)[first_row * kGdnHead], kSliceRows * sizeof(Head));
+  void fetch_state(int32_t first_row) const {
+    fetch(&(*state_)[first_row * kGdnHead], kFetchedRows * sizeof(Head));
   }
 
   /// Stored rows lie anywhere, so they are all asked for before the first is read.
@@ -127,10 +127,10 @@ class HeadScan {
       const Bf16* q = args_.qkv[chunk.rows[i].row()] + key_offset_;
       for (int32_t d = 0; d < kGdnHead; ++d) probe[d * pitch_ + 1] = to_float(q[d]);
     }
-    // A decode step finds the state in main memory, so each slice fetches the next.
-    for (int32_t row = 0; row < kGdnHead; row += kSliceRows) {
-      if (row + kSliceRows < kGdnHead) fetch_slice(row + kSliceRows);
-      simd_.multiply({kSliceRows, width, kGdnHead, &(*state_)[row * kGdnHead], kGdnHead, 1,
+    // A decode step finds the state in main memory, so its rows are fetched a few ahead.
+    for (int32_t row = 0; row < kGdnHead; row += kFetchedRows) {
+      if (row + kFetchedRows < kGdnHead) fetch_state(row + kFetchedRows);
+      simd_.multiply({kFetchedRows, width, kGdnHead, &(*state_)[row * kGdnHead], kGdnHead, 1,
                       probes_.data(), pitch_, &recalled_[row * pitch_], pitch_});
     }
     simd_.multiply({chunk.count, width, kGdnHead, k_[0].data(), kGdnHead, 1, probes_.data(), pitch_,

@@ -278,6 +278,7 @@ TEST_P(Attention, ThreadsThatShareATileKeepItsBits) {
       AttentionRig(device(), layer).expect_exact_decoding(200);
     AttentionRig(device(), kQwen).expect_exact_forests(1);
   }
+  AttentionRig(device(), kQwen).expect_exact_decoding(1020);
 }
 
 TEST_P(Attention, BranchesShareTheSegmentsOfALongPrefix) {

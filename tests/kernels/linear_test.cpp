@@ -89,7 +89,7 @@ TEST_P(Linear, HasOneOrderOfSumsForEachSizeOfAGroupOfTokens) {
 }
 
 TEST_P(Linear, BothFormsOfAvx512GiveTheSameBits) {
-  if (device_options().kernels != "avx512-fma") GTEST_SKIP() << "it has one form";
+  if (device_options().kernels != "avx512-fma") GTEST_SKIP() << "avx512-fma makes the comparison";
   const auto other = open_device({.kind = DeviceKind::kCpu, .kernels = "avx512-dot"});
   // The smaller ones make subnormal products and sums, and subnormal weights.
   for (const float bound : {0.25F, 0x1p-122F, 0x1p-125F}) {

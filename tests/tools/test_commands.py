@@ -88,6 +88,20 @@ def test_bench(anywhere, name, sequences):
     assert all(0 < row["min_ms"] <= row["median_ms"] <= row["max_ms"] for row in rows)
 
 
+def test_bench_disk_leaves_its_folder_empty(reprise, tmp_path):
+    options = ("--tokens", 300, "--repeats", 2, "--cache-dir", tmp_path, "--json")
+    restore, writes, *starts = map(
+        json.loads, reprise.output("bench", "disk", *SMALL_HYBRID, *options).splitlines()
+    )
+    assert restore["tokens"] == 300
+    assert [start["entries"] for start in starts] == [1000, 10_000]
+    # A quick disk may end every save before a token.
+    if "decode_ms" in writes:
+        loss = 100 * (writes["decode_ms_beside_writes"] / writes["decode_ms"] - 1)
+        assert writes["least_loss_percent"] - 1e-6 <= loss <= writes["most_loss_percent"] + 1e-6
+    assert not any(tmp_path.iterdir())
+
+
 def test_bench_kernels(anywhere):
     options = ("--tokens", 70, "--repeats", 1, "--parallel", 2, "--json")
     rows = map(

@@ -1,5 +1,6 @@
 // The disk tier: a restore against the disk's own rate, decode beside the writer, and the start.
 
+#include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <future>
@@ -74,40 +75,56 @@ void time_a_restore(const Bench& bench, int32_t length) {
                     grouped(length), mebibytes(bytes), ms, cold.prefill_ms, rate, disk_rate));
 }
 
-/// Adds the time of each token of a new answer to `times`, for as long as `goes_on()`.
+/// The time of each token of a new answer, which lasts as long as `goes_on(tokens timed)`.
 template <typename Predicate>
-void time_tokens(Session& session, std::vector<double>& times, const Predicate& goes_on) {
+std::vector<double> time_tokens(Session& session, const Predicate& goes_on) {
+  std::vector<double> times;
   std::optional<Clock::time_point> last;
   session.cold({.prompt = session.tokens(0, 1), .on_token = [&](TokenId) {
                   if (last) times.push_back(milliseconds_since(*last));
                   last = Clock::now();
-                  return goes_on();
+                  return goes_on(times.size());
                 }});
+  return times;
 }
 
 // An answer lasts as long as another conversation's save. The control follows the same prefill,
-// unsaved, because a GPU's clock takes a while to recover from one.
+// unsaved, because a GPU's steps stay slow for a while after one.
 void time_decode_beside_writes(const Bench& bench, int32_t length) {
   const TrialFolder trial(bench);
   Session session(bench, length + 1, trial.options);
-  std::vector<double> beside;
-  std::vector<double> alone;
-  for (int32_t round = 0; round < bench.repeats_or(8); ++round) {
+  int64_t tokens = 0;
+  double beside_ms = 0;
+  double alone_ms = 0;
+  std::vector<double> losses;
+  for (int32_t round = 0; round < kWarmUps + bench.repeats_or(16); ++round) {
     const GenerationRequest other{.prompt = session.tokens(round, length), .max_tokens = 1};
     session.cached(other);
-    time_tokens(session, beside, [&] { return session.cache.get()->is_saving(); });
+    const std::vector beside =
+        time_tokens(session, [&](size_t) { return session.cache.get()->is_saving(); });
     session.cold(other);
-    time_tokens(session, alone, [&] { return alone.size() < beside.size(); });
+    const std::vector alone =
+        time_tokens(session, [&](size_t timed) { return timed < beside.size(); });
+    if (round < kWarmUps || beside.empty()) continue;
+    const double with_save = std::reduce(beside.begin(), beside.end());
+    const double without = std::reduce(alone.begin(), alone.end());
+    tokens += std::ssize(beside);
+    beside_ms += with_save;
+    alone_ms += without;
+    losses.push_back(100 * (with_save / without - 1));
   }
-  if (beside.empty()) return bench.report({}, "every save ended before a token was decoded");
-  const auto mean_of = [](const std::vector<double>& times) {
-    return std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
-  };
-  bench.report({{"decode_ms_beside_writes", mean_of(beside)},
-                {"decode_ms", mean_of(alone)},
-                {"tokens_beside_writes", beside.size()}},
+  if (tokens == 0) return bench.report({}, "every save ended before a token was decoded");
+  beside_ms /= static_cast<double>(tokens);
+  alone_ms /= static_cast<double>(tokens);
+  const auto [least, most] = std::ranges::minmax(losses);
+  bench.report({{"decode_ms_beside_writes", beside_ms},
+                {"decode_ms", alone_ms},
+                {"tokens_beside_writes", tokens},
+                {"least_loss_percent", least},
+                {"most_loss_percent", most}},
                text("decode beside the writer: {:.3f} ms a token over {} tokens; alone: {:.3f}",
-                    mean_of(beside), grouped(std::ssize(beside)), mean_of(alone)));
+                    beside_ms, grouped(tokens), alone_ms) +
+                   text("\n  single saves cost {:.1f}% to {:.1f}%", least, most));
 }
 
 // A start reads no payload, so these files have holes in its place.

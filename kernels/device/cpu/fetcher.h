@@ -18,12 +18,12 @@ struct Upcoming {
     __builtin_prefetch(static_cast<const char*>(start) + i, 0, 2);
 }
 
-/// The same over the steps of a loop that works on something
-/// else. It walks the four quarters side by side, which an Intel core reads quicker than one run.
-/// Its functions are always inlined: see the warning in simd_loops.h.
+/// Spreads a `fetch` over the steps of a loop that works on something else. It walks the four
+/// quarters side by side, which an Intel core reads quicker than one run. Its functions are always
+/// inlined: see the warning in simd_loops.h.
 class Fetcher {
  public:
-  /// There should be a step for each 256 bytes.
+  /// With less than a step for each 256 bytes, it skips lines.
   [[gnu::always_inline]] Fetcher(Upcoming upcoming, size_t steps)
       : quarter_(upcoming.bytes / 4),
         advance_((quarter_ + steps - 1) / steps),

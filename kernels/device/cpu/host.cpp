@@ -18,7 +18,7 @@ std::vector<const Simd*> supported_simd() {
   std::vector<const Simd*> supported;
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw")) {
-    supported = {&kAvx512Simd, &kAvx512FmaSimd};
+    supported = {&kAvx512DotSimd, &kAvx512FmaSimd};
     if (is_intel()) std::ranges::reverse(supported);
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&

@@ -12,7 +12,7 @@ namespace reprise::cpu {
 /// The loops that `--kernels` names; "auto" is the best that the processor runs.
 const Simd& choose_simd(std::string_view name);
 
-/// It picks among forms and habits that give the same bits.
+/// Whether Intel made the processor. That may decide what is quicker, but never a bit.
 bool is_intel();
 
 /// Within the process's affinity mask and its container's quota.

@@ -147,10 +147,10 @@ struct PackedLoops {
   /// What `Decoding::quad` reads a vector of lanes through.
   [[gnu::always_inline]] static auto plane(const uint32_t* lanes) {
     // The hardware's prefetcher stops at each page. On Zen 4 a whole page ahead is a tenth slower.
-    static constexpr int32_t kAheadWords = 512;
+    static constexpr int32_t kAheadCodeWords = 512;
     return [lanes](int32_t word) {
       Words words;
-      __builtin_prefetch(lanes + word * kPanelLanes + kAheadWords);
+      __builtin_prefetch(lanes + word * kPanelLanes + kAheadCodeWords);
       __builtin_memcpy(&words, lanes + word * kPanelLanes, sizeof(words));
       return words;
     };

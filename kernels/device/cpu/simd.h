@@ -67,7 +67,7 @@ struct Simd {
 
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
-extern const Simd kAvx512Simd;
+extern const Simd kAvx512DotSimd;
 extern const Simd kAvx512FmaSimd;
 
 }  // namespace reprise::cpu

@@ -132,15 +132,15 @@ void multiply_packed(const uint32_t* group, int32_t tokens, const PackedPanel& p
 
 }  // namespace
 
-const Simd kAvx512Simd = {"avx512",
-                          true,
-                          multiply_panel<>,
-                          Forms::multiply,
-                          Forms::exponentiate,
-                          PackedLoops<Lanes>::decode_panel,
-                          multiply_packed,
-                          kDirectTokens,
-                          "avx512-dot"};
+const Simd kAvx512DotSimd = {"avx512",
+                             true,
+                             multiply_panel<>,
+                             Forms::multiply,
+                             Forms::exponentiate,
+                             PackedLoops<Lanes>::decode_panel,
+                             multiply_packed,
+                             kDirectTokens,
+                             "avx512-dot"};
 
 const Simd kAvx512FmaSimd = {"avx512",
                              false,

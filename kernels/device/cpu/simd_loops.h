@@ -120,6 +120,7 @@ struct Loops {
 
   static void multiply_panel(const uint32_t* group, int32_t tokens, const uint32_t* panel,
                              int32_t columns, float* sums, Upcoming next) {
+    // Each token keeps two vectors of sums in registers.
     constexpr int32_t kMostTokens = I::kRegisters > 2 * kGroupTokens ? kGroupTokens : 4;
     multiply_tokens<kMostTokens>(reinterpret_cast<const float*>(group), 0, tokens, panel, columns,
                                  sums, next);
