@@ -118,4 +118,18 @@ void multiply_directly(const uint32_t* group, int32_t tokens, const PackedPanel&
   });
 }
 
+/// The loops of an instruction set `I` with lanes `L`, all of which multiply in fp32.
+template <typename I, typename L>
+consteval Simd widening_simd(const char* name, const char* full_name) {
+  return {.name = name,
+          .packs_pairs = false,
+          .multiply_panel = Loops<I>::multiply_panel,
+          .multiply = Loops<I>::multiply,
+          .exponentiate = Loops<I>::exponentiate,
+          .decode_panel = PackedLoops<L>::decode_panel,
+          .multiply_packed = multiply_directly<L>,
+          .direct_tokens = kDirectTokens,
+          .full_name = full_name};
+}
+
 }  // namespace reprise::cpu

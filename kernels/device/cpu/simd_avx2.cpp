@@ -69,17 +69,8 @@ struct Lanes : VectorLanes<Avx2> {
   }
 };
 
-using Forms = Loops<Avx2>;
-
 }  // namespace
 
-const Simd kAvx2Simd = {"avx2",
-                        false,
-                        Forms::multiply_panel,
-                        Forms::multiply,
-                        Forms::exponentiate,
-                        PackedLoops<Lanes>::decode_panel,
-                        multiply_directly<Lanes>,
-                        kDirectTokens};
+const Simd kAvx2Simd = widening_simd<Avx2, Lanes>("avx2", "avx2");
 
 }  // namespace reprise::cpu

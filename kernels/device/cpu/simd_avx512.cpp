@@ -142,14 +142,6 @@ const Simd kAvx512DotSimd = {"avx512",
                              kDirectTokens,
                              "avx512-dot"};
 
-const Simd kAvx512FmaSimd = {"avx512",
-                             false,
-                             Forms::multiply_panel,
-                             Forms::multiply,
-                             Forms::exponentiate,
-                             PackedLoops<Lanes>::decode_panel,
-                             multiply_directly<Lanes>,
-                             kDirectTokens,
-                             "avx512-fma"};
+const Simd kAvx512FmaSimd = widening_simd<Avx512, Lanes>("avx512", "avx512-fma");
 
 }  // namespace reprise::cpu
