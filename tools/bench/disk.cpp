@@ -4,7 +4,6 @@
 #include <atomic>
 #include <fstream>
 #include <future>
-#include <numeric>
 
 #include <fcntl.h>
 #include <nlohmann/json.hpp>
@@ -75,17 +74,28 @@ void time_a_restore(const Bench& bench, int32_t length) {
                     grouped(length), mebibytes(bytes), ms, cold.prefill_ms, rate, disk_rate));
 }
 
-/// The time of each token of a new answer, which lasts as long as `goes_on(tokens timed)`.
+struct Timed {
+  int64_t tokens = 0;
+  double ms = 0;
+
+  void operator+=(Timed more) {
+    tokens += more.tokens;
+    ms += more.ms;
+  }
+  double ms_each() const { return ms / static_cast<double>(tokens); }
+};
+
+/// A new answer from its first token on. It lasts as long as `goes_on(tokens timed)`.
 template <typename Predicate>
-std::vector<double> time_tokens(Session& session, const Predicate& goes_on) {
-  std::vector<double> times;
+Timed time_tokens(Session& session, const Predicate& goes_on) {
+  Timed timed;
   std::optional<Clock::time_point> last;
   session.cold({.prompt = session.tokens(0, 1), .on_token = [&](TokenId) {
-                  if (last) times.push_back(milliseconds_since(*last));
+                  if (last) timed += {1, milliseconds_since(*last)};
                   last = Clock::now();
-                  return goes_on(times.size());
+                  return goes_on(timed.tokens);
                 }});
-  return times;
+  return timed;
 }
 
 // An answer lasts as long as another conversation's save. The control follows the same prefill,
@@ -93,37 +103,30 @@ std::vector<double> time_tokens(Session& session, const Predicate& goes_on) {
 void time_decode_beside_writes(const Bench& bench, int32_t length) {
   const TrialFolder trial(bench);
   Session session(bench, length + 1, trial.options);
-  int64_t tokens = 0;
-  double beside_ms = 0;
-  double alone_ms = 0;
+  Timed all_beside;
+  Timed all_alone;
   std::vector<double> losses;
   for (int32_t round = 0; round < kWarmUps + bench.repeats_or(16); ++round) {
     const GenerationRequest other{.prompt = session.tokens(round, length), .max_tokens = 1};
     session.cached(other);
-    const std::vector beside =
-        time_tokens(session, [&](size_t) { return session.cache.get()->is_saving(); });
+    const Timed beside =
+        time_tokens(session, [&](int64_t) { return session.cache.get()->is_saving(); });
     session.cold(other);
-    const std::vector alone =
-        time_tokens(session, [&](size_t timed) { return timed < beside.size(); });
-    if (round < kWarmUps || beside.empty()) continue;
-    const double with_save = std::reduce(beside.begin(), beside.end());
-    const double without = std::reduce(alone.begin(), alone.end());
-    tokens += std::ssize(beside);
-    beside_ms += with_save;
-    alone_ms += without;
-    losses.push_back(100 * (with_save / without - 1));
+    const Timed alone = time_tokens(session, [&](int64_t timed) { return timed < beside.tokens; });
+    if (round < kWarmUps || beside.tokens == 0) continue;
+    all_beside += beside;
+    all_alone += alone;
+    losses.push_back(100 * (beside.ms / alone.ms - 1));
   }
-  if (tokens == 0) return bench.report({}, "every save ended before a token was decoded");
-  beside_ms /= static_cast<double>(tokens);
-  alone_ms /= static_cast<double>(tokens);
+  if (losses.empty()) return bench.report({}, "every save ended before a token was decoded");
   const auto [least, most] = std::ranges::minmax(losses);
-  bench.report({{"decode_ms_beside_writes", beside_ms},
-                {"decode_ms", alone_ms},
-                {"tokens_beside_writes", tokens},
+  bench.report({{"decode_ms_beside_writes", all_beside.ms_each()},
+                {"decode_ms", all_alone.ms_each()},
+                {"tokens_beside_writes", all_beside.tokens},
                 {"least_loss_percent", least},
                 {"most_loss_percent", most}},
                text("decode beside the writer: {:.3f} ms a token over {} tokens; alone: {:.3f}",
-                    beside_ms, grouped(tokens), alone_ms) +
+                    all_beside.ms_each(), grouped(all_beside.tokens), all_alone.ms_each()) +
                    text("\n  single saves cost {:.1f}% to {:.1f}%", least, most));
 }
 
