@@ -45,7 +45,7 @@ def test_the_device_gives_the_pinned_bits(anywhere, tmp_path):
     check(anywhere, tmp_path)
 
 
-@pytest.fixture(params=["portable", "avx2", "avx512-dot", "avx512-fma"])
+@pytest.fixture(params=["portable", "avx2", "avx512", "avx512-dot", "avx512-fma"])
 def other(reprise, request) -> Reprise:
     other = Reprise(reprise.binary, *reprise.options, "--kernels", request.param)
     if "this CPU has" in other.call("run", *SMALL_HYBRID).stderr:
