@@ -13,6 +13,12 @@ if(NOT REPRISE_HAS_CUDA)
   return()
 endif()
 
+# Blackwell's cards for servers and for desktops, which run the portable forms.
+set(reprise_blackwell "")
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  set(reprise_blackwell 100-real 120-real)
+endif()
+
 # The architectures of this machine's cards, or a set that runs on any card from sm_80 on.
 function(reprise_local_architectures result)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -22,7 +28,9 @@ function(reprise_local_architectures result)
     string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${listing}")
     string(REPLACE "." "" capabilities "${capabilities}")
     foreach(capability IN LISTS capabilities)
-      if(capability GREATER 90)
+      if(${capability}-real IN_LIST reprise_blackwell)
+        list(APPEND architectures ${capability}-real)
+      elseif(capability GREATER 90)
         # The driver compiles this PTX for later cards, which the toolkit need not know.
         list(APPEND architectures 90-virtual)
       elseif(capability EQUAL 90)
@@ -42,7 +50,10 @@ endfunction()
 
 option(REPRISE_ALL_GPUS "Build for every supported GPU, as a release archive needs" OFF)
 if(REPRISE_ALL_GPUS)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 86-real 89-real 90a-real 90-virtual)
+  if(NOT reprise_blackwell)
+    message(WARNING "Before CUDA 12.8 there is no sm_100 or sm_120, so those cards get PTX")
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 86-real 89-real 90a-real ${reprise_blackwell} 90-virtual)
 elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(architectures $ENV{CUDAARCHS})
   if(NOT architectures)

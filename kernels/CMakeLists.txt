@@ -17,7 +17,7 @@ endforeach()
 list(REMOVE_DUPLICATES contracts)
 
 add_library(reprise_kernels STATIC device/device.cpp device/shared_checks.cpp kv/kv_format.cpp
-                                   support/contract.cpp ${contracts})
+                                   linear/activations.cpp support/contract.cpp ${contracts})
 target_link_libraries(reprise_kernels PUBLIC reprise_codecs reprise_step Threads::Threads)
 
 include(device/cpu/sources.cmake)

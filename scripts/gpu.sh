@@ -2,7 +2,8 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              disk spec load structured weights profile ceilings (default: all)
+#                              disk spec load structured weights activations profile ceilings
+#                              (default: all)
 #   scripts/gpu.sh compare     times steps, the cache and trees against the binary in BASELINE
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -49,7 +50,7 @@ step_sanitize() {
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
-    printf '%s\n' Attention GdnConv GdnScan Linear Norm Packed Readout SingleKernels |
+    printf '%s\n' Attention Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout SingleKernels |
       xargs -P 8 -I SUITE compute-sanitizer --tool "$tool" ${options[$tool]} --error-exitcode 1 \
         "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
         --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
@@ -68,7 +69,7 @@ step_reference() {
 step_commands() {
   # Each test starts the program anew, which takes a second, so the files run side by side.
   printf '%s\n' tests/tools/test_*.py tests/tools/serve/test_load.py tests/trained/test_*.py \
-    tests/models/gguf/test_gguf.py tests/models/quantised/test_quantised.py |
+    tests/models/gguf/test_{activations,gguf}.py tests/models/quantised/test_quantised.py |
     xargs -P 4 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
 
@@ -158,6 +159,22 @@ step_weights() {
       --device-memory-mib 22000 --requests -
 }
 
+step_activations() {
+  local shape=examples/shapes/qwen3.5-9b
+  for choice in "fp8 --activations fp8" "q4_k --activations int8 --kernels portable"; do
+    echo "$choice"
+    reprise verify $shape --weights $choice
+    reprise bench prefill $shape --weights $choice --tokens 8192
+    reprise bench decode $shape --weights $choice
+  done
+  # No encoding should be slower than bf16 at any of these row counts.
+  for weights in bf16 q8_0 q4_k q6_k iq3_s fp8; do
+    echo "$weights"
+    reprise bench prefill $shape --weights $weights --activations auto --tokens 8,16,32,64,128,256
+  done
+  for sequences in 32 64; do reprise bench decode $shape --weights q4_k --parallel $sequences; done
+}
+
 step_profile() {
   reprise bench calibrate examples/shapes/qwen3.5-9b --cache-dir "${TMPDIR:-/tmp}" -o "$out/profile.json"
   reprise bench predict examples/shapes/qwen3.5-9b --profile "$out/profile.json"
@@ -177,7 +194,7 @@ step_tree() {
 }
 
 [ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
-  disk spec load structured weights profile ceilings
+  disk spec load structured weights activations profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

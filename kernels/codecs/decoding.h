@@ -49,10 +49,18 @@ struct Decoding {
     Floats plus;
   };
 
+  /// For `value`.
   REPRISE_INLINE static Scale scale(ScaleBits<Words> bits, int32_t group) {
+    Scale result = integer_scale(bits, group, kFrameValue);
+    if constexpr (kCodes.is_e4m3) return {result.times * (1 / L::kE4m3Unit), Floats{}};
+    if constexpr (!kIsFramed) result.times *= 1 / L::kByteUnit;
+    return result;
+  }
+
+  /// A value is times · (frame + code) + plus, with a code as `bytes` gives it.
+  REPRISE_INLINE static Scale integer_scale(ScaleBits<Words> bits, int32_t group, float frame = 0) {
     Scale result{stored_scale(bits, group), Floats{}};
     if constexpr (kScales.unit != 1) result.times *= kScales.unit;
-    if constexpr (kCodes.is_e4m3) return {result.times * (1 / L::kE4m3Unit), Floats{}};
     if constexpr (kScales.has_minimum && kScales.scaling == Scaling::kHalf) {
       result.plus = L::widen_half(bits.own >> 16 * group);
     } else if constexpr (kScales.has_minimum) {
@@ -61,9 +69,8 @@ struct Decoding {
       result.plus = result.times * (0x1p23F - framed_integer(word_of(bits, group) & 0xFF));
     } else {
       // Exact too: at most 2,047 · 31 · 257 units, for IQ4_XS, which is below 2^24.
-      result.plus = result.times * -(kFrameValue + kCodes.zero);
+      result.plus = result.times * -(frame + kCodes.zero);
     }
-    if constexpr (!kIsFramed) result.times *= 1 / L::kByteUnit;
     return result;
   }
 
@@ -98,6 +105,12 @@ struct Decoding {
 
   REPRISE_INLINE static Words levelled(Words codes) {
     if constexpr (kCodes.has_levels()) codes = L::template levels<kCodes.levels>(codes);
+    return codes;
+  }
+
+  /// Codes that are `levelled`, with nothing else in their bytes.
+  REPRISE_INLINE static Words bytes(Words codes) {
+    if constexpr (!kFillsByte) codes &= ((1U << kCodes.bits()) - 1) * 0x01010101;
     return codes;
   }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "kernels/device/launch.h"
+#include "kernels/linear/activations.h"
 #include "kernels/linear/matrix.h"
 #include "kernels/support/random.h"
 
@@ -28,8 +29,10 @@ struct DeviceOptions {
   uint64_t memory_limit = 0;
   /// CPU threads. 0 means one for each core that the process may use.
   int32_t threads = 0;
-  /// "auto" or "portable"; on the CPU also "avx2", "avx512", "avx512-dot" and "avx512-fma".
+  /// "auto" or "portable"; on the CPU also "avx2", "avx512" and the full names of their forms.
   std::string kernels = "auto";
+  /// See ActivationTable. Empty if nobody has chosen.
+  std::string activations;
 };
 
 /// Memory aligned to 256 bytes, with undefined contents. It must not outlive its device.
@@ -73,6 +76,11 @@ class Device {
   virtual std::string description() const = 0;
   /// Devices that agree in it give the same bits: "sm_90 hopper".
   virtual std::string arithmetic() const { return description(); }
+  virtual ProductUnits product_units() const { return ProductUnits::kPortableCpu; }
+  /// What its products take. That changes their bits too.
+  virtual ActivationTable activations() const { return {}; }
+  /// Whether its memory is the host's, so that what one takes the other lacks.
+  virtual bool shares_host_memory() const { return kind() == DeviceKind::kCpu; }
   /// Changes no bit of any result. A GPU ignores it.
   virtual void set_threads(int32_t threads) = 0;
 

@@ -3,12 +3,14 @@
 #include <array>
 
 #include "kernels/device/kernel.h"
+#include "kernels/linear/activations.h"
 #include "kernels/linear/matrix.h"
 #include "kernels/support/rows.h"
 
 namespace reprise {
 
 /// y = x Wᵀ + bias, with one fp32 accumulator for each output and the columns in ascending order.
+/// The device's ActivationTable may have x quantised first.
 ///
 /// A gated matrix gives half as many outputs and takes no bias: gate and up are each rounded to
 /// bf16, and y = silu(gate) · up.
@@ -22,6 +24,8 @@ struct LinearArgs {
   Rows<float> y_fp32;
   /// Set by `halves_of` alone: y holds the other half of a gated product, and is then replaced.
   enum class Held : uint8_t { kNothing, kGate, kUp } y_holds = Held::kNothing;
+  /// Where a GPU keeps x while it is quantised.
+  std::byte* workspace = nullptr;
 };
 
 REPRISE_KERNEL(LinearArgs, "linear");

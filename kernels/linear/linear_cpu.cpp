@@ -3,10 +3,11 @@
 #include <optional>
 
 #include "kernels/device/cpu/cpu.h"
-#include "kernels/device/cpu/floats.h"
 #include "kernels/device/cpu/host.h"
+#include "kernels/linear/int8_cpu.h"
 #include "kernels/linear/linear.h"
 #include "kernels/linear/matrix_cpu.h"
+#include "kernels/linear/outputs_cpu.h"
 #include "kernels/linear/packed_cpu.h"
 
 namespace reprise::cpu {
@@ -28,58 +29,6 @@ void pack_group(const Simd& simd, Rows<const Bf16> x, int32_t first, int32_t tok
     } else {
       for (int32_t i = 0; i < x.width; ++i) to[i * tokens + token] = uint32_t{from[i].bits} << 16;
     }
-  }
-}
-
-void store_gated(const Simd& simd, const LinearArgs& args, Sums& sums, int32_t first_token,
-                 int32_t tokens, int32_t panel) {
-  constexpr int32_t kHalf = kPanelRows / 2;
-  const std::span all = std::span(sums).first(tokens * kPanelRows);
-  round_off(all);
-  std::array<float, kGroupTokens * kHalf> gates;
-  for (int32_t token = 0; token < tokens; ++token) {
-    std::copy_n(&all[token * kPanelRows], kHalf, &gates[token * kHalf]);
-  }
-  apply_sigmoid(simd, std::span(gates).first(tokens * kHalf), gates.data());
-  const int32_t first = panel * kHalf;
-  for (int32_t token = 0; token < tokens; ++token) {
-    const std::span values = all.subspan(token * kPanelRows + kHalf, kHalf);
-    for (int32_t i = 0; i < kHalf; ++i) values[i] *= gates[token * kHalf + i];
-    narrow(values.first(std::min(kHalf, args.y.width - first)),
-           args.y[first_token + token] + first);
-  }
-}
-
-void store_plain(const LinearArgs& args, Sums& sums, int32_t first_token, int32_t tokens,
-                 int32_t panel) {
-  const int32_t first = panel * kPanelRows;
-  const int32_t count = std::min(kPanelRows, args.weight.rows - first);
-  for (int32_t token = 0; token < tokens; ++token) {
-    const std::span values = std::span(sums).subspan(token * kPanelRows, count);
-    for (int32_t i = 0; args.bias != nullptr && i < count; ++i) values[i] += args.bias[first + i];
-    if (args.y) {
-      narrow(values, args.y[first_token + token] + first);
-    } else {
-      std::ranges::copy(values, args.y_fp32[first_token + token] + first);
-    }
-  }
-}
-
-void store_second_half(const Simd& simd, const LinearArgs& args, Sums& sums, int32_t first_token,
-                       int32_t tokens, int32_t panel) {
-  const int32_t first = panel * kPanelRows;
-  const int32_t count = std::min(kPanelRows, args.weight.rows - first);
-  for (int32_t token = 0; token < tokens; ++token) {
-    Bf16* y = args.y[first_token + token] + first;
-    std::array<float, kPanelRows> held{};
-    widen(y, std::span(held).first(count));
-    std::span<float> gates = held;
-    std::span<float> ups = std::span(sums).subspan(token * kPanelRows, kPanelRows);
-    round_off(ups);
-    if (args.y_holds == LinearArgs::Held::kUp) std::swap(gates, ups);
-    apply_sigmoid(simd, gates, gates.data());
-    for (int32_t i = 0; i < count; ++i) ups[i] *= gates[i];
-    narrow(ups.first(count), y);
   }
 }
 
@@ -146,13 +95,8 @@ class PanelProducts {
   uint32_t* packed(int32_t group) const { return packed_ + int64_t{group} * group_words_; }
 
   void store(Sums& sums, int32_t group, int32_t panel) const {
-    if (args_.y_holds != LinearArgs::Held::kNothing) {
-      store_second_half(simd_, args_, sums, group * kGroupTokens, tokens_in(group), panel);
-    } else if (args_.weight.gated) {
-      store_gated(simd_, args_, sums, group * kGroupTokens, tokens_in(group), panel);
-    } else {
-      store_plain(args_, sums, group * kGroupTokens, tokens_in(group), panel);
-    }
+    PanelOutputs(simd_, args_, Activations::kBf16)
+        .store(std::span(sums).first(tokens_in(group) * kPanelRows), group * kGroupTokens, panel);
   }
 
   const Simd& simd_;
@@ -171,6 +115,7 @@ void run(Cpu& cpu, const LinearArgs& args) {
     return;
   }
   if (*args.rows.live == 0) return;
+  if (cpu.activations.of(args.weight.encoding) == Activations::kInt8) return run_in_int8(cpu, args);
   const PanelProducts products(cpu, args);
   const int32_t panels = panels_of(args.weight);
   const int32_t band = products.band();

@@ -5,6 +5,7 @@
 #include "kernels/linear/linear.h"
 #include "kernels/linear/linear_cuda.h"
 #include "kernels/linear/matrix_cuda.cuh"
+#include "kernels/support/error.h"
 
 namespace reprise::cuda {
 namespace {
@@ -165,10 +166,27 @@ void launch_as(const Gpu& gpu, const LinearArgs& args) {
 
 }  // namespace
 
+size_t workspace_bytes(const Gpu& gpu, const LinearArgs& args) {
+  size_t most = 0;
+  for (const WeightEncoding encoding : {args.weight.encoding, args.weight.up_encoding}) {
+    LinearArgs half = args;
+    half.weight.encoding = encoding;
+    const Activations activations = gpu.activations.of(encoding);
+    if (activations == Activations::kInt8) most = std::max(most, int8_workspace_bytes(half));
+    if (activations == Activations::kFp8) most = std::max(most, fp8_workspace_bytes(half));
+  }
+  return most;
+}
+
 void launch(const Gpu& gpu, const LinearArgs& args) {
   if (args.weight.has_two_encodings()) {
     for (const LinearArgs& half : halves_of(args)) launch(gpu, half);
     return;
+  }
+  if (const Activations activations = gpu.activations.of(args.weight.encoding);
+      activations != Activations::kBf16) {
+    if (args.workspace == nullptr) throw Error("linear: workspace is null, and x is quantised");
+    return (activations == Activations::kInt8 ? launch_int8 : launch_fp8)(gpu, args);
   }
   if (args.weight.is_packed()) return launch_packed(gpu, args);
   const int32_t rows = args.rows.capacity;

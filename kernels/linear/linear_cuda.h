@@ -25,5 +25,14 @@ cudaError_t find_hopper_code(bool& found);
 void launch_hopper(const Gpu& gpu, const LinearArgs& args);
 void launch_packed(const Gpu& gpu, const LinearArgs& args);
 void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args);
+/// Cycles for each tile of columns.
+int64_t staged_cost(const Gpu& gpu, const LinearArgs& args);
+void launch_staged(const Gpu& gpu, const LinearArgs& args);
+
+// These two quantise x into the workspace first.
+void launch_int8(const Gpu& gpu, const LinearArgs& args);
+void launch_fp8(const Gpu& gpu, const LinearArgs& args);
+size_t int8_workspace_bytes(const LinearArgs& args);
+size_t fp8_workspace_bytes(const LinearArgs& args);
 
 }  // namespace reprise::cuda

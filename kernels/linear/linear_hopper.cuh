@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "kernels/device/cuda/hopper.cuh"
+#include "kernels/linear/cuda/sweep.cuh"
 #include "kernels/linear/linear.h"
-#include "kernels/linear/matrix_cuda.cuh"
 
 namespace reprise::cuda::hopper {
 
@@ -43,48 +43,32 @@ struct Product {
   /// Its box is a block's share of the weights.
   CUtensorMap weights;
   LinearArgs args;
-  /// With 2, a pair of blocks takes neighbouring tokens, and each loads half of their weights.
+  /// See Sweep.
   int32_t cluster;
 };
-
-/// Calls `visit(first_token, first_row)` for each of this block's tiles. The grid sweeps the
-/// weights for one band of tokens at a time, which stays in L2.
-template <typename B, typename Visit>
-__device__ void for_each_tile(const Product& product, int32_t live, const Visit& visit) {
-  const int32_t cluster = product.cluster;
-  const int32_t band = 2048 / (B::kTokens * cluster);
-  const int32_t down = divide_up(live, B::kTokens * cluster);
-  const int32_t across = divide_up(product.args.weight.rows, B::kOutputs);
-  for (int32_t tile = blockIdx.x / cluster; tile < down * across; tile += gridDim.x / cluster) {
-    const int32_t first = tile / (band * across) * band;
-    const int32_t height = min(band, down - first);
-    const int32_t within = tile - first * across;
-    visit(((first + within % height) * cluster + blockIdx.x % cluster) * B::kTokens,
-          within / height * B::kOutputs);
-  }
-}
 
 template <typename B>
 __device__ void feed(const Product& product, typename B::Shared& shared, int32_t live) {
   const int32_t share = blockIdx.x % product.cluster * (B::kOutputs / 2);
   const int32_t steps = tiles_per_strip(product.args.weight);
   RingPosition<B::kStages> ring;
-  for_each_tile<B>(product, live, [&](int32_t first_token, int32_t first_row) {
-    const int32_t strip = (first_row + share) / kStripRows;
-    for (int32_t step = 0; step < steps; ++step, ring.advance()) {
-      typename B::Stage& stage = shared.ring[ring.stage];
-      Barrier& filled = shared.filled[ring.stage];
-      shared.emptied[ring.stage].await(ring.parity ^ 1);
-      filled.arrive_expecting(B::kStageBytes);
-      load_box(stage.x, product.x, step * kTileColumns, first_token, filled);
-      Bf16* weights = stage.weights.elements + share * kTileColumns;
-      if (product.cluster == 1) {
-        load_box(weights, product.weights, step * kTileWords, strip, filled);
-      } else {
-        load_box_for_pair(weights, product.weights, step * kTileWords, strip, filled);
-      }
-    }
-  });
+  Sweep<B>(product.args.weight, live, product.cluster)
+      .for_each([&](int32_t first_token, int32_t first_row) {
+        const int32_t strip = (first_row + share) / kStripRows;
+        for (int32_t step = 0; step < steps; ++step, ring.advance()) {
+          typename B::Stage& stage = shared.ring[ring.stage];
+          Barrier& filled = shared.filled[ring.stage];
+          shared.emptied[ring.stage].await(ring.parity ^ 1);
+          filled.arrive_expecting(B::kStageBytes);
+          load_box(stage.x, product.x, step * kTileColumns, first_token, filled);
+          Bf16* weights = stage.weights.elements + share * kTileColumns;
+          if (product.cluster == 1) {
+            load_box(weights, product.weights, step * kTileWords, strip, filled);
+          } else {
+            load_box_for_pair(weights, product.weights, step * kTileWords, strip, filled);
+          }
+        }
+      });
 }
 
 /// Writes a warp's 16 tokens × `kWidth` columns. `pair(part, half)` gives a lane's two values of an
@@ -163,28 +147,29 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, int
   };
   RingPosition<B::kStages> ring;
   float sums[B::kOutputs / 8][4] = {};
-  for_each_tile<B>(product, live, [&](int32_t first_token, int32_t first_row) {
-    int32_t previous = 0;
-    for (int32_t step = 0; step < steps; ++step, ring.advance()) {
-      const typename B::Stage& stage = shared.ring[ring.stage];
-      shared.filled[ring.stage].await(ring.parity);
-      begin_products();
+  Sweep<B>(product.args.weight, live, product.cluster)
+      .for_each([&](int32_t first_token, int32_t first_row) {
+        int32_t previous = 0;
+        for (int32_t step = 0; step < steps; ++step, ring.advance()) {
+          const typename B::Stage& stage = shared.ring[ring.stage];
+          shared.filled[ring.stage].await(ring.parity);
+          begin_products();
 #pragma unroll
-      for (int32_t column = 0; column < kTileColumns; column += 16) {
-        multiply_async(sums, describe(stage.x[group], column), describe(stage.weights, column),
-                       step > 0 || column > 0);
-      }
-      commit_products();
-      await_products<1>();
-      if (step > 0) release(previous);
-      previous = ring.stage;
-    }
-    await_products<0>();
-    pin(sums);
-    release(previous);
-    store(product.args, sums, shared.rows[warp_index()], first_token + warp_index() * 16, live,
-          first_row);
-  });
+          for (int32_t column = 0; column < kTileColumns; column += 16) {
+            multiply_async(sums, describe(stage.x[group], column), describe(stage.weights, column),
+                           step > 0 || column > 0);
+          }
+          commit_products();
+          await_products<1>();
+          if (step > 0) release(previous);
+          previous = ring.stage;
+        }
+        await_products<0>();
+        pin(sums);
+        release(previous);
+        store(product.args, sums, shared.rows[warp_index()], first_token + warp_index() * 16, live,
+              first_row);
+      });
 }
 
 template <typename B>
@@ -195,6 +180,13 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
   if (threadIdx.x < B::kStages) {
     shared.filled[threadIdx.x].init(1);
     shared.emptied[threadIdx.x].init(B::kGroups * product.cluster);
+  }
+  constexpr int32_t kStrips = B::kOutputs / kStripRows;
+  if (const int32_t strip = blockIdx.x * kStrips + threadIdx.x;
+      product.args.rows.capacity <= B::kTokens && threadIdx.x < kStrips &&
+      strip < strips_of(product.args.weight)) {
+    prefetch_start(strip_at(product.args.weight, strip),
+                   tiles_per_strip(product.args.weight) * sizeof(WeightTile), kStrips);
   }
   __syncthreads();
   if (product.cluster > 1) sync_cluster();

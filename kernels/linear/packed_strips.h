@@ -112,10 +112,13 @@ class LaneScales {
     }
   }
 
-  REPRISE_INLINE D::Scale operator()(int32_t half, int32_t group) const {
+  REPRISE_INLINE ScaleBits<uint32_t> bits(int32_t half) const {
     uint32_t own = low_.words[half];
     if constexpr (!kIsOwnAWord) own = StripLayout::own_bits(own, high_.words[half], shift_);
-    return D::scale({shared_.words[half], own}, group);
+    return {shared_.words[half], own};
+  }
+  REPRISE_INLINE D::Scale operator()(int32_t half, int32_t group) const {
+    return D::scale(bits(half), group);
   }
 
  private:
@@ -171,6 +174,16 @@ class LanePlanes {
           take(step, 2 + half, pair_of(four[2], four[3]));
         }
       }
+    }
+  }
+
+  /// Calls `take(half, step, quad)` with the codes of each 16 columns, as `D::bytes` has them.
+  template <typename Take>
+  REPRISE_INLINE void unpack(const Take& take) const {
+    REPRISE_UNROLL
+    for (int32_t i = 0; i < kLaneQuads; ++i) {
+      take(i / 4, i % 4,
+           D::bytes(D::levelled(D::quad([&](int32_t word) { return planes_[word]; }, i))));
     }
   }
 
@@ -232,6 +245,21 @@ class LaneCell {
     }
   }
 
+  template <typename Take>
+  REPRISE_INLINE void unpack(const Take& take) const {
+    REPRISE_UNROLL
+    for (int32_t within = 0; within < 2; ++within) {
+      const uint32_t first = exchanged(2 * within);
+      const uint32_t second = exchanged(2 * within + 1);
+      REPRISE_UNROLL
+      for (int32_t cell = 0; cell < 4; ++cell) {
+        const uint32_t pairs = OneLane::pick_bytes(first, second, 0x4400 + 0x1111 * cell);
+        const uint32_t quad = (pairs & 0x000F000F) | (pairs >> 4 & 0x0F000F00);
+        take(cell / 2, cell % 2 * 2 + within, D::levelled(quad));
+      }
+    }
+  }
+
  private:
   using Planes = CellPlanes<kCodebook, 32>;
 
@@ -282,6 +310,15 @@ class LaneTile {
   template <typename Take>
   REPRISE_INLINE void decode(const Take& take) const {
     codes_.decode(scales_, take);
+  }
+
+  // These two serve a product in integers.
+  template <typename Take>
+  REPRISE_INLINE void unpack(const Take& take) const {
+    codes_.unpack(take);
+  }
+  REPRISE_INLINE auto integer_scale(int32_t half, int32_t group) const {
+    return Decoding<kEncoding, OneLane>::integer_scale(scales_.bits(half), group);
   }
 
  private:

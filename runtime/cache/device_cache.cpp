@@ -38,8 +38,7 @@ DeviceCache::DeviceCache(Device& device, const Program& program, Executor& execu
                          const CacheOptions& options, const ModelSources& sources)
     : device_(device), executor_(executor), ram_(device, executor.heap().layout()) {
   if (!options.is_on) return;
-  // A CPU's device memory is RAM already.
-  const uint64_t usual_ram = device.kind() == DeviceKind::kCuda ? cpu::usable_memory() / 4 : 0;
+  const uint64_t usual_ram = device.shares_host_memory() ? 0 : cpu::usable_memory() / 4;
   CacheSettings settings{.device_bytes = executor.cache_bytes(),
                          .ram_bytes = options.ram_bytes.value_or(usual_ram),
                          .ladder = options.ladder,

@@ -91,7 +91,7 @@ std::pair<std::byte*, int64_t> Binder::rows(const Stage& stage, const Operand& o
           buffer.pitch};
 }
 
-Matrix Binder::matrix(const Operand& operand) const {
+Matrix Binder::matrix(const Operand& operand, const WeightShape&) const {
   return weights_.matrix(operand.index, operand.first);
 }
 

@@ -16,7 +16,11 @@ class OperandAddresses {
 
   /// The operand's first row, and the bytes from one row to the next.
   virtual std::pair<std::byte*, int64_t> rows(const Stage&, const Operand&) const { return {}; }
-  virtual Matrix matrix(const Operand&) const { return {}; }
+  virtual Matrix matrix(const Operand&, const WeightShape& shape) const {
+    return {.columns = static_cast<int32_t>(shape.columns),
+            .encoding = shape.encodings[0],
+            .up_encoding = shape.encodings[1]};
+  }
   virtual const float* vector(const Operand&) const { return nullptr; }
   virtual Blocks blocks(const Operand&, BlockKind) const { return {}; }
   virtual const float* list(const Attribute&) const { return nullptr; }
@@ -44,7 +48,9 @@ class BoundOperation : public OperationView {
             static_cast<int32_t>(width(name) * bytes_of(element(name)) / sizeof(T))};
   }
 
-  Matrix matrix(std::string_view name) const { return addresses_.matrix(operand(name)); }
+  Matrix matrix(std::string_view name) const {
+    return addresses_.matrix(operand(name), weight(name));
+  }
   const float* vector(std::string_view name) const {
     return has(name) ? addresses_.vector(operand(name)) : nullptr;
   }

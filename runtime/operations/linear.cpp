@@ -26,7 +26,8 @@ struct Linear {
     LinearArgs args{.rows = op.row_count(),
                     .x = op.rows<Bf16>("x"),
                     .weight = op.matrix("weight"),
-                    .bias = op.vector("bias")};
+                    .bias = op.vector("bias"),
+                    .workspace = op.workspace()};
     if (op.element("y") == kFp32) {
       args.y_fp32 = op.rows<float>("y");
     } else {

@@ -1,6 +1,7 @@
 #include "runtime/program/weight_bytes.h"
 
 #include "kernels/linear/packed_layout.h"
+#include "kernels/support/format.h"
 #include "runtime/program/weight_encodings.h"
 
 namespace reprise {
@@ -62,6 +63,17 @@ std::string matrix_encodings_of(const Program& program, std::optional<WeightEnco
     if (encoding != left_out) names.append(names.empty() ? "" : ", ").append(name_of(encoding));
   }
   return names;
+}
+
+std::string narrow_products_of(const Program& program, const ActivationTable& activations) {
+  std::map<Activations, std::string> names;
+  for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program))
+    names[activations.of(encoding)] += text(" {}", name_of(encoding));
+  names.erase(Activations::kBf16);
+  std::string list;
+  for (const auto& [taken, encodings] : names)
+    list += text("{}{} for{}", list.empty() ? "" : ", ", name_of(taken), encodings);
+  return list;
 }
 
 }  // namespace reprise

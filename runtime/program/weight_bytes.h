@@ -8,6 +8,7 @@
 #include <string>
 
 #include "kernels/codecs/weight_encoding.h"
+#include "kernels/linear/activations.h"
 #include "runtime/program/program.h"
 
 namespace reprise {
@@ -27,5 +28,7 @@ std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& progr
 /// The encodings that the matrices have, as in "q4_k, q6_k".
 std::string matrix_encodings_of(const Program& program,
                                 std::optional<WeightEncoding> left_out = {});
+/// Those that take activations other than bf16, as in "fp8 for fp8, int8 for q4_k q6_k".
+std::string narrow_products_of(const Program& program, const ActivationTable& activations);
 
 }  // namespace reprise

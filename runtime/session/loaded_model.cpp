@@ -18,6 +18,22 @@ std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
   return device;
 }
 
+void advise_on_activations(const Program& program, const Device& device, std::string_view option) {
+  if (option.empty()) {
+    const ActivationTable quickest("auto", device.product_units());
+    uint64_t helped = 0;
+    for (const auto& [encoding, bytes] : matrix_bytes_by_encoding(program))
+      helped += quickest.of(encoding) == Activations::kBf16 ? 0 : bytes;
+    if (helped > weight_bytes_of(program) / 2)
+      log_info(
+          "these weights run faster with ‹activations› auto, which rounds their inputs to 8 bits");
+  } else if (option != "auto" && option != "bf16" &&
+             narrow_products_of(program, device.activations()).empty()) {
+    log_warning(text("‹activations› is {}, which serves none of these matrices ({})", option,
+                     matrix_encodings_of(program)));
+  }
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(Program compiled, std::filesystem::path checkpoint,
@@ -27,14 +43,18 @@ LoadedModel::LoadedModel(Program compiled, std::filesystem::path checkpoint,
       stamps(std::move(checkpoint_stamps)),
       program(std::move(compiled)),
       device(open_and_announce(options)),
-      weights(load(*device, program, folder)) {}
+      weights(load(*device, program, folder)) {
+  advise_on_activations(program, *device, options.activations);
+}
 
 bool LoadedModel::has_random_weights() const { return program.root().random_weights(); }
 
 std::string LoadedModel::description() const {
   const std::string packed = matrix_encodings_of(program, /*left_out=*/WeightEncoding::kBf16);
-  return text("{}, {} weights{}", device->description(), kind_of_weights(),
-              packed.empty() ? "" : " in " + packed);
+  const std::string narrow = narrow_products_of(program, device->activations());
+  return text("{}, {} weights{}{}", device->description(), kind_of_weights(),
+              packed.empty() ? "" : " in " + packed,
+              narrow.empty() ? "" : "; activations in " + narrow);
 }
 
 }  // namespace reprise

@@ -5,11 +5,10 @@
 #include <cstring>
 #include <map>
 
-#include "kernels/codecs/blocks.h"
-#include "kernels/codecs/seeded_blocks.h"
 #include "kernels/embed/embed.h"
 #include "kernels/linear/packed_strips.h"
 #include "tests/kernels/product.h"
+#include "tests/kernels/stored.h"
 #include "tests/support/back_end.h"
 
 namespace reprise {
@@ -17,90 +16,10 @@ namespace {
 
 using enum WeightEncoding;
 
-constexpr UniformStream kStream{5, -0.25F, 0.25F};
-/// Six heads, as a GGUF file spreads those of two key heads.
-constexpr Interleave kSpreadHeads{.run = 128, .groups = 2, .members = 3};
-
-std::vector<WeightEncoding> packed_encodings() {
-  std::vector<WeightEncoding> all;
-  for (size_t i = 1; i < kWeightEncodingNames.size(); ++i)
-    all.push_back(static_cast<WeightEncoding>(i));
-  return all;
-}
-
-/// Narrow blocks leave the last 256 columns unfinished, and blocks of 32 half of a tile too.
-int32_t columns_for(WeightEncoding encoding, int32_t spans) {
-  const int32_t block = codec_of(encoding).block_columns;
-  return 256 * spans - (block == 32 ? 96 : block % 256);
-}
-
-/// Whether a block has an fp16 at its `scale_byte`.
-bool has_half(WeightEncoding encoding) {
-  return form_of(encoding).scales.is_short() && codec_of(encoding).scale_byte >= 0;
-}
-
-/// Seeded blocks all have one magnitude of scale, and one zero. This draws their low bits.
-void vary_scale(WeightEncoding encoding, uint64_t index, uint8_t* block) {
-  const ScaleForm scales = form_of(encoding).scales;
-  uint8_t* scale = block + codec_of(encoding).scale_byte;
-  if (has_half(encoding) || scales.is_in_words()) scale[0] = random_bits(1, index);
-  if (scales.has_minimum) scale[2] = random_bits(2, index);
-  if (scales.is_in_words()) scale[1] = random_bits(3, index);
-  if (scales.scaling == Scaling::kBf16Field) scale[0] = random_bits(1, index);
-}
-
-/// Rows as a file has them, and the weights that they stand for.
-struct Stored {
-  Stored(WeightEncoding encoding, int32_t rows, int32_t columns, Interleave order = {},
-         bool varies_scales = true)
-      : shape{.rows = rows, .columns = columns, .encoding = encoding, .given_columns = order} {
-    const Codec codec = codec_of(encoding);
-    bytes.resize(rows * codec.row_bytes(columns));
-    if (encoding == kBf16) {
-      values = random_grid(4, rows, columns, -0.25F, 0.25F);
-      for (int32_t i = 0; i < rows; ++i)
-        encode_blocks(kBf16, std::vector<float>(values[i].begin(), values[i].end()), row(i));
-      return;
-    }
-    const SeededBlocks seeded(encoding, kStream);
-    for (size_t i = 0; i < bytes.size() / codec.block_bytes; ++i) {
-      auto* block = reinterpret_cast<uint8_t*>(&bytes[i * codec.block_bytes]);
-      seeded.write(i, block);
-      if (varies_scales) vary_scale(encoding, i, block);
-    }
-    std::vector<float> decoded(columns);
-    for (int32_t i = 0; i < rows; ++i) {
-      decode_blocks(encoding, row(i), decoded);
-      Row& weights = values.emplace_back(columns);
-      for (int32_t column = 0; column < columns; ++column)
-        weights[column] = to_float(to_bf16(decoded[order.stored(column)]));
-    }
-  }
-
-  std::byte* row(int32_t index) { return &bytes[index * (bytes.size() / shape.rows)]; }
-
-  Matrix shape;
-  std::vector<std::byte> bytes;
-  Grid values;
-};
-
 class Packed : public BackEndTest {
  protected:
-  /// Its padding is NaN.
-  Matrix allocate(Matrix matrix) {
-    matrix.data = memory_.emplace_back(filled(device(), device().matrix_bytes(matrix), 0xFF)).get();
-    return matrix;
-  }
-
-  /// In two uneven parts, as a fused weight is stored.
   Matrix upload(Stored& stored, bool gated = false) {
-    Matrix matrix = stored.shape;
-    matrix.gated = gated;
-    matrix = allocate(matrix);
-    const int32_t first = matrix.rows / 3 + 1;
-    device().store_rows(matrix, first, matrix.rows - first, stored.row(first));
-    device().store_rows(matrix, 0, first, stored.row(0));
-    return matrix;
+    return matrices_.upload(device(), stored, gated);
   }
 
   template <typename T>
@@ -137,8 +56,7 @@ class Packed : public BackEndTest {
     EXPECT_TRUE(same_bits(y.fetch(6), expected)) << name_of(table.encoding);
   }
 
- private:
-  std::vector<Buffer> memory_;
+  StoredMatrices matrices_;
 };
 REPRISE_ON_EVERY_BACK_END(Packed);
 
@@ -187,9 +105,10 @@ TEST_P(Packed, KeepsItsBitsInLargeProducts) {
     if (is_cpu) continue;
     // More pieces than a GPU has multiprocessors, and more tokens than a band.
     Stored wide(encoding, 17008, columns_for(encoding, 1));
-    expect_like_bf16(upload(wide, true), wide.values, {{5, 8}, {30, 32}, {300, 512}});
+    expect_like_bf16(upload(wide, true), wide.values, {{5, 8}, {30, 32}, {100, 128}, {300, 512}});
     Stored middling(encoding, 2064, columns_for(encoding, 2));
-    expect_like_bf16<float>(upload(middling), middling.values, {{2300, 2560}});
+    expect_like_bf16<float>(upload(middling), middling.values,
+                            {{60, 64}, {250, 256}, {2300, 2560}});
   }
 }
 
@@ -233,7 +152,7 @@ TEST_P(Packed, EmbedsTheRowsOfEachEncoding) {
 TEST_P(Packed, MakesTheSameRandomWeightsOnEveryDevice) {
   for (const WeightEncoding encoding : packed_encodings()) {
     const Stored stored(encoding, 50, columns_for(encoding, 3), {}, false);
-    const Matrix table = allocate(stored.shape);
+    const Matrix table = matrices_.allocate(device(), stored.shape);
     device().randomise_rows(table, 0, table.rows, kStream);
     expect_rows(table, stored.values);
   }
@@ -275,6 +194,28 @@ Grid operands_of(const Matrix& matrix, int32_t strip) {
   return rows;
 }
 
+/// The same from the codes and scales of an integer product.
+template <WeightEncoding kEncoding>
+Grid integer_operands_of(const Matrix& matrix, int32_t strip) {
+  const cuda::StripLayout layout(matrix);
+  Grid rows(16, Row(layout.tiles * kPackedColumns, NAN));
+  for (int32_t tile = 0; tile < layout.tiles; ++tile) {
+    for (int32_t lane = 0; lane < 32; ++lane) {
+      cuda::LaneTile<kEncoding> packed;
+      packed.load(layout, layout.band(matrix, strip), tile, lane);
+      packed.unpack([&](int32_t half, int32_t step, uint32_t quad) {
+        const auto [times, plus] =
+            packed.integer_scale(half, step * 16 / form_of(kEncoding).scales.group_columns());
+        for (int32_t i = 0; i < 4; ++i) {
+          rows[lane / 4 + half * 8][tile * 64 + step * 16 + i / 2 * 8 + lane % 4 * 2 + i % 2] =
+              as_bf16(static_cast<float>(double{times} * (quad >> 8 * i & 0xFF) + plus));
+        }
+      });
+    }
+  }
+  return rows;
+}
+
 void expect_operands(Stored stored, bool gated) {
   Matrix& matrix = stored.shape;
   matrix.gated = gated;
@@ -294,6 +235,8 @@ void expect_operands(Stored stored, bool gated) {
         expected.push_back(
             stored.values[gated ? i / 8 * matrix.rows / 2 + strip * 8 + i % 8 : strip * 16 + i]);
       EXPECT_EQ(operands_of<kEncoding>(matrix, strip), expected) << name_of(kEncoding);
+      if (narrow_activations_of(kEncoding) != Activations::kInt8) continue;
+      EXPECT_EQ(integer_operands_of<kEncoding>(matrix, strip), expected) << name_of(kEncoding);
     }
   });
 }

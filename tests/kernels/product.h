@@ -20,6 +20,8 @@ Grid product_on(Device& device, const Grid& x, int32_t capacity, const Matrix& m
   } else {
     args.y = y.rows();
   }
+  const Buffer workspace = filled(device, device.workspace_bytes(args), 0xFF);
+  args.workspace = workspace.get();
   device.launch(args);
   return y.fetch(live);
 }

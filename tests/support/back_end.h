@@ -15,7 +15,7 @@ class BackEndTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
 
-  DeviceOptions device_options() const;
+  virtual DeviceOptions device_options() const;
   Device& device() const { return *device_; }
 
  private:
@@ -24,8 +24,9 @@ class BackEndTest : public testing::TestWithParam<std::string> {
 
 }  // namespace reprise
 
-#define REPRISE_ON_EVERY_BACK_END(suite)                                                    \
-  INSTANTIATE_TEST_SUITE_P(, suite,                                                         \
-                           testing::Values("cpu_portable", "cpu_avx2", "cpu_avx512_dot",    \
-                                           "cpu_avx512_fma", "cuda_portable", "cuda_auto"), \
-                           [](const auto& named) { return named.param; })
+#define REPRISE_ON_EVERY_BACK_END(suite)                                                   \
+  INSTANTIATE_TEST_SUITE_P(                                                                \
+      , suite,                                                                             \
+      testing::Values("cpu_portable", "cpu_avx2_plain", "cpu_avx2_vnni", "cpu_avx512_dot", \
+                      "cpu_avx512_fma", "cuda_portable", "cuda_auto"),                     \
+      [](const auto& named) { return named.param; })

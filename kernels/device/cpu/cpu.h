@@ -6,6 +6,7 @@
 
 #include "kernels/device/cpu/simd.h"
 #include "kernels/device/cpu/thread_pool.h"
+#include "kernels/linear/activations.h"
 #include "kernels/support/rows.h"
 
 namespace reprise::cpu {
@@ -13,8 +14,9 @@ namespace reprise::cpu {
 /// What a kernel's CPU form works with.
 struct Cpu {
   const Simd& simd;
+  ActivationTable activations;
   std::unique_ptr<ThreadPool> pool;
-  /// A product's input, as `Simd::multiply_panel` reads it.
+  /// A product's input, as the loops of `simd` read it.
   std::vector<uint32_t> packed;
   /// Of the attention tiles that threads share.
   std::vector<float> scores;

@@ -42,11 +42,17 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
       : Device(options.memory_limit), cpu_{cpu::choose_simd(options.kernels)} {
+    cpu_.activations = ActivationTable(options.activations, CpuDevice::product_units());
     CpuDevice::set_threads(options.threads);
   }
 
   DeviceKind kind() const override { return DeviceKind::kCpu; }
   std::string arithmetic() const override { return text("cpu {}", cpu_.simd.name); }
+  ProductUnits product_units() const override {
+    return &cpu_.simd == &cpu::kPortableSimd ? ProductUnits::kPortableCpu
+                                             : ProductUnits::kVectorCpu;
+  }
+  ActivationTable activations() const override { return cpu_.activations; }
   std::string description() const override {
     const int32_t threads = cpu_.pool->threads();
     return text("CPU, {} thread{} ({} kernels)", threads, threads == 1 ? "" : "s", cpu_.simd.name);

@@ -3,15 +3,13 @@
 // Multiplies a few tokens by a packed panel, without bf16 instructions. The warning in simd_loops.h
 // holds here too.
 
+#include "kernels/device/cpu/int8_loops.h"
 #include "kernels/device/cpu/packed_loops.h"
 #include "kernels/device/cpu/simd_loops.h"
 
 namespace reprise::cpu {
 
-/// A lane has a row. Beyond `VectorLanes`, `L` gives:
-///
-/// - `half_of(low, high, odd)`: every other lane of two vectors, in an order that suits `L`.
-/// - `swap_rows(rows)`, which goes between that order and the rows' own.
+/// A lane has a row.
 template <typename L, WeightEncoding kEncoding, int32_t kTokens>
 class DirectProduct {
  public:
@@ -22,8 +20,7 @@ class DirectProduct {
     Sums sums = {};
     Fetcher fetcher = PackedLoops<L>::fetcher_for(panel);
     for (int32_t tile = 0; tile < panel.layout.tiles; ++tile) {
-      const uint32_t* codes =
-          panel.words + panel.layout.first_code + tile * panel.layout.tile_words;
+      const uint32_t* codes = panel.codes(tile);
       const float* x = reinterpret_cast<const float*>(group) + tile * kPackedColumns * tokens;
       fetcher.step();
       for (int32_t part = 0; part < D::kGroups; ++part) {
@@ -77,28 +74,15 @@ class DirectProduct {
     return {scale.times * kLift, scale.plus * kLift};
   }
 
-  /// The codes of an octet's even columns, and of its odd ones, for vector `v` of the rows.
-  static void load_halves(const uint32_t* tile, int32_t v, int32_t quad, Words (&halves)[2]) {
-    using Packed = PackedLoops<L>;
-    if constexpr (D::kCodes.has_codebook()) {
-      const Words octets =
-          L::swap_rows(Packed::template octets_of<D::kCodes.codebook>(tile, v * kWidth, quad));
-      halves[0] = D::levelled(D::nibbles(octets, 0));
-      halves[1] = D::levelled(D::nibbles(octets, 1));
-    } else {
-      const auto [low, high] = Packed::template quads_of<kEncoding>(tile, v * kWidth, quad);
-      halves[0] = D::levelled(L::half_of(low, high, false));
-      halves[1] = D::levelled(L::half_of(low, high, true));
-    }
-  }
-
   static void add_quad(Sums& sums, const uint32_t* codes, int32_t quad,
                        const D::Scale (&scales)[kVectors], const float* x, int32_t tokens) {
 #pragma GCC unroll 4
     for (int32_t first = 0; first < kVectors; first += kTogether) {
       Words halves[kTogether][2];
 #pragma GCC unroll 4
-      for (int32_t i = 0; i < kTogether; ++i) load_halves(codes, first + i, quad, halves[i]);
+      for (int32_t i = 0; i < kTogether; ++i)
+        PackedLoops<L>::template load_halves<kEncoding>(codes, (first + i) * kWidth, quad,
+                                                        halves[i]);
 #pragma GCC unroll 8
       for (int32_t turn = 0; turn < 8; ++turn) {
         const int32_t column = turn ^ L::kFirstOfPair;
@@ -128,8 +112,9 @@ void multiply_directly(const uint32_t* group, int32_t tokens, const PackedPanel&
   });
 }
 
-/// The loops of an instruction set `I` with lanes `L`, all of which multiply in fp32.
-template <typename I, typename L>
+/// The loops of an instruction set `I` with lanes `L`, which multiply bf16 in fp32 and bytes
+/// through `Dot`.
+template <typename I, typename L, typename Dot>
 consteval Simd widening_simd(const char* name, const char* full_name) {
   return {.name = name,
           .packs_pairs = false,
@@ -137,6 +122,8 @@ consteval Simd widening_simd(const char* name, const char* full_name) {
           .multiply = Loops<I>::multiply,
           .exponentiate = Loops<I>::exponentiate,
           .decode_panel = PackedLoops<L>::decode_panel,
+          .multiply_int8 = multiply_int8<L, Dot>,
+          .has_short_sums = Dot::kSumsAreShort,
           .multiply_packed = multiply_directly<L>,
           .direct_tokens = kDirectTokens,
           .full_name = full_name};

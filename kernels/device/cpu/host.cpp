@@ -17,12 +17,14 @@ namespace {
 std::vector<const Simd*> supported_simd() {
   std::vector<const Simd*> supported;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw")) {
+  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512vnni")) {
     supported = {&kAvx512DotSimd, &kAvx512FmaSimd};
     if (is_intel()) std::ranges::reverse(supported);
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("f16c")) {
+    if (__builtin_cpu_supports("avxvnni")) supported.push_back(&kAvx2VnniSimd);
     supported.push_back(&kAvx2Simd);
   }
 #endif

@@ -25,25 +25,45 @@ struct PackedPanel {
   const uint32_t* words;
   /// What the loops fetch meanwhile.
   Upcoming next;
+
+  [[gnu::always_inline]] const uint32_t* codes(int32_t tile) const {
+    return words + layout.first_code + tile * layout.tile_words;
+  }
 };
 
 /// What `Decoding` and the loops below ask of vectors, in operations that all of them have. An
-/// instruction set `I` hides those for which it has something better.
+/// instruction set hides those for which it has something better, and adds:
+///
+/// - `half_of(low, high, odd)`: every other lane of two vectors, in an order that suits it.
+/// - `swap_rows(rows)`, which goes between that order and the rows' own.
 template <typename I>
 struct VectorLanes : I {
   using Words = I::Words;
   using Floats = I::Floats;
   static constexpr int32_t kWidth = sizeof(Words) / sizeof(uint32_t);
 
+  /// Rounds once, for any operands.
+  static Floats fused(Floats a, Floats b, Floats sum) { return I::multiply_add(a, b, sum); }
+
   static Words move_byte(Words words, int32_t from, int32_t to, uint32_t frame) {
     const Words moved = from >= to ? words >> 8 * (from - to) : words << 8 * (to - from);
     return (moved & 0xFFU << 8 * to) | frame;
   }
 
+  /// Of signed integers.
+  static Floats to_floats(Words words) {
+    using Integers = decltype(words == 0);
+    return __builtin_convertvector(reinterpret_cast<Integers>(words), Floats);
+  }
+
+  /// Each half of a word becomes the sum of its two bytes.
+  static Words add_byte_pairs(Words bytes) {
+    return (bytes & 0x00FF00FF) + (bytes >> 8 & 0x00FF00FF);
+  }
+
   static constexpr float kByteUnit = 1;
   static Floats widen_byte(Words words, int32_t byte, uint32_t mask) {
-    using Integers = decltype(words == 0);
-    return __builtin_convertvector(reinterpret_cast<Integers>(words >> 8 * byte & mask), Floats);
+    return to_floats(words >> 8 * byte & mask);
   }
 
   static constexpr float kE4m3Unit = 1;
@@ -127,7 +147,7 @@ struct PackedLoops {
                                                  const Take& take) {
     using D = Decoding<kEncoding, L>;
     constexpr int32_t kGroupQuads = kLaneQuads / D::kGroups;
-    const uint32_t* codes = panel.words + panel.layout.first_code + tile * panel.layout.tile_words;
+    const uint32_t* codes = panel.codes(tile);
     fetcher.step();
     ScaleBits<Words> bits[2 * kVectors];
 #pragma GCC unroll 4
@@ -182,6 +202,27 @@ struct PackedLoops {
     const int32_t index = octet / 4 * kPanelRows + first_row;
     __builtin_prefetch(tile + octet % 4 * kPanelLanes + index + kAheadCodeWords);
     return octet_of<kCodebook, L>(PanelCells<kCodebook>::template load<L>(tile, index), octet % 4);
+  }
+
+  /// The `levelled` codes of an octet's even columns, and of its odd ones. Each lane has one of a
+  /// tile's rows from `first_row` on, in the order of `half_of`.
+  template <WeightEncoding kEncoding>
+  [[gnu::always_inline]] static void load_halves(const uint32_t* tile, int32_t first_row,
+                                                 int32_t octet, Words (&halves)[2]) {
+    using D = Decoding<kEncoding, L>;
+    if constexpr (D::kCodes.has_codebook()) {
+      const Words octets = L::swap_rows(octets_of<D::kCodes.codebook>(tile, first_row, octet));
+      halves[0] = D::levelled(D::nibbles(octets, 0));
+      halves[1] = D::levelled(D::nibbles(octets, 1));
+    } else {
+      const auto low = plane(tile + 2 * first_row);
+      const auto high = plane(tile + 2 * first_row + kWidth);
+#pragma GCC unroll 2
+      for (int32_t odd = 0; odd < 2; ++odd) {
+        halves[odd] = D::levelled(D::quad(
+            [&](int32_t word) { return L::half_of(low(word), high(word), odd != 0); }, octet));
+      }
+    }
   }
 
   struct TwoQuads {

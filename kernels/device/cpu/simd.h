@@ -41,6 +41,7 @@ struct Product {
   bool adds = false;
 };
 
+struct Int8Tokens;
 struct PackedPanel;
 
 struct Simd {
@@ -57,6 +58,10 @@ struct Simd {
   void (*exponentiate)(float* values, int32_t count);
   /// Writes the bf16 panel that a packed one stands for.
   void (*decode_panel)(const PackedPanel& panel, uint32_t* to);
+  /// Writes float[tokens][kPanelRows], with the same bits in every instruction set.
+  void (*multiply_int8)(const Int8Tokens& x, const PackedPanel& panel, float* sums);
+  /// Whether that adds in 16 bits, and so takes x in two planes if the weights' codes fill a byte.
+  bool has_short_sums;
   /// `decode_panel` and `multiply_panel` in one, for up to `direct_tokens` tokens.
   void (*multiply_packed)(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
                           float* sums) = nullptr;
@@ -67,6 +72,7 @@ struct Simd {
 
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
+extern const Simd kAvx2VnniSimd;
 extern const Simd kAvx512DotSimd;
 extern const Simd kAvx512FmaSimd;
 

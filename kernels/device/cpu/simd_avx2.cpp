@@ -38,6 +38,9 @@ struct Lanes : VectorLanes<Avx2> {
   static Floats widen_byte(Words words, int32_t byte, uint32_t mask) {
     return _mm256_cvtepi32_ps(raw(pick_bytes(raw(words & mask * 0x01010101), 0x80808000 | byte)));
   }
+  static Words add_byte_pairs(Words bytes) {
+    return reinterpret_cast<Words>(_mm256_maddubs_epi16(raw(bytes), _mm256_set1_epi8(1)));
+  }
   static Floats widen_half(Words words) {
     const __m256i halves = raw(words & 0xFFFF);
     const Floats values = _mm256_cvtph_ps(
@@ -81,8 +84,35 @@ struct Lanes : VectorLanes<Avx2> {
   }
 };
 
+struct ShortDot {
+  using Words = Avx2::Words;
+  static constexpr bool kSumsAreShort = true;
+
+  static Words first(Words weights, Words x) {
+    return reinterpret_cast<Words>(_mm256_maddubs_epi16(Lanes::raw(weights), Lanes::raw(x)));
+  }
+  static Words add(Words sums, Words weights, Words x) {
+    __m256i sum = _mm256_add_epi16(Lanes::raw(sums), Lanes::raw(first(weights, x)));
+    // Otherwise the compiler reorders the additions, and runs out of registers.
+    asm volatile("" : "+x"(sum));
+    return reinterpret_cast<Words>(sum);
+  }
+  static Words widen(Words sums, int16_t factor) {
+    return reinterpret_cast<Words>(_mm256_madd_epi16(Lanes::raw(sums), _mm256_set1_epi16(factor)));
+  }
+};
+
+struct VnniDot : WideDot<VnniDot, Avx2::Words> {
+  /// In assembly, so that the compiler uses the instruction nowhere else in this file.
+  static Avx2::Words add(Avx2::Words sums, Avx2::Words weights, Avx2::Words x) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(x));
+    return sums;
+  }
+};
+
 }  // namespace
 
-const Simd kAvx2Simd = widening_simd<Avx2, Lanes>("avx2", "avx2");
+const Simd kAvx2Simd = widening_simd<Avx2, Lanes, ShortDot>("avx2", "avx2-plain");
+const Simd kAvx2VnniSimd = widening_simd<Avx2, Lanes, VnniDot>("avx2", "avx2-vnni");
 
 }  // namespace reprise::cpu

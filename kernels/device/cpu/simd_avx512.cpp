@@ -110,6 +110,13 @@ struct Lanes : VectorLanes<Avx512> {
   }
 };
 
+struct Dot : WideDot<Dot, Avx512::Words> {
+  static Avx512::Words add(Avx512::Words sums, Avx512::Words weights, Avx512::Words x) {
+    return reinterpret_cast<Avx512::Words>(
+        _mm512_dpbusd_epi32(Lanes::raw(sums), Lanes::raw(weights), Lanes::raw(x)));
+  }
+};
+
 /// Sums past `tokens` repeat the last token's.
 template <WeightEncoding kEncoding, int32_t kTokens>
 [[gnu::flatten]] void multiply_as(const uint32_t* group, int32_t tokens, const PackedPanel& panel,
@@ -150,10 +157,12 @@ const Simd kAvx512DotSimd = {"avx512",
                              Forms::multiply,
                              Forms::exponentiate,
                              PackedLoops<Lanes>::decode_panel,
+                             multiply_int8<Lanes, Dot>,
+                             Dot::kSumsAreShort,
                              multiply_packed,
                              kDirectTokens,
                              "avx512-dot"};
 
-const Simd kAvx512FmaSimd = widening_simd<Avx512, Lanes>("avx512", "avx512-fma");
+const Simd kAvx512FmaSimd = widening_simd<Avx512, Lanes, Dot>("avx512", "avx512-fma");
 
 }  // namespace reprise::cpu

@@ -1,3 +1,4 @@
+#include "kernels/device/cpu/int8_loops.h"
 #include "kernels/device/cpu/packed_loops.h"
 #include "kernels/device/cpu/simd_loops.h"
 
@@ -22,6 +23,28 @@ struct Lanes : VectorLanes<Portable> {
     for (int32_t i = 0; i < kWidth; ++i) sum[i] = OneLane::multiply_add(a[i], b[i], sum[i]);
     return sum;
   }
+  static Floats fused(Floats a, Floats b, Floats sum) {
+    for (int32_t i = 0; i < kWidth; ++i) sum[i] = __builtin_fmaf(a[i], b[i], sum[i]);
+    return sum;
+  }
+  static Words half_of(Words low, Words high, bool odd) {
+    return odd ? __builtin_shufflevector(low, high, 1, 3, 5, 7)
+               : __builtin_shufflevector(low, high, 0, 2, 4, 6);
+  }
+  template <typename Vector>
+  static Vector swap_rows(Vector rows) {
+    return rows;
+  }
+};
+
+struct Dot : WideDot<Dot, Portable::Words> {
+  using Words = Portable::Words;
+
+  static Words add(Words sums, Words weights, Words x) {
+    for (int32_t shift = 0; shift < 32; shift += 8)
+      sums += (weights >> shift & 0xFF) * (((x >> shift & 0xFF) ^ 0x80) - 0x80);
+    return sums;
+  }
 };
 
 using Forms = Loops<Portable>;
@@ -33,6 +56,8 @@ const Simd kPortableSimd = {"portable",
                             Forms::multiply_panel,
                             Forms::multiply,
                             Forms::exponentiate,
-                            PackedLoops<Lanes>::decode_panel};
+                            PackedLoops<Lanes>::decode_panel,
+                            multiply_int8<Lanes, Dot>,
+                            Dot::kSumsAreShort};
 
 }  // namespace reprise::cpu

@@ -8,7 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(device/cpu/simd_avx2.cpp PROPERTIES
                               COMPILE_OPTIONS "-O3;-mavx2;-mfma;-mf16c")
   set_source_files_properties(device/cpu/simd_avx512.cpp PROPERTIES
-                              COMPILE_OPTIONS "-O3;-mavx512f;-mavx512bw;-mavx512bf16")
+                              COMPILE_OPTIONS "-O3;-mavx512f;-mavx512bw;-mavx512bf16;-mavx512vnni")
 endif()
 
 if(REPRISE_FUZZ)

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kernels/device/back_ends.h"
+#include "kernels/device/cpu/host.h"
 #include "kernels/device/cuda/pinned_memory.h"
 #include "kernels/linear/linear_cuda.h"
 #include "kernels/support/format.h"
@@ -98,6 +99,8 @@ class CudaDevice final : public Device {
     architecture_ = 10 * properties.major + properties.minor;
     gpu_.multiprocessors = properties.multiProcessorCount;
     if (options.kernels == "auto") check(cuda::find_hopper_code(gpu_.hopper), "load the kernels");
+    gpu_.activations = ActivationTable(options.activations, CudaDevice::product_units());
+    is_integrated_ = properties.integrated != 0;
     check(cudaStreamCreateWithFlags(&gpu_.stream, cudaStreamNonBlocking), "create a stream");
     stream_.reset(gpu_.stream);
     gpu_.fork = &within_steps_;
@@ -115,6 +118,11 @@ class CudaDevice final : public Device {
   std::string arithmetic() const override {
     return text("sm_{} {}", architecture_, gpu_.hopper ? "hopper" : "portable");
   }
+  ProductUnits product_units() const override {
+    return gpu_.hopper ? ProductUnits::kHopper : ProductUnits::kPortableGpu;
+  }
+  ActivationTable activations() const override { return gpu_.activations; }
+  bool shares_host_memory() const override { return is_integrated_; }
   void set_threads(int32_t) override {}
   std::unique_ptr<CopyLane> open_lane() override { return std::make_unique<CudaLane>(); }
 
@@ -191,7 +199,9 @@ class CudaDevice final : public Device {
     synchronize();
   }
 
-  uint64_t free_bytes(uint64_t) const override {
+  uint64_t free_bytes(uint64_t allocated) const override {
+    // The driver would count the page cache as taken, and a model that was just read fills it.
+    if (is_integrated_) return host_share_ - std::min(host_share_, allocated);
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "read the free memory");
@@ -234,6 +244,9 @@ class CudaDevice final : public Device {
 
   std::string name_;
   int32_t architecture_ = 0;
+  bool is_integrated_ = false;
+  /// What an integrated GPU may take. The rest is for pinned memory, the process and the system.
+  uint64_t host_share_ = cpu::usable_memory() / 5 * 4;
   cuda::Gpu gpu_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   cuda::Fork copies_;

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/device/cuda/fork.h"
+#include "kernels/linear/activations.h"
 #include "kernels/support/rows.h"
 
 namespace reprise::cuda {
@@ -20,6 +21,7 @@ struct Gpu {
   bool hopper = false;
   /// For work within a step that runs beside the rest.
   Fork* fork = nullptr;
+  ActivationTable activations;
 };
 
 struct LaunchShape {

@@ -150,6 +150,16 @@ __device__ inline void add_in_memory([[maybe_unused]] float4& sums, [[maybe_unus
 #endif
 }
 
+/// The opposite of Tile::left.
+template <int32_t kRows, int32_t kWidth>
+__device__ void store_left(Tile<kRows, kWidth>& tile, int32_t row, int32_t column, const Left& a) {
+  Bf16* mine = tile.at(row + lane_index() % 16, column + lane_index() / 16 * 8);
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(mine)),
+               "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), "r"(a.parts[3])
+               : "memory");
+}
+
 /// The opposite of Tile::left_down.
 template <int32_t kRows, int32_t kWidth>
 __device__ void store_down(Tile<kRows, kWidth>& tile, int32_t row, int32_t column, const Left& a) {

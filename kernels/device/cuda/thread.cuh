@@ -17,12 +17,19 @@ inline constexpr int32_t kVector = kVectorBytes / sizeof(Bf16);
 __device__ inline int32_t lane_index() { return static_cast<int32_t>(threadIdx.x % kWarp); }
 __device__ inline int32_t warp_index() { return static_cast<int32_t>(threadIdx.x / kWarp); }
 
+/// For a thread that reads nothing but weights, in place of `await_inputs`.
+__device__ inline void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// Lets the next kernel start, and waits until all earlier ones have ended. Every thread calls it,
 /// and before that reads only what no kernel of this step writes: weights, the table but for its
 /// slice, and what earlier steps stored.
 __device__ inline void await_inputs() {
+  let_next_start();
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }

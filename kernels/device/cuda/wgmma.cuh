@@ -135,6 +135,16 @@ __device__ void pin(Left (&operands)[kCount]) {
                       "r"(left.parts[3]), "l"(static_cast<uint64_t>(right)),                    \
                       "r"(static_cast<int32_t>(add)))                                           \
   }
+#define REPRISE_E4M3(width, registers, a, b, c, d, e, f, ...)                                   \
+  __device__ inline void multiply_e4m3_async(float (&sums)[(width) / 8][4], const Left& left,   \
+                                             Across right, bool add) {                          \
+    asm volatile("{ .reg .pred add;\nsetp.ne.b32 add, %" #f ", 0;\n"                            \
+                 "wgmma.mma_async.sync.aligned.m64n" #width "k32.f32.e4m3.e4m3 {" registers     \
+                 "}, {%" #a ", %" #b ", %" #c ", %" #d "}, %" #e ", add, 1, 1; }" : __VA_ARGS__ \
+                 : "r"(left.parts[0]), "r"(left.parts[1]), "r"(left.parts[2]),                  \
+                   "r"(left.parts[3]), "l"(static_cast<uint64_t>(right)),                       \
+                   "r"(static_cast<int32_t>(add)));                                             \
+  }
 #define REPRISE_WGMMA(width, registers, a, b, c, d, e, f, ...)                                  \
   template <typename Element = Bf16>                                                            \
   __device__ void multiply_async(float (&sums)[(width) / 8][4], Across left, Across right,      \
@@ -143,10 +153,11 @@ __device__ void pin(Left (&operands)[kCount]) {
                     : "l"(static_cast<uint64_t>(left)), "l"(static_cast<uint64_t>(right)),      \
                       "r"(static_cast<int32_t>(add)))                                           \
   }                                                                                             \
+  REPRISE_E4M3(width, registers, a, b, c, d, e, f, __VA_ARGS__)                                 \
   REPRISE_FROM_REGISTERS(Across, "0", width, registers, a, b, c, d, e, f, __VA_ARGS__)          \
   REPRISE_FROM_REGISTERS(Down, "1", width, registers, a, b, c, d, e, f, __VA_ARGS__)
 
-// sums (+)= left · right, for 64 rows and 16 terms.
+// sums (+)= left · right, for 64 rows and 16 terms, or 32 of E4M3.
 REPRISE_WGMMA(8, "%0, %1, %2, %3", 4, 5, 6, 7, 8, 9, REPRISE_SUMS_1(0))
 REPRISE_WGMMA(32, REPRISE_TEN() "%10, %11, %12, %13, %14, %15", 16, 17, 18, 19, 20, 21,
               REPRISE_SUMS_4(0))

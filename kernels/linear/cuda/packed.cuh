@@ -3,6 +3,7 @@
 // What the products with packed weights share. In each a warp owns one strip, which it loads from
 // global memory straight into registers, and decodes into left operands. Tokens are on the right.
 
+#include "kernels/linear/int8_math.h"
 #include "kernels/linear/linear.h"
 #include "kernels/linear/matrix_cuda.cuh"
 #include "kernels/linear/packed_strips.h"
@@ -44,9 +45,16 @@ struct alignas(16) Patch {
   float sums[kTokens][kStripRows + 4];
 };
 
+template <Activations kActivations>
+__device__ float gated_as(float gate, float up) {
+  if constexpr (kActivations == Activations::kInt8)
+    return int8::gated_output(rounded(gate), rounded(up));
+  return gated_output(gate, up);
+}
+
 /// Writes 8 outputs of one token, or what there is room for. `first` is the first of their rows.
-__device__ inline void store_outputs(const LinearArgs& args, Vector values, int32_t token,
-                                     int32_t first) {
+template <Activations kActivations>
+__device__ void store_outputs(const LinearArgs& args, Vector values, int32_t token, int32_t first) {
   const int32_t room = (args.y ? args.y.width : args.y_fp32.width) - first;
   if (room <= 0) return;
   if (args.bias != nullptr) {
@@ -58,7 +66,8 @@ __device__ inline void store_outputs(const LinearArgs& args, Vector values, int3
     const bool is_gate = args.y_holds == LinearArgs::Held::kGate;
 #pragma unroll
     for (int32_t i = 0; i < kVector; ++i)
-      values[i] = gated_output(is_gate ? held[i] : values[i], is_gate ? values[i] : held[i]);
+      values[i] =
+          gated_as<kActivations>(is_gate ? held[i] : values[i], is_gate ? values[i] : held[i]);
   }
   if (room >= kVector && args.y) return values.store(args.y[token] + first);
   if (room >= kVector) return values.store(args.y_fp32[token] + first);
@@ -70,7 +79,7 @@ __device__ inline void store_outputs(const LinearArgs& args, Vector values, int3
 }
 
 /// Writes a strip's outputs for `tokens` tokens, which may be fewer than the warp has sums for.
-template <int32_t kParts>
+template <Activations kActivations = Activations::kBf16, int32_t kParts>
 __device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4], Patch& patch,
                             int32_t strip, int32_t first_token, int32_t tokens) {
   constexpr int32_t kPatchParts = Patch::kTokens / 8;
@@ -99,9 +108,10 @@ __device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][
       if (args.weight.gated) {
         const Vector ups = Vector::load(patch.sums[token] + kVector);
 #pragma unroll
-        for (int32_t i = 0; i < kVector; ++i) values[i] = gated_output(values[i], ups[i]);
+        for (int32_t i = 0; i < kVector; ++i) values[i] = gated_as<kActivations>(values[i], ups[i]);
       }
-      store_outputs(args, values, first_token + done + token, ((strip << shift) + half) * kVector);
+      store_outputs<kActivations>(args, values, first_token + done + token,
+                                  ((strip << shift) + half) * kVector);
     }
     __syncwarp();
   }

@@ -10,6 +10,7 @@
 #include "runtime/program/digest.h"
 #include "runtime/program/format1.h"
 #include "runtime/program/mixers.h"
+#include "runtime/program/weight_bytes.h"
 #include "runtime/program/weight_encodings.h"
 #include "runtime/support/log.h"
 #include "runtime/weights/recorded_tensors.h"
@@ -169,16 +170,21 @@ std::pair<std::string, std::string> constants_of(const Program& program) {
 Identity identity_of(const Program& program, const Device& device, const ModelSources& sources,
                      const Folder& folder) {
   const auto [rope, constants] = constants_of(program);
-  return {{"weights", weights_of(program, sources, folder) + encodings_in(program.root())},
-          {"tokenizer", tokenizer_of(sources)},
-          {"template", hash_of(sources.chat_template)},
-          {"geometry", geometry_of(program)},
-          {"kv_format", name_of(mixers_of(program).attention.kv)},
-          {"rope", rope},
-          {"constants", constants},
-          {"device", device.arithmetic()},
-          {"numerics", std::to_string(kNumericsVersion)},
-          {"operations", text("{:016x}", digest_of(program))}};
+  Identity identity = {
+      {"weights", weights_of(program, sources, folder) + encodings_in(program.root())},
+      {"tokenizer", tokenizer_of(sources)},
+      {"template", hash_of(sources.chat_template)},
+      {"geometry", geometry_of(program)},
+      {"kv_format", name_of(mixers_of(program).attention.kv)},
+      {"rope", rope},
+      {"constants", constants},
+      {"device", device.arithmetic()},
+      {"numerics", std::to_string(kNumericsVersion)},
+      {"operations", text("{:016x}", digest_of(program))}};
+  // With bf16 the field is absent, as it is in the entries of earlier releases.
+  if (std::string narrow = narrow_products_of(program, device.activations()); !narrow.empty())
+    identity.insert(identity.end() - 1, {"activations", std::move(narrow)});
+  return identity;
 }
 
 Identity released_identity_of(const Program& program, const Identity& identity) {

@@ -15,6 +15,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 from tests.support.checkpoints import save_seeded
@@ -64,14 +65,14 @@ def converted(request, smollm, tmp_path_factory) -> tuple[Path, Path]:
     return source, file
 
 
-def peer_logprobs(file: Path, text: Path) -> tuple[np.ndarray, np.ndarray]:
+def peer_logprobs(file: Path, text: Path, chunks: int = CHUNKS) -> tuple[np.ndarray, np.ndarray]:
     """The tokens of each chunk, and the distributions that predict its second half."""
     saved = text.with_suffix(".logits")
-    sizes = "-c", CONTEXT, "-b", CONTEXT, "--chunks", CHUNKS
+    sizes = "-c", CONTEXT, "-b", CONTEXT, "--chunks", chunks
     call(PROGRAMS / "llama-perplexity", "-m", file, "-f", text, *sizes, "--save-all-logits", saved)
     data = saved.read_bytes()
     vocabulary = int(np.frombuffer(data, np.int32, 1, 12)[0])
-    tokens = np.frombuffer(data, np.int32, CHUNKS * CONTEXT, 20).reshape(CHUNKS, CONTEXT)
+    tokens = np.frombuffer(data, np.int32, chunks * CONTEXT, 20).reshape(chunks, CONTEXT)
     # A row is a scale and a least value, and then 16 bits for each token.
     rows = np.frombuffer(data, np.uint16, offset=20 + tokens.nbytes).reshape(-1, vocabulary + 4)
     scale, least = rows[:, :4].copy().view(np.float32).T
@@ -153,3 +154,40 @@ def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
         assert from_source < 0.02
     elif kind != "Q8_0":
         assert from_peer < from_source / 2
+
+
+def own_distributions(build: Path, file: Path, activations: str, tokens: np.ndarray) -> np.ndarray:
+    """Those that `peer_logprobs` gives."""
+    driver = build / "tests/bin/logits_driver", file, activations, CONTEXT // 2
+    logits = b"".join(subprocess.check_output([*map(str, (*driver, *row[:-1]))]) for row in tokens)
+    rows = torch.frombuffer(bytearray(logits), dtype=torch.float32)
+    return rows.reshape(len(tokens) * (CONTEXT // 2 - 1), -1).log_softmax(1).numpy()
+
+
+def mean_divergence(reference: np.ndarray, other: np.ndarray) -> float:
+    """After both are cut where llama.cpp stops saving them, 16 below a row's largest."""
+    p, q = (
+        rows.maximum(rows.amax(1, keepdim=True) - 16).log_softmax(1)
+        for rows in map(torch.from_numpy, (reference, other))
+    )
+    return (p.exp() * (p - q)).sum(1).mean().item()
+
+
+@pytest.mark.skipif("REPRISE_LLAMA_BIN" not in os.environ, reason="REPRISE_LLAMA_BIN is not set")
+@pytest.mark.parametrize("converted", ["smollm"], indirect=True)
+@pytest.mark.parametrize("kind", ["Q8_0", "Q6_K", "Q4_K_M", "IQ4_XS", "Q4_0"])
+def test_int8_activations_err_no_more_than_llama_cpps(build, converted, tmp_path, kind):
+    """Each engine is measured against its own run of the bf16 file."""
+    plain, file = converted[1], tmp_path / f"{kind}.gguf"
+    call(PROGRAMS / "llama-quantize", plain, file, kind)
+    text = tmp_path / "text"
+    text.write_text("".join((ROOT / f"docs/{page}.md").read_text() for page in ["cache", "plans"]))
+    tokens, peer_plain = peer_logprobs(plain, text, chunks=8)
+    peer = mean_divergence(peer_plain, peer_logprobs(file, text, chunks=8)[1])
+    reference = own_distributions(build, plain, "bf16", tokens)
+    bf16, int8 = (
+        mean_divergence(reference, own_distributions(build, file, activations, tokens))
+        for activations in ["bf16", "int8"]
+    )
+    print(f"\n{kind}: mean KL {bf16:.5f} with bf16, {int8:.5f} with int8, {peer:.5f} in llama.cpp")
+    assert int8 <= peer

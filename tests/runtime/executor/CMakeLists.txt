@@ -9,7 +9,10 @@ if(REPRISE_COMPILER)
                                           ../scheduler/speculation_test.cpp
                    LIBRARIES reprise_device_cache reprise_scheduler reprise_test_back_end reprise_test_model)
   add_executable(drafter_driver ../../trained/drafter_driver.cpp)
-  target_link_libraries(drafter_driver PRIVATE reprise_compiler reprise_executor)
-  set_target_properties(drafter_driver PROPERTIES
-                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  add_executable(logits_driver ../../models/gguf/logits_driver.cpp)
+  foreach(driver drafter_driver logits_driver)
+    target_link_libraries(${driver} PRIVATE reprise_compiler reprise_executor)
+    set_target_properties(${driver} PROPERTIES
+                          RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  endforeach()
 endif()
