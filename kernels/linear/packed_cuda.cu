@@ -57,6 +57,7 @@ void launch_packed(const Gpu& gpu, const LinearArgs& args) {
   // times the warps.
   const bool is_narrow = strips_of(args.weight) < 4 * gpu.multiprocessors;
   if (!is_narrow && rows <= solo::kMostTokens && try_solo(gpu, args)) return;
+  if (gpu.hopper && rows > relay::kTokens) return launch_packed_hopper(gpu, args);
   if (rows <= (is_narrow ? 4 : 1) * relay::kTokens) return launch_relay(gpu, args);
   if (gpu.hopper) return launch_packed_hopper(gpu, args);
   launch_tiles(gpu, args);

@@ -38,6 +38,11 @@ void launch_as(const Gpu& gpu, const LinearArgs& args) {
 }  // namespace
 
 void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args) {
+  // Its blocks cover the whole capacity, and its tokens must stay in L2.
+  constexpr int32_t kMostStagedRows = 1024;
+  if (args.rows.capacity <= kMostStagedRows &&
+      staged_cost(gpu, args) < std::min(cost(gpu, args, 128), cost(gpu, args, 256)))
+    return launch_staged(gpu, args);
   if (cost(gpu, args, 256) <= cost(gpu, args, 128)) return launch_as<256>(gpu, args);
   launch_as<128>(gpu, args);
 }
