@@ -39,7 +39,7 @@ ir::ModelOp lower_model(Context& context, const CompileOptions& options,
   if (!builder.unpacked_matrices.empty() && !options.weights) {
     log_warning(
         text("{} of the quantised matrices, such as {}, take the memory of bf16: their groups "
-             "are shuffled (act-order), or fit no block",
+             "are shuffled (act-order), fit no block, or differ among a layer's experts",
              builder.unpacked_matrices.size(), *builder.unpacked_matrices.begin()));
   }
   auto model = mlir::cast<ir::ModelOp>(context.module->getBody()->front());

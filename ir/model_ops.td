@@ -160,6 +160,19 @@ class Reprise_GateOp<string function> : Reprise_Op<function # "_gate", [RowWise]
 def SiluGateOp : Reprise_GateOp<"silu">;
 def SigmoidGateOp : Reprise_GateOp<"sigmoid">;
 
+def ScaleOp : Reprise_Op<"scale", [RowWise]> {
+  let summary = "y = x · factor";
+  let description = [{
+        %y = reprise.scale %x {factor = 12.0 : f32}
+  }];
+  let arguments = (ins Rows:$x, F32Attr:$factor);
+  let results = (outs Rows:$y);
+}
+
+//===- Experts --------------------------------------------------------------------------------===//
+
+include "ir/expert_ops.td"
+
 //===- Sequences ------------------------------------------------------------------------------===//
 
 def GdnConvOp : Reprise_Op<"gdn_conv"> {

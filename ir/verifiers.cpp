@@ -133,6 +133,12 @@ LogicalResult LinearOp::verify() {
       .weight("the bias", getBias(), matrix.getRows());
 }
 
+LogicalResult ScaleOp::verify() {
+  return Rules(*this)
+      .type("y", getY(), getX().getType())
+      .require(getFactor().isFinite(), "factor must be finite");
+}
+
 LogicalResult GdnConvOp::verify() {
   const int64_t width = qkv_width(getHistory().getType());
   return Rules(*this)

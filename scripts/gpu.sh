@@ -2,8 +2,8 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              disk spec load structured weights activations profile ceilings
-#                              (default: all)
+#                              disk spec load structured weights activations experts profile
+#                              ceilings (default: all)
 #   scripts/gpu.sh compare     times steps, the cache and trees against the binary in BASELINE
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -19,7 +19,7 @@ suites=(kernel_test executor_test operations_test weights_test)
 
 if [ "${1:-}" = bundle ]; then
   mkdir -p build/gpu/bin build/gpu/tests/bin
-  for binary in bin/reprise bin/reprise-opt "${suites[@]/#/tests/bin/}" tests/bin/drafter_driver; do
+  for binary in bin/reprise bin/reprise-opt "${suites[@]/#/tests/bin/}" tests/bin/{drafter,logits}_driver; do
     strip -o "build/gpu/$binary" "build/$binary"
   done
   [ -d build/gpu/smollm-cut ] || "$python" -m tests.reference.real_text build/gpu/smollm-cut
@@ -50,7 +50,7 @@ step_sanitize() {
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
-    printf '%s\n' Attention Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout SingleKernels |
+    printf '%s\n' Attention Experts Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout SingleKernels |
       xargs -P 8 -I SUITE compute-sanitizer --tool "$tool" ${options[$tool]} --error-exitcode 1 \
         "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
         --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
@@ -69,7 +69,8 @@ step_reference() {
 step_commands() {
   # Each test starts the program anew, which takes a second, so the files run side by side.
   printf '%s\n' tests/tools/test_*.py tests/tools/serve/test_load.py tests/trained/test_*.py \
-    tests/models/gguf/test_{activations,gguf}.py tests/models/quantised/test_quantised.py |
+    tests/models/test_mixtures.py tests/models/gguf/test_{activations,gguf,mixture_files}.py \
+    tests/models/quantised/test_quantised.py |
     xargs -P 4 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
 
@@ -175,6 +176,21 @@ step_activations() {
   for sequences in 32 64; do reprise bench decode $shape --weights q4_k --parallel $sequences; done
 }
 
+step_experts() {
+  local shape=examples/shapes/qwen3.5-35b-a3b
+  for kernels in auto portable; do reprise verify $shape --kernels $kernels; done
+  for name in tree ledger; do reprise bench $name $shape; done
+  reprise bench prefill $shape --tokens 1024,8192
+  for weights in bf16 q4_k; do reprise bench decode $shape --weights $weights; done
+  reprise bench kernels $shape --tokens 1024,8192
+  local model
+  model=$(mktemp -d)
+  cp $shape/config.json "$model"
+  "$python" scripts/numbered_tokenizer.py 248320 >"$model/tokenizer.json"
+  reprise bench serve "$model" --workloads chats16,chats64
+  rm -r "$model"
+}
+
 step_profile() {
   reprise bench calibrate examples/shapes/qwen3.5-9b --cache-dir "${TMPDIR:-/tmp}" -o "$out/profile.json"
   reprise bench predict examples/shapes/qwen3.5-9b --profile "$out/profile.json"
@@ -194,7 +210,7 @@ step_tree() {
 }
 
 [ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
-  disk spec load structured weights activations profile ceilings
+  disk spec load structured weights activations experts profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

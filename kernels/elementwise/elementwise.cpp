@@ -21,6 +21,16 @@ void validate(const AddArgs& args) {
   check_two_to_one({"add", args.rows}, args.x, "addend", args.addend, "sum", args.sum);
 }
 
+void validate(const ScaleArgs& args) {
+  const Contract check("scale", args.rows);
+  check.finite("factor", args.factor);
+  const RowsLayout x = args.x ? RowsLayout(args.x) : RowsLayout(args.x_fp32);
+  const RowsLayout y = args.x ? RowsLayout(args.y) : RowsLayout(args.y_fp32);
+  check.unaligned_rows("x", x, x.width);
+  check.unaligned_rows("y", y, x.width);
+  check.apart("y", y, "x", x);
+}
+
 void validate(const GateArgs& args) {
   check_two_to_one({"gate", args.rows}, args.x, "gate", args.gate, "y", args.y);
 }

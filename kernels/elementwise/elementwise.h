@@ -1,6 +1,7 @@
 #pragma once
 
-// Operations on each value by itself, for where no fusion took them in. Widths are multiples of 8.
+// Operations on each value by itself, for where no fusion took them in. Widths are multiples of 8,
+// unless one says otherwise.
 
 #include "kernels/device/kernel.h"
 #include "kernels/support/rows.h"
@@ -26,6 +27,17 @@ struct GateArgs {
   Rows<Bf16> y;
 };
 
+/// y = x · factor, rounded once. Either both bf16 rows are set or both fp32 ones, of any width.
+struct ScaleArgs {
+  RowCount rows;
+  float factor = 1;
+  Rows<const Bf16> x;
+  Rows<Bf16> y;
+  Rows<const float> x_fp32;
+  Rows<float> y_fp32;
+};
+
+REPRISE_KERNEL(ScaleArgs, "scale");
 REPRISE_KERNEL(AddArgs, "add");
 REPRISE_KERNEL(GateArgs, "gate");
 

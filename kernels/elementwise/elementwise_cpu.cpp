@@ -11,6 +11,15 @@ void run(Cpu& cpu, const AddArgs& args) {
   });
 }
 
+void run(Cpu& cpu, const ScaleArgs& args) {
+  cpu.for_each_row(*args.rows.live, [args](int32_t row) {
+    for (int32_t i = 0; i < args.x.width; ++i)
+      args.y[row][i].bits = to_bf16(to_float(args.x[row][i]) * args.factor).bits;
+    for (int32_t i = 0; i < args.x_fp32.width; ++i)
+      args.y_fp32[row][i] = args.x_fp32[row][i] * args.factor;
+  });
+}
+
 void run(Cpu& cpu, const GateArgs& args) {
   cpu.for_each_row(*args.rows.live, [&](int32_t row) {
     // The exponentials take whole vectors, so the end of a row is padded.

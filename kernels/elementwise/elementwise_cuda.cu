@@ -39,7 +39,25 @@ __global__ void gate(const __grid_constant__ GateArgs args) {
   y.store(args.y[row] + column);
 }
 
+__global__ void scale(const __grid_constant__ ScaleArgs args) {
+  await_inputs();
+  const int32_t row = blockIdx.x;
+  if (row >= *args.rows.live) return;
+#pragma unroll
+  for (int32_t i = 0; i < kVector; ++i) {
+    const int32_t column = (blockIdx.y * kVector + i) * kThreads + threadIdx.x;
+    if (column < args.x.width)
+      args.y[row][column] = narrow(widen(args.x[row][column]) * args.factor);
+    if (column < args.x_fp32.width)
+      args.y_fp32[row][column] = args.x_fp32[row][column] * args.factor;
+  }
+}
+
 }  // namespace
+
+void launch(const Gpu& gpu, const ScaleArgs& args) {
+  enqueue(gpu, scale, shape_for(args.rows, args.x ? args.x.width : args.x_fp32.width), args);
+}
 
 void launch(const Gpu& gpu, const AddArgs& args) {
   enqueue(gpu, add, shape_for(args.rows, args.x.width), args);

@@ -21,8 +21,7 @@ struct Choice {
   int32_t cluster;
 
   int32_t blocks(const LinearArgs& args) const {
-    return round_up(divide_up(args.rows.capacity, tokens), cluster) *
-           divide_up(args.weight.rows, outputs);
+    return round_up(token_blocks_of(args, tokens), cluster) * divide_up(args.weight.rows, outputs);
   }
 
   /// Cycles for each block of columns: of the tensor cores, of a warpgroup that waits for its sums
@@ -44,7 +43,7 @@ Choice cheapest(const Gpu& gpu, const LinearArgs& args) {
      ...);
   }
   std::erase_if(choices, [&](const Choice& each) {
-    return each.cluster > 1 && args.rows.capacity <= each.tokens;
+    return each.cluster > 1 && (args.is_grouped() || args.rows.capacity <= each.tokens);
   });
   return *std::ranges::min_element(choices, {},
                                    [&](const Choice& each) { return each.cost(gpu, args); });

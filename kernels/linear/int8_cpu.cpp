@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "kernels/device/cpu/int8_loops.h"
-#include "kernels/linear/matrix_cpu.h"
+#include "kernels/linear/bands_cpu.h"
 #include "kernels/linear/outputs_cpu.h"
 #include "kernels/linear/packed_cpu.h"
 
@@ -50,41 +50,37 @@ void quantise(const Bf16* from, Int8Block<kColumns, kPlanes>& block) {
 template <typename Block, int32_t kColumns>
 void multiply_in_blocks(Cpu& cpu, const LinearArgs& args) {
   const Matrix& weight = args.weight;
+  const int64_t blocks = round_up(weight.columns, kPackedColumns) / kColumns;
   const int32_t live = *args.rows.live;
-  const int32_t blocks = round_up(weight.columns, kPackedColumns) / kColumns;
   cpu.packed.resize(std::max(cpu.packed.size(), sizeof(Block) / sizeof(uint32_t) * blocks * live));
-  auto* x = reinterpret_cast<Block*>(cpu.packed.data());
+  const std::vector<Band> bands = bands_of(args, kBandTokens, 4);
+  const auto blocks_of = [&](const Band& band) {
+    return reinterpret_cast<Block*>(cpu.packed.data()) + band.first * blocks;
+  };
   cpu.for_each_row(live, [&](int32_t token) {
-    for (int64_t block = 0; block < blocks; ++block) {
-      Block& to = x[block * live + token];
+    const Band& band = *(std::ranges::upper_bound(bands, token, {}, &Band::first) - 1);
+    Block* to = blocks_of(band) + (token - band.first);
+    for (int64_t block = 0; block < blocks; ++block, to += band.tokens) {
       if (block * kColumns < weight.columns) {
-        quantise(args.x[token] + block * kColumns, to);
+        quantise(args.x[token] + block * kColumns, *to);
       } else {
-        to = {};
+        *to = {};
       }
     }
   });
 
   const PanelOutputs outputs(cpu.simd, args, Activations::kInt8);
-  const int32_t panels = panels_of(weight);
-  const size_t panel_bytes = matrix_bytes(weight) / panels;
-  const int32_t bands = divide_up(live, kBandTokens);
-  const int32_t band = round_up(divide_up(live, bands), 4);
-  cpu.pool->run_with_next(bands * panels, [&](int32_t task, int32_t next_task) {
-    const int32_t first = task / panels * band;
-    const int32_t count = std::min(band, live - first);
-    Upcoming next;
-    if (next_task >= 0)
-      next = {static_cast<std::byte*>(weight.data) + next_task % panels * panel_bytes, panel_bytes};
-    alignas(64) std::array<float, kBandTokens * kPanelRows> sums;
-    cpu.simd.multiply_int8({x + first, count, live}, packed_panel_at(weight, task % panels, next),
-                           sums.data());
-    for (int32_t done = 0; done < count; done += kGroupTokens) {
-      outputs.store(std::span(sums).subspan(done * kPanelRows,
-                                            std::min(kGroupTokens, count - done) * kPanelRows),
-                    first + done, task % panels);
-    }
-  });
+  for_each_panel(cpu, weight, bands,
+                 [&](const Band& band, const Matrix& matrix, int32_t panel, Upcoming next) {
+                   alignas(64) std::array<float, kBandTokens * kPanelRows> sums;
+                   cpu.simd.multiply_int8({blocks_of(band), band.tokens},
+                                          packed_panel_at(matrix, panel, next), sums.data());
+                   for (int32_t done = 0; done < band.tokens; done += kGroupTokens) {
+                     const int32_t count = std::min(kGroupTokens, band.tokens - done);
+                     outputs.store(std::span(sums).subspan(done * kPanelRows, count * kPanelRows),
+                                   band.first + done, panel);
+                   }
+                 });
 }
 
 template <int32_t kColumns>

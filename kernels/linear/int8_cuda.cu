@@ -19,7 +19,7 @@ int32_t token_tiles(const LinearArgs& args) {
 template <typename B>
 int32_t blocks_of(const LinearArgs& args) {
   return divide_up(strips_of(args.weight), B::kWarps * B::kStrips) *
-         divide_up(args.rows.capacity, B::kTokens);
+         token_blocks_of(args, B::kTokens);
 }
 
 /// Instructions that a scheduler issues for each tile of columns. A lone warp leaves gaps.
@@ -49,7 +49,8 @@ void launch_int8(const Gpu& gpu, const LinearArgs& args) {
       constexpr int32_t kWarps = int8_product::kQuantiseWarps;
       enqueue(gpu, int8_product::quantise<form_of(kEncoding).scales.groups()>,
               {dim3(divide_up(token_tiles(args), kWarps)), kWarps * kWarp}, args);
-      if (cost<FewTokens>(gpu, args) <= cost<ManyTokens>(gpu, args))
+      if (args.is_grouped() ? typical_rows(args) <= ManyTokens::kTokens
+                            : cost<FewTokens>(gpu, args) <= cost<ManyTokens>(gpu, args))
         return launch_as<kEncoding, FewTokens>(gpu, args);
       launch_as<kEncoding, ManyTokens>(gpu, args);
     }

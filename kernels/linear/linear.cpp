@@ -20,6 +20,13 @@ void validate(const LinearArgs& args) {
   check.rows(field, output, weight.gated ? weight.rows / 2 : weight.rows);
   check.apart(field, output, "x", args.x);
   if (args.y_holds != LinearArgs::Held::kNothing) check.refuse("y_holds is set");
+  if (!args.is_grouped()) return;
+  check.address("segments", args.segments);
+  check.within("groups.count", args.groups.count, 1, INT32_MAX);
+  check.address("groups.data", args.groups.data, sizeof(void*));
+  if (weight.has_two_encodings())
+    check.address("groups.up_data", args.groups.up_data, sizeof(void*));
+  if (args.bias != nullptr) check.refuse("a grouped product takes no bias");
 }
 
 std::array<LinearArgs, 2> halves_of(const LinearArgs& args) {
@@ -27,6 +34,7 @@ std::array<LinearArgs, 2> halves_of(const LinearArgs& args) {
   LinearArgs up = args;
   gate.weight = args.weight.gate_half();
   up.weight = args.weight.up_half();
+  up.groups.data = args.groups.up_data;
   if (up.weight.is_packed()) {
     up.y_holds = LinearArgs::Held::kGate;
     return {gate, up};

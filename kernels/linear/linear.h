@@ -5,6 +5,7 @@
 #include "kernels/device/kernel.h"
 #include "kernels/linear/activations.h"
 #include "kernels/linear/matrix.h"
+#include "kernels/linear/segments.h"
 #include "kernels/support/rows.h"
 
 namespace reprise {
@@ -26,6 +27,12 @@ struct LinearArgs {
   enum class Held : uint8_t { kNothing, kGate, kUp } y_holds = Held::kNothing;
   /// Where a GPU keeps x while it is quantised.
   std::byte* workspace = nullptr;
+  /// If set, the product is *grouped*: each segment of rows takes the matrix of its group, with the
+  /// bits of a plain product. `weight` then gives only their shape, and `rows.live` is the table's.
+  const SegmentTable* segments = nullptr;
+  GroupAddresses groups;
+
+  REPRISE_ANYWHERE bool is_grouped() const { return segments != nullptr; }
 };
 
 REPRISE_KERNEL(LinearArgs, "linear");

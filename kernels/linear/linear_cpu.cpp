@@ -1,9 +1,9 @@
 #include <array>
 #include <cstring>
-#include <optional>
 
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/device/cpu/host.h"
+#include "kernels/linear/bands_cpu.h"
 #include "kernels/linear/int8_cpu.h"
 #include "kernels/linear/linear.h"
 #include "kernels/linear/matrix_cpu.h"
@@ -15,8 +15,6 @@ namespace {
 
 /// Packed tokens of about this size stay in a core's L2 while the weights pass.
 constexpr int32_t kBandWords = 64 * 1024;
-
-using Sums = std::array<float, kGroupTokens * kPanelRows>;
 
 void pack_group(const Simd& simd, Rows<const Bf16> x, int32_t first, int32_t tokens, uint32_t* to) {
   for (int32_t token = 0; token < tokens; ++token) {
@@ -45,67 +43,45 @@ const uint32_t* plain_panel(const Simd& simd, const Matrix& matrix, int32_t pane
   return words;
 }
 
-/// One product, whose tokens are packed in groups.
-class PanelProducts {
- public:
-  PanelProducts(Cpu& cpu, const LinearArgs& args)
-      : simd_(cpu.simd),
-        args_(args),
-        live_(*args.rows.live),
-        group_words_(kGroupTokens * args.x.width / (simd_.packs_pairs ? 2 : 1)),
-        panel_bytes_(matrix_bytes(args.weight) / panels_of(args.weight)) {
-    cpu.packed.resize(std::max(cpu.packed.size(), static_cast<size_t>(groups()) * group_words_));
-    packed_ = cpu.packed.data();
-    cpu.pool->run(groups(), [&](int32_t group) {
-      pack_group(simd_, args.x, group * kGroupTokens, tokens_in(group), packed(group));
-    });
-  }
+void run_in_bf16(Cpu& cpu, const LinearArgs& args) {
+  const Simd& simd = cpu.simd;
+  const bool is_packed = args.weight.is_packed();
+  const int64_t token_words = args.x.width / (simd.packs_pairs ? 2 : 1);
+  // A packed panel is decoded once for each band, so its bands are longer.
+  const auto band_groups = static_cast<int32_t>(
+      std::max<int64_t>(is_packed ? 12 : 4, kBandWords / (kGroupTokens * token_words)));
+  const std::vector<Band> bands = bands_of(args, band_groups * kGroupTokens, kGroupTokens);
 
-  int32_t groups() const { return divide_up(live_, kGroupTokens); }
-  /// In groups. A packed panel is decoded once for each band, so its bands are longer.
-  int32_t band() const {
-    return std::max(args_.weight.is_packed() ? 12 : 4, kBandWords / group_words_);
-  }
+  cpu.packed.resize(std::max<size_t>(cpu.packed.size(), *args.rows.live * token_words));
+  const auto packed_from = [&](int32_t token) { return cpu.packed.data() + token * token_words; };
+  const std::vector<Band> groups = bands_of(args, kGroupTokens, kGroupTokens);
+  cpu.pool->run(static_cast<int32_t>(groups.size()), [&](int32_t index) {
+    const Band& group = groups[index];
+    pack_group(simd, args.x, group.first, group.tokens, packed_from(group.first));
+  });
 
-  /// Multiplies a band by a panel, and meanwhile fetches `next_panel`, if there is one.
-  void multiply(int32_t first_group, int32_t panel, std::optional<int32_t> next_panel) const {
-    const Matrix& weight = args_.weight;
-    Upcoming next;
-    // An AMD core fetches bf16 panels a fifth quicker by itself.
-    if (next_panel && (weight.is_packed() || is_intel()))
-      next = {static_cast<std::byte*>(weight.data) + *next_panel * panel_bytes_, panel_bytes_};
-    alignas(64) Sums sums;
-    if (weight.is_packed() && live_ <= simd_.direct_tokens) {
-      simd_.multiply_packed(packed(0), live_, packed_panel_at(weight, panel, next), sums.data());
-      return store(sums, 0, panel);
-    }
-    const uint32_t* plain = plain_panel(simd_, weight, panel, next);
-    const int32_t last = std::min(groups(), first_group + band()) - 1;
-    for (int32_t group = first_group; group <= last; ++group) {
-      simd_.multiply_panel(packed(group), tokens_in(group), plain, args_.x.width, sums.data(),
-                           group == last && !weight.is_packed() ? next : Upcoming{});
-      store(sums, group, panel);
-    }
-  }
-
- private:
-  int32_t tokens_in(int32_t group) const {
-    return std::min(kGroupTokens, live_ - group * kGroupTokens);
-  }
-  uint32_t* packed(int32_t group) const { return packed_ + int64_t{group} * group_words_; }
-
-  void store(Sums& sums, int32_t group, int32_t panel) const {
-    PanelOutputs(simd_, args_, Activations::kBf16)
-        .store(std::span(sums).first(tokens_in(group) * kPanelRows), group * kGroupTokens, panel);
-  }
-
-  const Simd& simd_;
-  const LinearArgs& args_;
-  int32_t live_;
-  int32_t group_words_;
-  size_t panel_bytes_;
-  uint32_t* packed_ = nullptr;
-};
+  const PanelOutputs outputs(simd, args, Activations::kBf16);
+  for_each_panel(
+      cpu, args.weight, bands,
+      [&](const Band& band, const Matrix& matrix, int32_t panel, Upcoming next) {
+        // An AMD core fetches bf16 panels a fifth quicker by itself.
+        if (!is_packed && !is_intel()) next = {};
+        alignas(64) std::array<float, kGroupTokens * kPanelRows> sums;
+        if (is_packed && band.tokens <= simd.direct_tokens) {
+          simd.multiply_packed(packed_from(band.first), band.tokens,
+                               packed_panel_at(matrix, panel, next), sums.data());
+          return outputs.store(std::span(sums).first(band.tokens * kPanelRows), band.first, panel);
+        }
+        const uint32_t* plain = plain_panel(simd, matrix, panel, next);
+        const int32_t end = band.first + band.tokens;
+        for (int32_t first = band.first; first < end; first += kGroupTokens) {
+          const int32_t count = std::min(kGroupTokens, end - first);
+          simd.multiply_panel(packed_from(first), count, plain, args.x.width, sums.data(),
+                              first + count == end && !is_packed ? next : Upcoming{});
+          outputs.store(std::span(sums).first(count * kPanelRows), first, panel);
+        }
+      });
+}
 
 }  // namespace
 
@@ -116,14 +92,7 @@ void run(Cpu& cpu, const LinearArgs& args) {
   }
   if (*args.rows.live == 0) return;
   if (cpu.activations.of(args.weight.encoding) == Activations::kInt8) return run_in_int8(cpu, args);
-  const PanelProducts products(cpu, args);
-  const int32_t panels = panels_of(args.weight);
-  const int32_t band = products.band();
-  cpu.pool->run_with_next(
-      divide_up(products.groups(), band) * panels, [&](int32_t task, int32_t next) {
-        products.multiply(task / panels * band, task % panels,
-                          next < 0 ? std::nullopt : std::optional(next % panels));
-      });
+  run_in_bf16(cpu, args);
 }
 
 }  // namespace reprise::cpu

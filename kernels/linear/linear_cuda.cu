@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/linear/cuda/share.cuh"
 #include "kernels/linear/linear.h"
 #include "kernels/linear/linear_cuda.h"
 #include "kernels/linear/matrix_cuda.cuh"
@@ -109,20 +110,22 @@ __device__ void store(const LinearArgs& args, const float (&sum)[4], int32_t str
   }
 }
 
-template <typename B>
+template <typename B, bool kIsGrouped>
 __global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ LinearArgs args) {
   auto& ring = shared_memory<typename B::Ring>();
-  // Neighbouring blocks share their weights.
-  const int32_t token_blocks = divide_up(args.rows.capacity, B::kTokens);
-  const int32_t first_strip = blockIdx.x / token_blocks * B::kStrips;
-  const int32_t first_token = blockIdx.x % token_blocks * B::kTokens;
+  BlockShare<B::kTokens> share(args, kIsGrouped);
+  if (kIsGrouped && share.block.is_idle()) return;
+  const int32_t first_strip = share.strip_block * B::kStrips;
+  const int32_t first_token = share.block.first_token;
+  Matrix weight = args.weight;
+  weight.data = share.block.weights;
   const int32_t steps = divide_up(tiles_per_strip(args.weight), B::kDepth);
 
   for (int32_t step = 0; step < min(B::kStages - 1, steps); ++step) {
-    load_weights<B>(ring[step], args.weight, first_strip, step * B::kDepth);
+    load_weights<B>(ring[step], weight, first_strip, step * B::kDepth);
   }
-  await_inputs();
-  const int32_t live = *args.rows.live;
+  share.await_rows();
+  const int32_t live = share.block.end;
   if (first_token >= live) {
     commit_copies();
     await_copies();
@@ -141,7 +144,7 @@ __global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ Li
     await_copies<B::kStages - 2>();
     __syncthreads();
     if (const int32_t ahead = step + B::kStages - 1; ahead < steps) {
-      load_weights<B>(ring[ahead % B::kStages], args.weight, first_strip, ahead * B::kDepth);
+      load_weights<B>(ring[ahead % B::kStages], weight, first_strip, ahead * B::kDepth);
       load_tokens<B>(ring[ahead % B::kStages], args.x, first_token, live, ahead * B::kDepth);
     }
     commit_copies();
@@ -157,11 +160,20 @@ __global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ Li
   }
 }
 
-template <typename B>
+template <typename B, bool kIsGrouped = false>
 void launch_as(const Gpu& gpu, const LinearArgs& args) {
   const int32_t blocks =
-      divide_up(strips_of(args.weight), B::kStrips) * divide_up(args.rows.capacity, B::kTokens);
-  enqueue(gpu, linear<B>, {dim3(blocks), B::kThreads, sizeof(typename B::Ring)}, args);
+      divide_up(strips_of(args.weight), B::kStrips) * token_blocks_of(args, B::kTokens);
+  enqueue(gpu, linear<B, kIsGrouped>, {dim3(blocks), B::kThreads, sizeof(typename B::Ring)}, args);
+}
+
+void launch_grouped(const Gpu& gpu, const LinearArgs& args) {
+  const int32_t rows = typical_rows(args);
+  if (rows <= 8) return launch_as<Blocking<2, 8, 4, 4, 2>, true>(gpu, args);
+  if (rows <= 16) return launch_as<Blocking<2, 16, 4, 4, 2, 2>, true>(gpu, args);
+  if (gpu.hopper) return launch_hopper(gpu, args);
+  if (rows <= 256) return launch_as<Blocking<4, 64, 1, 4, 2, 2>, true>(gpu, args);
+  launch_as<Blocking<8, 128, 1, 3, 2, 4>, true>(gpu, args);
 }
 
 }  // namespace
@@ -189,6 +201,7 @@ void launch(const Gpu& gpu, const LinearArgs& args) {
     return (activations == Activations::kInt8 ? launch_int8 : launch_fp8)(gpu, args);
   }
   if (args.weight.is_packed()) return launch_packed(gpu, args);
+  if (args.is_grouped()) return launch_grouped(gpu, args);
   const int32_t rows = args.rows.capacity;
   // With few tokens the weights' bandwidth decides, so every multiprocessor must get a block.
   const int32_t strips_each = divide_up(strips_of(args.weight), gpu.multiprocessors);

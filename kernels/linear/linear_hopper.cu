@@ -21,8 +21,7 @@ struct Choice {
   int32_t cluster;
 
   int32_t blocks(const LinearArgs& args) const {
-    return round_up(divide_up(args.rows.capacity, tokens), cluster) *
-           divide_up(args.weight.rows, outputs);
+    return round_up(token_blocks_of(args, tokens), cluster) * divide_up(args.weight.rows, outputs);
   }
 
   /// Cycles for each tile of columns. A block is bound by its tensor cores, by what they read from
@@ -36,18 +35,26 @@ struct Choice {
   }
 };
 
+template <typename B>
+Choice choice_of(int32_t cluster) {
+  return {hopper::linear<B>,          B::kTokens, B::kOutputs, B::kThreads,
+          sizeof(typename B::Shared), cluster};
+}
+
 template <int32_t kGroups, int32_t... kOutputs>
 void add_choices(std::vector<Choice>& choices) {
   const auto add = [&]<typename B>(B) {
-    for (const int32_t cluster : {1, 2}) {
-      choices.push_back({hopper::linear<B>, B::kTokens, B::kOutputs, B::kThreads,
-                         sizeof(typename B::Shared), cluster});
-    }
+    for (const int32_t cluster : {1, 2}) choices.push_back(choice_of<B>(cluster));
   };
   (add(hopper::Blocking<kGroups, kOutputs>()), ...);
 }
 
 Choice cheapest(const Gpu& gpu, const LinearArgs& args) {
+  if (args.is_grouped()) {
+    return typical_rows(args) <= 2 * hopper::kGroupTokens
+               ? choice_of<hopper::Blocking<1, 256, true>>(1)
+               : choice_of<hopper::Blocking<2, 256, true>>(1);
+  }
   std::vector<Choice> choices;
   add_choices<2, 256, 192, 128, 96, 64>(choices);
   add_choices<1, 256, 192, 128, 96, 64, 32>(choices);

@@ -16,14 +16,16 @@ inline constexpr int32_t kGroupTokens = 64;
 /// A weight tile as the copy engine sees it, whose boxes are at most 256 elements wide.
 inline constexpr int32_t kTileWords = sizeof(WeightTile) / sizeof(uint64_t);
 
-template <int32_t Groups, int32_t Outputs>
+template <int32_t Groups, int32_t Outputs, bool IsGrouped = false>
 struct Blocking {
+  static constexpr bool kIsGrouped = IsGrouped;
   static constexpr int32_t kGroups = Groups;
   static constexpr int32_t kTokens = Groups * kGroupTokens;
   static constexpr int32_t kOutputs = Outputs;
   static constexpr int32_t kThreads = (Groups + 1) * kWarpgroup;
   static constexpr int32_t kStageBytes = (kTokens + Outputs) * kTileColumns * sizeof(Bf16);
   static constexpr int32_t kStages = std::min(200 * 1024 / kStageBytes, 12);
+  using Pieces = Sweep<kTokens, Outputs>;
 
   struct Stage {
     Tile<kGroupTokens, kTileColumns> x[Groups];
@@ -47,28 +49,44 @@ struct Product {
   int32_t cluster;
 };
 
+/// A group's matrix may lie anywhere, so no tensor map describes it. Strips past its end repeat the
+/// last one.
 template <typename B>
-__device__ void feed(const Product& product, typename B::Shared& shared, int32_t live) {
+__device__ void load_strips(Bf16* to, Matrix matrix, const Piece& piece, int32_t step,
+                            Barrier& filled) {
+  matrix.data = piece.block.weights;
+#pragma unroll 4
+  for (int32_t i = 0; i < B::kOutputs / kStripRows; ++i) {
+    const int32_t strip = min(piece.first_row / kStripRows + i, strips_of(matrix) - 1);
+    load_bytes(to + i * kStripRows * kTileColumns, strip_at(matrix, strip) + step,
+               sizeof(WeightTile), filled);
+  }
+}
+
+template <typename B>
+__device__ void feed(const Product& product, typename B::Shared& shared,
+                     typename B::Pieces pieces) {
   const int32_t share = blockIdx.x % product.cluster * (B::kOutputs / 2);
   const int32_t steps = tiles_per_strip(product.args.weight);
   RingPosition<B::kStages> ring;
-  Sweep<B>(product.args.weight, live, product.cluster)
-      .for_each([&](int32_t first_token, int32_t first_row) {
-        const int32_t strip = (first_row + share) / kStripRows;
-        for (int32_t step = 0; step < steps; ++step, ring.advance()) {
-          typename B::Stage& stage = shared.ring[ring.stage];
-          Barrier& filled = shared.filled[ring.stage];
-          shared.emptied[ring.stage].await(ring.parity ^ 1);
-          filled.arrive_expecting(B::kStageBytes);
-          load_box(stage.x, product.x, step * kTileColumns, first_token, filled);
-          Bf16* weights = stage.weights.elements + share * kTileColumns;
-          if (product.cluster == 1) {
-            load_box(weights, product.weights, step * kTileWords, strip, filled);
-          } else {
-            load_box_for_pair(weights, product.weights, step * kTileWords, strip, filled);
-          }
-        }
-      });
+  for (Piece piece; pieces.take(piece);) {
+    const int32_t strip = (piece.first_row + share) / kStripRows;
+    for (int32_t step = 0; step < steps; ++step, ring.advance()) {
+      typename B::Stage& stage = shared.ring[ring.stage];
+      Barrier& filled = shared.filled[ring.stage];
+      shared.emptied[ring.stage].await(ring.parity ^ 1);
+      filled.arrive_expecting(B::kStageBytes);
+      load_box(stage.x, product.x, step * kTileColumns, piece.block.first_token, filled);
+      Bf16* weights = stage.weights.elements + share * kTileColumns;
+      if constexpr (B::kIsGrouped) {
+        load_strips<B>(weights, product.args.weight, piece, step, filled);
+      } else if (product.cluster == 1) {
+        load_box(weights, product.weights, step * kTileWords, strip, filled);
+      } else {
+        load_box_for_pair(weights, product.weights, step * kTileWords, strip, filled);
+      }
+    }
+  }
 }
 
 /// Writes a warp's 16 tokens × `kWidth` columns. `pair(part, half)` gives a lane's two values of an
@@ -137,7 +155,8 @@ __device__ void store(const LinearArgs& args, float (&sums)[kParts][4], Tile<16,
 }
 
 template <typename B>
-__device__ void multiply(const Product& product, typename B::Shared& shared, int32_t live) {
+__device__ void multiply(const Product& product, typename B::Shared& shared,
+                         typename B::Pieces pieces) {
   const int32_t group = threadIdx.x / kWarpgroup;
   const int32_t steps = tiles_per_strip(product.args.weight);
   const auto release = [&](int32_t stage) {
@@ -147,29 +166,28 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, int
   };
   RingPosition<B::kStages> ring;
   float sums[B::kOutputs / 8][4] = {};
-  Sweep<B>(product.args.weight, live, product.cluster)
-      .for_each([&](int32_t first_token, int32_t first_row) {
-        int32_t previous = 0;
-        for (int32_t step = 0; step < steps; ++step, ring.advance()) {
-          const typename B::Stage& stage = shared.ring[ring.stage];
-          shared.filled[ring.stage].await(ring.parity);
-          begin_products();
+  for (Piece piece; pieces.take(piece);) {
+    int32_t previous = 0;
+    for (int32_t step = 0; step < steps; ++step, ring.advance()) {
+      const typename B::Stage& stage = shared.ring[ring.stage];
+      shared.filled[ring.stage].await(ring.parity);
+      begin_products();
 #pragma unroll
-          for (int32_t column = 0; column < kTileColumns; column += 16) {
-            multiply_async(sums, describe(stage.x[group], column), describe(stage.weights, column),
-                           step > 0 || column > 0);
-          }
-          commit_products();
-          await_products<1>();
-          if (step > 0) release(previous);
-          previous = ring.stage;
-        }
-        await_products<0>();
-        pin(sums);
-        release(previous);
-        store(product.args, sums, shared.rows[warp_index()], first_token + warp_index() * 16, live,
-              first_row);
-      });
+      for (int32_t column = 0; column < kTileColumns; column += 16) {
+        multiply_async(sums, describe(stage.x[group], column), describe(stage.weights, column),
+                       step > 0 || column > 0);
+      }
+      commit_products();
+      await_products<1>();
+      if (step > 0) release(previous);
+      previous = ring.stage;
+    }
+    await_products<0>();
+    pin(sums);
+    release(previous);
+    store(product.args, sums, shared.rows[warp_index()],
+          piece.block.first_token + warp_index() * 16, piece.block.end, piece.first_row);
+  }
 }
 
 template <typename B>
@@ -183,7 +201,7 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
   }
   constexpr int32_t kStrips = B::kOutputs / kStripRows;
   if (const int32_t strip = blockIdx.x * kStrips + threadIdx.x;
-      product.args.rows.capacity <= B::kTokens && threadIdx.x < kStrips &&
+      !B::kIsGrouped && product.args.rows.capacity <= B::kTokens && threadIdx.x < kStrips &&
       strip < strips_of(product.args.weight)) {
     prefetch_start(strip_at(product.args.weight, strip),
                    tiles_per_strip(product.args.weight) * sizeof(WeightTile), kStrips);
@@ -191,16 +209,16 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
   __syncthreads();
   if (product.cluster > 1) sync_cluster();
   await_inputs();
-  const int32_t live = *product.args.rows.live;
+  const typename B::Pieces pieces(product.args, B::kIsGrouped, product.cluster);
 
   // The widest blocks need more than an even share of the registers for their sums.
   constexpr bool kMovesRegisters = B::kOutputs >= 192;
   if (threadIdx.x >= B::kGroups * kWarpgroup) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, live);
+    if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, pieces);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    multiply<B>(product, shared, live);
+    multiply<B>(product, shared, pieces);
   }
   // A block's barriers must stay until its twin has arrived at them.
   if (product.cluster > 1) sync_cluster();

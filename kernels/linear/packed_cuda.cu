@@ -32,7 +32,7 @@ bool try_solo(const Gpu& gpu, const LinearArgs& args) {
 }
 
 void launch_relay(const Gpu& gpu, const LinearArgs& args) {
-  const int32_t blocks = strips_of(args.weight) * divide_up(args.rows.capacity, relay::kTokens);
+  const int32_t blocks = strips_of(args.weight) * token_blocks_of(args, relay::kTokens);
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
     enqueue(gpu, relay::linear<kEncoding>,
             {dim3(blocks), relay::kThreads, spread(gpu, sizeof(relay::Shared), blocks)},
@@ -42,16 +42,24 @@ void launch_relay(const Gpu& gpu, const LinearArgs& args) {
 
 void launch_tiles(const Gpu& gpu, const LinearArgs& args) {
   const dim3 grid(divide_up(strips_of(args.weight), tiles::kStrips) *
-                  divide_up(args.rows.capacity, tiles::kTokens));
+                  token_blocks_of(args, tiles::kTokens));
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
     enqueue(gpu, tiles::linear<kEncoding>, {grid, tiles::kThreads, sizeof(tiles::Shared)},
             PackedProduct(args));
   });
 }
 
+void launch_grouped(const Gpu& gpu, const LinearArgs& args) {
+  const int32_t rows = typical_rows(args);
+  if (rows <= relay::kTokens) return launch_relay(gpu, args);
+  if (gpu.hopper && rows > 2 * tiles::kTokens) return launch_packed_hopper(gpu, args);
+  launch_tiles(gpu, args);
+}
+
 }  // namespace
 
 void launch_packed(const Gpu& gpu, const LinearArgs& args) {
+  if (args.is_grouped()) return launch_grouped(gpu, args);
   const int32_t rows = args.rows.capacity;
   // A relay decodes the weights again for each 16 tokens, but spreads a narrow matrix over four
   // times the warps.

@@ -11,8 +11,7 @@ namespace reprise::cuda {
 namespace {
 
 int32_t pieces_of(const LinearArgs& args, int32_t tokens) {
-  return divide_up(args.rows.capacity, tokens) *
-         divide_up(strips_of(args.weight), packed_hopper::kStrips);
+  return token_blocks_of(args, tokens) * divide_up(strips_of(args.weight), packed_hopper::kStrips);
 }
 
 /// Cycles for each tile of columns. A block is bound by its tensor cores, or by decoding: two warps
@@ -38,6 +37,8 @@ void launch_as(const Gpu& gpu, const LinearArgs& args) {
 }  // namespace
 
 void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args) {
+  // A segment seldom fills its last block, so the smaller one wastes less.
+  if (args.is_grouped()) return launch_as<128>(gpu, args);
   // Its blocks cover the whole capacity, and its tokens must stay in L2.
   constexpr int32_t kMostStagedRows = 1024;
   if (args.rows.capacity <= kMostStagedRows &&

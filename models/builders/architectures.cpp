@@ -16,8 +16,16 @@ struct Architecture {
 };
 
 constexpr Architecture kArchitectures[] = {
-    {"llama", build_llama},     {"qwen2", build_qwen2},          {"qwen3", build_qwen3},
-    {"qwen3_5", build_qwen3_5}, {"qwen3_5_text", build_qwen3_5},
+    {"granitemoe", build_granitemoe},
+    {"llama", build_llama},
+    {"qwen2", build_qwen2},
+    {"qwen3", build_qwen3},
+    {"qwen3_moe", build_qwen3_moe},
+    {"qwen3_next", build_qwen3_next},
+    {"qwen3_5", build_qwen3_5},
+    {"qwen3_5_text", build_qwen3_5},
+    {"qwen3_5_moe", build_qwen3_5_moe},
+    {"qwen3_5_moe_text", build_qwen3_5_moe},
 };
 
 OrderedJson read_config(const std::filesystem::path& path) {
@@ -44,11 +52,6 @@ void build_model(const std::filesystem::path& folder, ModelBuilder& builder) {
   const JsonFields top(file, path.string() + ": ");
   FaultList faults;
   const Config config{top.has("text_config") ? top.object("text_config") : top, top, faults};
-  for (const JsonFields& fields : {config.top, config.text}) {
-    for (const char* name : {"num_experts", "num_local_experts"}) {
-      if (fields.has(name)) config.note(fields, name, "mixtures of experts are not supported");
-    }
-  }
   if (path != folder) builder.schemes = schemes_of(folder, top, faults);
   faults.note([&] { architecture_of(top).build(config, builder); });
   faults.raise();

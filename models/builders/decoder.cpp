@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "kernels/norm/norm.h"
 #include "kernels/support/format.h"
@@ -15,12 +16,6 @@ namespace limits = program_limits;
 
 int32_t read_count(const JsonFields& config, const char* name, int64_t most) {
   return static_cast<int32_t>(config.integer(name, 1, most));
-}
-
-int32_t read_width(const JsonFields& config, const char* name, int64_t most) {
-  const int32_t width = read_count(config, name, most);
-  if (width % 8 != 0) config.refuse(name, "it must be a multiple of 8");
-  return width;
 }
 
 int32_t read_kv_heads(const JsonFields& config, int32_t query_heads) {
@@ -56,6 +51,12 @@ RandomRange for_product(int32_t columns) {
   return {-bound, bound};
 }
 
+int32_t read_width(const JsonFields& config, const char* name, int64_t most) {
+  const int32_t width = read_count(config, name, most);
+  if (width % 8 != 0) config.refuse(name, "it must be a multiple of 8");
+  return width;
+}
+
 int32_t read_heads(const JsonFields& config, const char* name, int32_t unit,
                    const char* unit_name) {
   const int32_t heads = read_count(config, name, limits::kHeads);
@@ -81,8 +82,19 @@ Decoder::Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& 
   FaultList& faults = config.faults;
   faults.note([&] { vocabulary_ = read_count(sizes, "vocab_size", limits::kVocabulary); });
   faults.note([&] { hidden_ = read_width(sizes, "hidden_size", kMaxNormWidth); });
-  faults.note([&] { intermediate_ = read_width(sizes, "intermediate_size", limits::kExtent / 2); });
   faults.note([&] { layers_ = read_count(sizes, "num_hidden_layers", limits::kLayers); });
+  if (style.experts) {
+    experts_.emplace(config, *style.experts, builder);
+  } else {
+    for (const char* name : {"num_experts", "num_local_experts"}) {
+      if (sizes.has(name))
+        config.note(sizes, name, "mixtures of experts have a model_type of their own");
+    }
+  }
+  if (!experts_ || !std::ranges::all_of(std::views::iota(0, layers_),
+                                        [&](int32_t layer) { return has_experts(layer); }))
+    faults.note(
+        [&] { intermediate_ = read_width(sizes, "intermediate_size", limits::kExtent / 2); });
   if (faults.note([&] { query_heads_ = read_heads(sizes, "num_attention_heads"); }))
     faults.note([&] { kv_heads_ = read_kv_heads(sizes, query_heads_); });
   const int32_t usual_size =
@@ -104,10 +116,11 @@ void Decoder::build(const Mixer& mixer, bool has_mtp) {
   config_.faults.raise();
   const Value tokens = builder_.begin(config_.top.string("model_type"), rope_.max_positions);
   const Value table = embedding_table();
-  Value x = builder_.embed(tokens, table);
+  Value x = builder_.scale(builder_.embed(tokens, table), style_.embedding_factor);
   for (int32_t index = 0; index < layers_; ++index) {
     const std::string prefix = text("{}layers.{}.", root_, index);
-    x = layer(prefix, x, [&](Value normed) { return mixer(index, prefix, normed); });
+    x = layer(prefix, x, has_experts(index),
+              [&](Value normed) { return mixer(index, prefix, normed); });
   }
   if (builder_.stored(text("{}layers.{}.input_layernorm.weight", root_, layers_)) != nullptr) {
     config_.text.refuse("num_hidden_layers", "the checkpoint has more layers than that");
@@ -119,7 +132,8 @@ void Decoder::build(const Mixer& mixer, bool has_mtp) {
     builder_.build_drafter([this](Value own_tokens) { build_mtp(own_tokens); });
     hidden = builder_.select(hidden);
   }
-  builder_.finish(builder_.linear(hidden, head_matrix(table), {}, ir::Encoding::kF32), hidden);
+  const Value logits = builder_.linear(hidden, head_matrix(table), {}, ir::Encoding::kF32);
+  builder_.finish(builder_.scale(logits, style_.logit_factor), hidden);
 }
 
 Value Decoder::embedding_table() {
@@ -127,10 +141,14 @@ Value Decoder::embedding_table() {
       builder_.tensor(root_ + "embed_tokens.weight", {vocabulary_, hidden_}, for_product(hidden_)));
 }
 
-Value Decoder::layer(const std::string& prefix, Value x, const std::function<Value(Value)>& mix) {
-  x = builder_.like_first<ir::AddOp>(x, mix(norm(prefix + "input_layernorm", x)));
-  const Value fed = mlp(prefix + "mlp.", norm(prefix + "post_attention_layernorm", x));
-  return builder_.like_first<ir::AddOp>(x, fed);
+Value Decoder::layer(const std::string& prefix, Value x, bool has_experts,
+                     const std::function<Value(Value)>& mix) {
+  const auto add = [&](Value addend) {
+    return builder_.like_first<ir::AddOp>(x, builder_.scale(addend, style_.residual_factor));
+  };
+  x = add(mix(norm(prefix + "input_layernorm", x)));
+  const Value normed = norm(prefix + "post_attention_layernorm", x);
+  return add(has_experts ? mixture(prefix, normed) : mlp(prefix + "mlp.", normed, intermediate_));
 }
 
 Value Decoder::head_matrix(Value table) {
@@ -178,17 +196,24 @@ Value Decoder::attention(const std::string& prefix, Value x, bool is_drafter) {
 
   Value kv = builder_.kv_state(kv_heads_, size, is_drafter);
   kv = builder_.make<ir::KvAppendOp>(kv.getType(), k, v, kv);
-  auto attended = builder_.make<ir::AttentionOp>(q.getType(), kv.getType(), q, kv, Value(),
-                                                 1 / std::sqrt(static_cast<float>(size)));
+  auto attended = builder_.make<ir::AttentionOp>(
+      q.getType(), kv.getType(), q, kv, Value(),
+      style_.score_factor.value_or(1 / std::sqrt(static_cast<float>(size))));
   builder_.keep(attended.getNewKv());
   Value y = attended.getY();
   if (gate) y = builder_.like_first<ir::SigmoidGateOp>(y, gate);
   return project(prefix + "o_proj", y, hidden_, style_.has_output_bias);
 }
 
-Value Decoder::mlp(const std::string& prefix, Value x) {
-  const Value gate = project(prefix + "gate_proj", x, intermediate_);
-  const Value up = project(prefix + "up_proj", x, intermediate_);
+Value Decoder::mixture(const std::string& prefix, Value x) {
+  const int32_t width = experts_->shared_width();
+  return experts_->mix(prefix, x,
+                       width > 0 ? mlp(prefix + "mlp.shared_expert.", x, width) : Value());
+}
+
+Value Decoder::mlp(const std::string& prefix, Value x, int32_t width) {
+  const Value gate = project(prefix + "gate_proj", x, width);
+  const Value up = project(prefix + "up_proj", x, width);
   return project(prefix + "down_proj", builder_.like_first<ir::SiluGateOp>(up, gate), hidden_);
 }
 

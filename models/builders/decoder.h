@@ -1,10 +1,11 @@
 #pragma once
 
-// What the architectures share: a stack of pre-norm layers, each a mixer and then a gated MLP.
+// What the architectures share: a stack of pre-norm layers, each a mixer and then a gated MLP
+// or a mixture of them.
 
 #include <functional>
 
-#include "models/builders/model_builder.h"
+#include "models/builders/experts.h"
 #include "runtime/support/fault_list.h"
 
 namespace reprise {
@@ -36,6 +37,15 @@ struct DecoderStyle {
   std::optional<int32_t> head_size;
   /// See `read_rope`.
   std::optional<double> rotated_share;
+  std::optional<ExpertStyle> experts;
+
+  // Granite multiplies these by numbers of its config.
+  float embedding_factor = 1;
+  /// Of what each mixer and each MLP adds.
+  float residual_factor = 1;
+  float logit_factor = 1;
+  /// Of attention's scores. By default it is 1 / sqrt(head_dim).
+  std::optional<float> score_factor;
 };
 
 class Decoder {
@@ -68,7 +78,8 @@ class Decoder {
   Projections project_heads(const std::string& prefix, Value x);
   Value embedding_table();
   /// Adds a layer's mixer and its MLP to the residual stream.
-  Value layer(const std::string& prefix, Value x, const std::function<Value(Value)>& mix);
+  Value layer(const std::string& prefix, Value x, bool has_experts,
+              const std::function<Value(Value)>& mix);
   // These three are in mtp.cpp.
   Value mtp_input(Value embedding, Value previous_hidden);
   void append_for_mtp(Value embedding, Value hidden);
@@ -77,7 +88,9 @@ class Decoder {
   std::function<Value(const Part&)> projection(const std::string& name, Value x, int32_t outputs,
                                                bool has_bias);
   Value norm(const std::string& name, Value x);
-  Value mlp(const std::string& prefix, Value x);
+  Value mlp(const std::string& prefix, Value x, int32_t width);
+  Value mixture(const std::string& prefix, Value x);
+  bool has_experts(int32_t layer) const { return experts_ && experts_->is_in_layer(layer); }
   Value head_matrix(Value table);
 
   const Config& config_;
@@ -94,19 +107,26 @@ class Decoder {
   int32_t head_size_ = 0;
   float epsilon_ = 0;
   Rope rope_;
+  std::optional<Experts> experts_;
 };
 
 /// Keeps the size of what passes through a product.
 RandomRange for_product(int32_t columns);
+/// Reads a multiple of 8.
+int32_t read_width(const JsonFields& config, const char* name, int64_t most);
 /// Reads a number of heads that must be a multiple of `unit`, which the field `unit_name` gave.
 int32_t read_heads(const JsonFields& config, const char* name, int32_t unit = 1,
                    const char* unit_name = "");
 /// Refuses an activation other than SiLU.
 void expect_silu(const JsonFields& config, const char* name);
 
+void build_granitemoe(const Config& config, ModelBuilder& builder);
 void build_llama(const Config& config, ModelBuilder& builder);
 void build_qwen2(const Config& config, ModelBuilder& builder);
 void build_qwen3(const Config& config, ModelBuilder& builder);
+void build_qwen3_moe(const Config& config, ModelBuilder& builder);
+void build_qwen3_next(const Config& config, ModelBuilder& builder);
 void build_qwen3_5(const Config& config, ModelBuilder& builder);
+void build_qwen3_5_moe(const Config& config, ModelBuilder& builder);
 
 }  // namespace reprise

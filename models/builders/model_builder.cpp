@@ -87,6 +87,10 @@ const StoredTensor* ModelBuilder::stored(const std::string& name) const {
   return codes != nullptr ? codes : checkpoint_->find(name);
 }
 
+bool ModelBuilder::has_tensor(const std::string& name) const {
+  return stored(name) != nullptr || (imitated != nullptr && imitated->find(name) != nullptr);
+}
+
 StoredTensor ModelBuilder::require(const std::string& name, std::span<const int64_t> shape) {
   std::optional<StoredTensor> quantised;
   within(checkpoint_->path().string(),
@@ -98,6 +102,16 @@ StoredTensor ModelBuilder::require(const std::string& name, std::span<const int6
 
 Value ModelBuilder::tensor(const std::string& name, const std::vector<int64_t>& shape,
                            RandomRange random) {
+  return reshaped_tensor(name, shape, shape, random);
+}
+
+Value ModelBuilder::stack(const std::string& name, int64_t count, int64_t rows, int64_t columns,
+                          RandomRange random) {
+  return reshaped_tensor(name, std::array{count, rows, columns}, {count * rows, columns}, random);
+}
+
+Value ModelBuilder::reshaped_tensor(const std::string& name, std::span<const int64_t> stored_shape,
+                                    const std::vector<int64_t>& shape, RandomRange random) {
   location_ = mlir::NameLoc::get(builder_.getStringAttr(name));
   mlir::Type element = builder_.getBF16Type();
   mlir::DenseF32ArrayAttr range;
@@ -107,7 +121,10 @@ Value ModelBuilder::tensor(const std::string& name, const std::vector<int64_t>& 
   if (checkpoint_ == nullptr) {
     range = builder_.getDenseF32ArrayAttr({random.low, random.high});
   } else {
-    const StoredTensor found = require(name, shape);
+    StoredTensor found = require(name, stored_shape);
+    // Only a tensor with a recipe may have another shape in its file.
+    if (stored_shape.size() != shape.size() && found.recipe.source.empty())
+      found.recipe.source = name;
     if (found.type == "F16") element = builder_.getF16Type();
     if (found.type == "F32") element = builder_.getF32Type();
     if (found.packing != WeightEncoding::kBf16) {
@@ -127,31 +144,71 @@ Value ModelBuilder::take_rows(Value tensor, int32_t first, int32_t run, int32_t 
   return make<ir::TakeRowsOp>(shape_of(tensor).clone(shape), tensor, first, run, stride);
 }
 
-Value ModelBuilder::weight(Value tensor, ir::WeightKind kind, ir::Encoding encoding) {
-  const int64_t rows = shape_of(tensor).getDimSize(0);
-  const auto type = ir::WeightType::get(builder_.getContext(), kind, rows,
-                                        shape_of(tensor).getNumElements() / rows, encoding);
-  return make<ir::WeightOp>(type, mlir::ValueRange(tensor));
+Value ModelBuilder::row_range(Value tensor, int32_t first, int32_t rows) {
+  llvm::SmallVector<int64_t> shape(shape_of(tensor).getShape());
+  shape[0] = rows;
+  return make<ir::TakeRowsOp>(shape_of(tensor).clone(shape), tensor, first, rows, rows);
+}
+
+ir::WeightType ModelBuilder::type_of(mlir::ValueRange parts, ir::WeightKind kind,
+                                     ir::Encoding encoding, int64_t groups,
+                                     std::optional<ir::Encoding> up_encoding) {
+  int64_t rows = 0;
+  for (const Value part : parts) rows += shape_of(part).getDimSize(0);
+  const mlir::ShapedType first = shape_of(parts.front());
+  return ir::WeightType::get(builder_.getContext(), kind, rows / groups,
+                             first.getNumElements() / first.getDimSize(0), encoding,
+                             up_encoding == encoding ? std::nullopt : up_encoding);
+}
+
+ir::Encoding ModelBuilder::encoding_of(mlir::ValueRange parts) {
+  const auto wanted = matrices_
+                          ? encoding_to_fit(*matrices_, shape_of(parts.front()).getShape().back())
+                          : std::nullopt;
+  std::set<llvm::StringRef> encodings;
+  std::string last;
+  for (const Value part : parts) {
+    auto taken = part.getDefiningOp<ir::TakeRowsOp>();
+    auto whole = (taken ? taken.getTensor() : part).getDefiningOp<ir::TensorOp>();
+    llvm::StringRef encoding = whole.getPacked().value_or("bf16");
+    if (const StoredTensor* own = imitated != nullptr ? imitated->find(whole.getName()) : nullptr)
+      encoding = name_of(own->packing);
+    if (wanted) {
+      encoding = name_of(*wanted);
+      if (whole.getPacked().value_or(encoding) != encoding)
+        replaced_encodings.insert(whole.getPacked()->str());
+    }
+    if (encodings.insert(encoding).second) last = whole.getName();
+  }
+  if (encodings.size() == 1) return *ir::symbolizeEncoding(*encodings.begin());
+  // Every encoding stands for bf16 values, so that one holds any mixture of them.
+  unpacked_matrices.insert(last);
+  return ir::Encoding::kBf16;
 }
 
 Value ModelBuilder::vector(Value tensor) {
-  return weight(tensor, ir::WeightKind::kVector, ir::Encoding::kF32);
+  return make<ir::WeightOp>(type_of(tensor, ir::WeightKind::kVector, ir::Encoding::kF32),
+                            mlir::ValueRange(tensor));
 }
 
-Value ModelBuilder::matrix(Value tensor) {
-  auto taken = tensor.getDefiningOp<ir::TakeRowsOp>();
-  auto whole = (taken ? taken.getTensor() : tensor).getDefiningOp<ir::TensorOp>();
-  llvm::StringRef encoding = whole.getPacked().value_or("bf16");
-  if (const StoredTensor* own = imitated != nullptr ? imitated->find(whole.getName()) : nullptr)
-    encoding = name_of(own->packing);
-  if (const auto wanted = matrices_
-                              ? encoding_to_fit(*matrices_, shape_of(tensor).getShape().back())
-                              : std::nullopt) {
-    encoding = name_of(*wanted);
-    if (whole.getPacked().value_or(encoding) != encoding)
-      replaced_encodings.insert(whole.getPacked()->str());
-  }
-  return weight(tensor, ir::WeightKind::kMatrix, *ir::symbolizeEncoding(encoding));
+Value ModelBuilder::matrix(mlir::ValueRange parts) {
+  return make<ir::WeightOp>(type_of(parts, ir::WeightKind::kMatrix, encoding_of(parts)), parts);
+}
+
+Value ModelBuilder::groups(ir::WeightKind kind, int64_t count, const std::vector<Value>& parts) {
+  const ir::WeightType group = type_of(parts, kind, encoding_of(parts), count);
+  return make<ir::WeightGroupsOp>(ir::GroupsType::get(builder_.getContext(), count, group),
+                                  mlir::ValueRange(parts));
+}
+
+Value ModelBuilder::gated_groups(const std::vector<Value>& gates, const std::vector<Value>& ups) {
+  std::vector<Value> parts;
+  for (const auto& [gate, up] : llvm::zip_equal(gates, ups)) parts.insert(parts.end(), {gate, up});
+  const int64_t count = std::ssize(gates);
+  const ir::WeightType group =
+      type_of(parts, ir::WeightKind::kGated, encoding_of(gates), count, encoding_of(ups));
+  return make<ir::WeightGroupsOp>(ir::GroupsType::get(builder_.getContext(), count, group),
+                                  mlir::ValueRange(parts));
 }
 
 Value ModelBuilder::embed(Value tokens, Value table) {
@@ -171,6 +228,10 @@ Value ModelBuilder::linear(Value x, Value matrix, Value bias, ir::Encoding resul
 
 Value ModelBuilder::rms_norm(Value x, Value weight, float offset, float epsilon) {
   return make<ir::RmsNormOp>(rows_type(x).with(ir::Encoding::kBf16), x, weight, offset, epsilon);
+}
+
+Value ModelBuilder::scale(Value x, float factor) {
+  return factor == 1 ? x : like_first<ir::ScaleOp>(x, factor);
 }
 
 Value ModelBuilder::rope(Value x, int32_t head_size, const Rope& rope) {

@@ -55,11 +55,22 @@ class ModelBuilder {
   /// The checkpoint's tensor of that name, or its codes. Null if it has none, or if the weights are
   /// random.
   const StoredTensor* stored(const std::string& name) const;
+  /// Whether the checkpoint has it, or the file that random weights imitate.
+  bool has_tensor(const std::string& name) const;
   Value tensor(const std::string& name, const std::vector<int64_t>& shape, RandomRange random);
+  /// A tensor of `count` matrices, as one that has all of their rows.
+  Value stack(const std::string& name, int64_t count, int64_t rows, int64_t columns,
+              RandomRange random);
   /// Runs of `run` rows from `first` on, `stride` rows apart, to the tensor's end.
   Value take_rows(Value tensor, int32_t first, int32_t run, int32_t stride);
+  Value row_range(Value tensor, int32_t first, int32_t rows);
   Value vector(Value tensor);
-  Value matrix(Value tensor);
+  /// Of the rows of its parts, one part after another.
+  Value matrix(mlir::ValueRange parts);
+  /// `count` matrices of that kind, which the rows of the parts fill one after another.
+  Value groups(ir::WeightKind kind, int64_t count, const std::vector<Value>& parts);
+  /// A gated matrix for each pair. The gates may differ from the ups in encoding.
+  Value gated_groups(const std::vector<Value>& gates, const std::vector<Value>& ups);
 
   /// New keys and values, in the model's KV format or in its drafter's.
   Value kv_state(int64_t heads, int64_t head_size, bool is_for_drafter = false);
@@ -77,6 +88,8 @@ class ModelBuilder {
   /// `bias` may be null.
   Value linear(Value x, Value matrix, Value bias = {}, ir::Encoding result = ir::Encoding::kBf16);
   Value rms_norm(Value x, Value weight, float offset, float epsilon);
+  /// A factor of 1 adds no operation.
+  Value scale(Value x, float factor);
   Value rope(Value x, int32_t head_size, const Rope& rope);
 
   /// An operation whose one result has the type of its first operand. Floats become attributes.
@@ -98,7 +111,13 @@ class ModelBuilder {
   static T as_argument(T value) {
     return value;
   }
-  Value weight(Value tensor, ir::WeightKind kind, ir::Encoding encoding);
+  /// The checkpoint has it in the shape `stored_shape`.
+  Value reshaped_tensor(const std::string& name, std::span<const int64_t> stored_shape,
+                        const std::vector<int64_t>& shape, RandomRange random);
+  ir::Encoding encoding_of(mlir::ValueRange parts);
+  /// Of one of the `groups` weights that the parts fill.
+  ir::WeightType type_of(mlir::ValueRange parts, ir::WeightKind kind, ir::Encoding encoding,
+                         int64_t groups = 1, std::optional<ir::Encoding> up_encoding = {});
 
   mlir::OpBuilder builder_;
   mlir::Location location_;

@@ -51,9 +51,10 @@ void Decoder::build_mtp(Value tokens) {
   const Value history = builder_.state<ir::HiddenHistoryType>();
   auto previous =
       builder_.make<ir::PreviousHiddenOp>(embedding.getType(), history.getType(), history, Value());
-  const Value x = layer(kLayer, mtp_input(embedding, previous.getY()), [this](Value normed) {
-    return attention(std::string(kLayer) + "self_attn.", normed, /*is_drafter=*/true);
-  });
+  const Value x = layer(
+      kLayer, mtp_input(embedding, previous.getY()), experts_.has_value(), [this](Value normed) {
+        return attention(std::string(kLayer) + "self_attn.", normed, /*is_drafter=*/true);
+      });
   // The next pass reads it in place of the trunk's.
   const Value hidden = norm("mtp.norm", x);
   builder_.keep(

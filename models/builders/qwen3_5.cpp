@@ -1,6 +1,7 @@
-// Qwen3.5, 3.6 and 3.8: Gated DeltaNet layers, with gated attention in every few.
+// Qwen3-Next, and Qwen3.5, 3.6 and 3.8: Gated DeltaNet layers, with gated attention in every few.
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/step/step_plan.h"
 #include "kernels/support/format.h"
@@ -72,15 +73,51 @@ bool has_mtp(const JsonFields& config, const ModelBuilder& builder,
   return true;
 }
 
+/// Qwen3-Next joins projections in one tensor, which has the rows of each for one key head, and
+/// then for the next. Returns those parts; `runs` are their rows for one key head.
+std::vector<Value> parts_by_key_head(ModelBuilder& builder, const std::string& name, Value x,
+                                     int32_t key_heads, std::initializer_list<int32_t> runs) {
+  const int32_t stride = std::reduce(runs.begin(), runs.end());
+  const int32_t hidden = ModelBuilder::width_of(x);
+  const Value all =
+      builder.tensor(name + ".weight", {int64_t{key_heads} * stride, hidden}, for_product(hidden));
+  std::vector<Value> parts;
+  int32_t first = 0;
+  for (const int32_t run : runs)
+    parts.push_back(builder.take_rows(all, std::exchange(first, first + run), run, stride));
+  return parts;
+}
+
 Value gated_delta_net(const JsonFields& config, Decoder& decoder, ModelBuilder& builder,
-                      const std::string& prefix, Value x) {
+                      const std::string& prefix, Value x, bool joins_projections) {
   const auto [key_heads, heads] = LinearHeads(config);
   const int32_t head_size = ir::kGdnHeadSize;
   const int32_t qkv_width = (2 * key_heads + heads) * head_size;
-  const Value qkv = decoder.project(prefix + "in_proj_qkv", x, qkv_width);
-  const Value z = decoder.project(prefix + "in_proj_z", x, heads * head_size);
-  const Value a = decoder.project(prefix + "in_proj_a", x, heads);
-  const Value b = decoder.project(prefix + "in_proj_b", x, heads);
+  const int32_t members = heads / key_heads;
+  const auto product = [&](mlir::ValueRange parts) {
+    return builder.linear(x, builder.matrix(parts));
+  };
+  Value qkv;
+  Value z;
+  // llama.cpp's converter takes this one apart.
+  if (joins_projections && !builder.has_tensor(prefix + "in_proj_qkv.weight")) {
+    const std::vector<Value> parts =
+        parts_by_key_head(builder, prefix + "in_proj_qkvz", x, key_heads,
+                          {head_size, head_size, members * head_size, members * head_size});
+    qkv = product(mlir::ValueRange(parts).drop_back());
+    z = product(parts.back());
+  } else {
+    qkv = decoder.project(prefix + "in_proj_qkv", x, qkv_width);
+    z = decoder.project(prefix + "in_proj_z", x, heads * head_size);
+  }
+  const std::vector<Value> b_and_a =
+      joins_projections
+          ? parts_by_key_head(builder, prefix + "in_proj_ba", x, key_heads, {members, members})
+          : std::vector<Value>();
+  const Value a =
+      joins_projections ? product(b_and_a[1]) : decoder.project(prefix + "in_proj_a", x, heads);
+  const Value b =
+      joins_projections ? product(b_and_a[0]) : decoder.project(prefix + "in_proj_b", x, heads);
 
   const Value taps = builder.vector(
       builder.tensor(prefix + "conv1d.weight", {qkv_width, 1, ir::kGdnConvTaps}, {-0.8F, 0.8F}));
@@ -101,9 +138,8 @@ Value gated_delta_net(const JsonFields& config, Decoder& decoder, ModelBuilder& 
   return decoder.project(prefix + "out_proj", y, ModelBuilder::width_of(x));
 }
 
-}  // namespace
-
-void build_qwen3_5(const Config& config, ModelBuilder& builder) {
+void build_hybrid(const Config& config, ModelBuilder& builder, std::optional<ExpertStyle> experts,
+                  bool joins_projections) {
   expect_supported(config);
   const bool bias = config.text.flag("attention_bias");
   Decoder decoder(config,
@@ -113,7 +149,8 @@ void build_qwen3_5(const Config& config, ModelBuilder& builder) {
                    .has_qkv_bias = bias,
                    .has_output_bias = bias,
                    .head_size = 256,
-                   .rotated_share = 0.25},
+                   .rotated_share = 0.25,
+                   .experts = experts},
                   builder);
   std::vector<bool> attends;
   if (decoder.layers() > 0)
@@ -123,9 +160,26 @@ void build_qwen3_5(const Config& config, ModelBuilder& builder) {
   decoder.build(
       [&](int32_t layer, const std::string& prefix, Value x) {
         if (attends[layer]) return decoder.attention(prefix + "self_attn.", x);
-        return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x);
+        return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x,
+                               joins_projections);
       },
       builder.wants_drafter && has_mtp(config.text, builder, attends));
+}
+
+}  // namespace
+
+void build_qwen3_next(const Config& config, ModelBuilder& builder) {
+  build_hybrid(config, builder, ExpertStyle{.has_shared_expert = true, .normalises = true},
+               /*joins_projections=*/true);
+}
+
+void build_qwen3_5(const Config& config, ModelBuilder& builder) {
+  build_hybrid(config, builder, std::nullopt, /*joins_projections=*/false);
+}
+
+void build_qwen3_5_moe(const Config& config, ModelBuilder& builder) {
+  build_hybrid(config, builder, ExpertStyle{.has_shared_expert = true},
+               /*joins_projections=*/false);
 }
 
 }  // namespace reprise

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/gdn_scan/gdn_shape.h"
+#include "kernels/route/route.h"
 #include "kernels/support/format.h"
 #include "runtime/program/limits.h"
 
@@ -14,6 +15,13 @@ namespace reprise {
 namespace {
 
 constexpr GgufTraits kArchitectures[] = {
+    {.name = "granitemoe",
+     .model_type = "granitemoe",
+     .has_output_bias = true,
+     .has_ffn_norm = true,
+     .has_experts = true,
+     .has_factors = true,
+     .interleaves_rotated_heads = true},
     {.name = "llama",
      .model_type = "llama",
      .has_output_bias = true,
@@ -25,12 +33,39 @@ constexpr GgufTraits kArchitectures[] = {
      .has_output_bias = true,
      .has_head_norms = true,
      .has_ffn_norm = true},
+    {.name = "qwen3moe",
+     .model_type = "qwen3_moe",
+     .has_output_bias = true,
+     .has_head_norms = true,
+     .has_ffn_norm = true,
+     .has_experts = true},
+    {.name = "qwen3next",
+     .model_type = "qwen3_next",
+     .has_output_bias = true,
+     .has_head_norms = true,
+     .has_post_attention_norm = true,
+     .has_linear_layers = true,
+     .joins_by_key_head = true,
+     .has_experts = true,
+     .has_shared_expert = true,
+     .has_output_gate = true,
+     .adds_one_to_norms = true},
     {.name = "qwen35",
      .model_type = "qwen3_5_text",
      .has_output_bias = true,
      .has_head_norms = true,
      .has_post_attention_norm = true,
      .has_linear_layers = true,
+     .has_output_gate = true,
+     .adds_one_to_norms = true},
+    {.name = "qwen35moe",
+     .model_type = "qwen3_5_moe_text",
+     .has_output_bias = true,
+     .has_head_norms = true,
+     .has_post_attention_norm = true,
+     .has_linear_layers = true,
+     .has_experts = true,
+     .has_shared_expert = true,
      .has_output_gate = true,
      .adds_one_to_norms = true},
 };
@@ -77,12 +112,13 @@ GgufArchitecture::GgufArchitecture(const Gguf& file) : traits(gguf_traits(file))
   kv_heads = read_kv_heads(file, key("attention.head_count_kv"), query_heads);
   head_size = count("attention.key_length", 1, limits::kExtent,
                     count("embedding_length", query_heads, limits::kExtent) / query_heads);
+  if (traits.has_experts) experts = count("expert_count", 2, kMaxExperts);
   if (!traits.has_linear_layers) return;
   if (count("ssm.state_size", 1, INT32_MAX) != kGdnHead)
     fields.refuse(key("ssm.state_size"), text("only {} is supported", kGdnHead));
   key_heads = count("ssm.group_count", 1, limits::kHeads);
   value_heads = count("ssm.time_step_rank", 1, limits::kHeads);
-  spreads_value_heads = fields.flag(key("ssm.v_head_reordered"), true);
+  spreads_value_heads = fields.flag(key("ssm.v_head_reordered"), !traits.joins_by_key_head);
   if (value_heads % key_heads != 0) {
     fields.refuse(key("ssm.time_step_rank"),
                   text("it must be a multiple of {}, {}", key("ssm.group_count"), key_heads));

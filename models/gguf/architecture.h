@@ -21,9 +21,15 @@ struct GgufTraits {
   bool has_ffn_norm = false;
   bool has_post_attention_norm = false;
   bool has_linear_layers = false;
+  /// In a linear layer, b and a are one tensor. So may qkv and z be.
+  bool joins_by_key_head = false;
+  bool has_experts = false;
+  bool has_shared_expert = false;
 
   /// The rows of a query head are followed by as many of its gate.
   bool has_output_gate = false;
+  /// The metadata has Granite's four factors.
+  bool has_factors = false;
 
   // What llama.cpp's converter does to them.
   bool adds_one_to_norms = false;
@@ -51,6 +57,7 @@ struct GgufArchitecture {
   int32_t query_heads = 0;
   int32_t kv_heads = 0;
   int32_t head_size = 0;
+  int32_t experts = 0;
   /// The heads of the linear layers, if there are any.
   int32_t key_heads = 1;
   int32_t value_heads = 1;

@@ -22,7 +22,7 @@ struct Converted {
 Converted convert(const Gguf& file, const StoredTensors& tensors, GgufPart part) {
   GgufFaults faults(file.origin());
   check_types(tensors, faults);
-  faults.note([&] { check_keys(file, gguf_traits(file).name, faults); });
+  faults.note([&] { check_keys(file, gguf_traits(file), faults); });
   Converted converted;
   // Without the architecture and its sizes, nothing more can be said of the tensors.
   faults.note([&] {

@@ -41,15 +41,21 @@ constexpr std::string_view kHonouredKeys[] = {
     "ssm.v_head_reordered",
 };
 
+constexpr std::string_view kKeysOfExperts[] = {"expert_count", "expert_feed_forward_length",
+                                               "expert_shared_feed_forward_length",
+                                               "expert_used_count"};
+
+constexpr std::string_view kKeysOfFactors[] = {"attention.scale", "embedding_scale", "logit_scale",
+                                               "residual_scale"};
+
 constexpr std::string_view kHarmlessKeys[] = {
     // The tensors and their shapes say the same.
     "attention.recurrent_layers", "full_attention_interval", "ssm.inner_size", "vocab_size",
     // They matter only for images. In text, all of a token's rotary positions are equal.
     "image_token_id", "mrope_sections", "rope.dimension_sections", "rope.mrope_interleaved",
     "rope.mrope_section", "video_token_id", "vision.", "vision_",
-    // They matter only with experts, a sliding window or a layer norm.
-    "attention.layer_norm_epsilon", "attention.sliding_window_pattern", "expert_",
-    "rope.freq_base_swa",
+    // They matter only with a sliding window or a layer norm.
+    "attention.layer_norm_epsilon", "attention.sliding_window_pattern", "rope.freq_base_swa",
     // They describe the model, or what others do with its results.
     "decision.", "pooling_type", "rope.scaling.finetuned", "tensor_data_layout",
     // Old converters wrote it for Qwen2, whose layers never read it.
@@ -63,7 +69,6 @@ struct UnbuiltFeature {
 };
 
 constexpr UnbuiltFeature kUnbuiltFeatures[] = {
-    {"expert_count", 0, "mixtures of experts"},
     {"attention.sliding_window", 0, "sliding windows"},
     {"attention.max_alibi_bias", 0, "ALiBi biases"},
     {"attention.clamp_kqv", 0, "clamped projections"},
@@ -73,29 +78,54 @@ constexpr UnbuiltFeature kUnbuiltFeatures[] = {
     {"rope.scaling.yarn_ext_factor", 1, "factors other than 1"},
 };
 
+constexpr UnbuiltFeature kUnbuiltWithExperts[] = {
+    {"expert_gating_func", 1, "routers without a softmax"},
+    {"expert_group_count", 1, "groups of experts"},
+    {"expert_group_used_count", 1, "groups of experts"},
+    {"expert_weights_scale", 1, "factors other than 1"},
+};
+
+constexpr UnbuiltFeature kUnbuiltWithoutExperts[] = {
+    {"expert_count", 0, "mixtures of experts of this architecture"}};
+
+const UnbuiltFeature* find_feature(const GgufTraits& traits, std::string_view key) {
+  using List = std::span<const UnbuiltFeature>;
+  for (const List list : {List(kUnbuiltFeatures), traits.has_experts ? List(kUnbuiltWithExperts)
+                                                                     : kUnbuiltWithoutExperts}) {
+    const auto found = std::ranges::find(list, key, &UnbuiltFeature::key);
+    if (found != list.end()) return &*found;
+  }
+  return nullptr;
+}
+
 bool is_among(std::span<const std::string_view> list, std::string_view key) {
   return std::ranges::any_of(list, [&](std::string_view entry) {
     return entry.ends_with('.') || entry.ends_with('_') ? key.starts_with(entry) : key == entry;
   });
 }
 
+bool is_known(const GgufTraits& traits, std::string_view key) {
+  return is_among(kHonouredKeys, key) || is_among(kHarmlessKeys, key) ||
+         (traits.has_experts ? is_among(kKeysOfExperts, key) : key.starts_with("expert_")) ||
+         (traits.has_factors && is_among(kKeysOfFactors, key));
+}
+
 }  // namespace
 
-void check_keys(const Gguf& file, std::string_view architecture, GgufFaults& faults) {
+void check_keys(const Gguf& file, const GgufTraits& traits, GgufFaults& faults) {
   const JsonFields fields = file.fields();
-  const std::string start = text("{}.", architecture);
+  const std::string start = text("{}.", traits.name);
   for (const std::string& key : fields.names()) {
     if (key.starts_with("prism."))
       faults.add_key(key, "weights with a transform folded into them are not supported");
     if (!key.starts_with(start)) continue;
     const std::string_view rest = std::string_view(key).substr(start.size());
-    const auto* feature = std::ranges::find(kUnbuiltFeatures, rest, &UnbuiltFeature::key);
-    if (feature != std::end(kUnbuiltFeatures)) {
+    if (const UnbuiltFeature* feature = find_feature(traits, rest)) {
       faults.note([&] {
         if (*fields.find(key) != feature->off)
           fields.refuse(key, text("{} are not supported", feature->name));
       });
-    } else if (!is_among(kHonouredKeys, rest) && !is_among(kHarmlessKeys, rest)) {
+    } else if (!is_known(traits, rest)) {
       faults.add_key(key, "it is unknown, and may change the arithmetic");
     }
   }

@@ -8,6 +8,7 @@
 #include "kernels/support/format.h"
 #include "models/gguf/joined_tensors.h"
 #include "runtime/weights/quantised_matrix.h"
+#include "runtime/weights/row_ranges.h"
 
 namespace reprise {
 namespace {
@@ -20,6 +21,10 @@ enum class Change : uint8_t {
   /// Queries or keys, whose heads have their two halves interleaved if the architecture
   /// `interleaves_rotated_heads`.
   kRotated,
+  /// A matrix of one row, which is stored as a vector.
+  kSingleRow,
+  /// The matrices of all experts, one after another.
+  kStack,
 
   // In the tensors of a linear layer, the value heads of each key head are spread out.
   /// Each value head has one row.
@@ -60,9 +65,32 @@ constexpr Renaming kInAllLayers[] = {
      &GgufTraits::has_ffn_norm},
     {"post_attention_norm.weight", "post_attention_layernorm.weight", Change::kNorm,
      &GgufTraits::has_post_attention_norm},
+};
+
+constexpr Renaming kInDenseLayers[] = {
     {"ffn_gate.weight", "mlp.gate_proj.weight"},
     {"ffn_up.weight", "mlp.up_proj.weight"},
     {"ffn_down.weight", "mlp.down_proj.weight"},
+};
+
+constexpr Renaming kInMixtures[] = {
+    {"ffn_gate_inp.weight", "mlp.gate.weight"},
+    {"ffn_down_exps.weight", "mlp.experts.down_proj", Change::kStack},
+};
+
+constexpr Renaming kJoinedExperts[] = {
+    {"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj", Change::kStack}};
+
+constexpr Renaming kGatesAndUpsOfExperts[] = {
+    {"ffn_gate_exps.weight", "mlp.experts.gate_proj", Change::kStack},
+    {"ffn_up_exps.weight", "mlp.experts.up_proj", Change::kStack},
+};
+
+constexpr Renaming kSharedExpert[] = {
+    {"ffn_gate_inp_shexp.weight", "mlp.shared_expert_gate.weight", Change::kSingleRow},
+    {"ffn_gate_shexp.weight", "mlp.shared_expert.gate_proj.weight"},
+    {"ffn_up_shexp.weight", "mlp.shared_expert.up_proj.weight"},
+    {"ffn_down_shexp.weight", "mlp.shared_expert.down_proj.weight"},
 };
 
 constexpr Renaming kInAttentionLayers[] = {
@@ -81,11 +109,21 @@ constexpr Renaming kAttentionBiases[] = {
     {"attn_output.bias", "self_attn.o_proj.bias", Change::kNone, &GgufTraits::has_output_bias},
 };
 
-constexpr Renaming kInLinearLayers[] = {
+constexpr Renaming kQkvAndZ[] = {
     {"attn_qkv.weight", "linear_attn.in_proj_qkv.weight", Change::kRowsAfterKeys},
     {"attn_gate.weight", "linear_attn.in_proj_z.weight", Change::kRows},
+};
+
+constexpr Renaming kJoinedQkvAndZ[] = {{"ssm_in.weight", "linear_attn.in_proj_qkvz.weight"}};
+
+constexpr Renaming kAAndB[] = {
     {"ssm_alpha.weight", "linear_attn.in_proj_a.weight", Change::kOneRow},
     {"ssm_beta.weight", "linear_attn.in_proj_b.weight", Change::kOneRow},
+};
+
+constexpr Renaming kJoinedAAndB[] = {{"ssm_ba.weight", "linear_attn.in_proj_ba.weight"}};
+
+constexpr Renaming kInLinearLayers[] = {
     {"ssm_conv1d.weight", "linear_attn.conv1d.weight", Change::kTaps},
     {"ssm_a", "linear_attn.A_log", Change::kDecay},
     {"ssm_dt.bias", "linear_attn.dt_bias", Change::kOneRow},
@@ -178,6 +216,14 @@ void undo(Change change, const GgufArchitecture& model, StoredTensor& tensor) {
         fail("its {} rows are no whole heads of {}", grouped(rows), model.head_size);
       recipe.row_order = {.groups = 2, .members = model.head_size / 2};
       break;
+    case Change::kSingleRow:
+      if (tensor.shape.size() == 1) tensor.shape.insert(tensor.shape.begin(), 1);
+      break;
+    case Change::kStack:
+      if (tensor.shape.size() != 3 || rows != model.experts)
+        fail("it has the shape {}, and {} is {}", shape_text(tensor.shape),
+             model.key("expert_count"), model.experts);
+      break;
     case Change::kDecay:
       if (is_readable(tensor)) expect_decays(tensor);
       recipe.stored_as = StoredAs::kNegatedExponential;
@@ -219,6 +265,8 @@ class Renamer {
       if (auto found = left_.extract(stored)) {
         try {
           undo(row.change, model_, found.mapped());
+          if (row.change == Change::kStack && take_scaled_stack(stored, name, found.mapped()))
+            continue;
           take_scale(stored, found.mapped());
         } catch (const Error& error) {
           faults_.add_tensor(stored, error.what());
@@ -232,7 +280,23 @@ class Renamer {
 
   void take_layer(const std::string& from, const std::string& to, Need need) {
     take(kInAllLayers, need, from, to);
+    const GgufTraits& traits = model_.traits;
+    const auto take_either = [&](bool is_joined, std::span<const Renaming> joined,
+                                 std::span<const Renaming> apart) {
+      take(is_joined ? joined : apart, need, from, to);
+    };
+    if (traits.has_experts) {
+      take(kInMixtures, need, from, to);
+      take_either(left_.contains(from + "ffn_gate_up_exps.weight"), kJoinedExperts,
+                  kGatesAndUpsOfExperts);
+      if (traits.has_shared_expert) take(kSharedExpert, need, from, to);
+    } else {
+      take(kInDenseLayers, need, from, to);
+    }
     if (is_linear_layer(model_, left_, from)) {
+      take_either(traits.joins_by_key_head && left_.contains(from + "ssm_in.weight"),
+                  kJoinedQkvAndZ, kQkvAndZ);
+      take_either(traits.joins_by_key_head, kJoinedAAndB, kAAndB);
       take(kInOllamasLinearLayers, Need::kOptional, from, to);
       take(kInLinearLayers, need, from, to);
     } else {
@@ -273,20 +337,46 @@ class Renamer {
   StoredTensors renamed;
 
  private:
-  /// A matrix in NVFP4 may have a factor beside it, and one for activations, which stay in bf16.
-  void take_scale(const std::string& stored, StoredTensor& matrix) {
-    if (matrix.packing != WeightEncoding::kNvfp4) return;
+  /// A matrix in NVFP4 may have a factor beside it, and one for activations, which is not used.
+  StoredTensors extract_scale(const std::string& stored, const StoredTensor& matrix) {
+    if (matrix.packing != WeightEncoding::kNvfp4) return {};
     const std::string stem = stored.substr(0, stored.rfind('.'));
     left_.erase(stem + ".input_scale");
     StoredTensors scale;
     scale.insert(left_.extract(stem + ".scale"));
-    if (scale.empty()) return;
+    return scale;
+  }
+
+  static StoredTensor scaled(const StoredTensor& matrix, std::string source,
+                             const StoredTensors& scale) {
     Recipe recipe = matrix.recipe;
     recipe.quantisation = {.layout = CodeLayout::kNvfp4Blocks,
                            .bits = 4,
                            .group_columns = 16,
-                           .tensor_scale = scale.begin()->first};
-    matrix = quantised_tensor(matrix, recipe, matrix.shape, scale);
+                           .tensor_scale = std::move(source)};
+    return quantised_tensor(matrix, recipe, matrix.shape, scale);
+  }
+
+  void take_scale(const std::string& stored, StoredTensor& matrix) {
+    if (const StoredTensors scale = extract_scale(stored, matrix); !scale.empty())
+      matrix = scaled(matrix, scale.begin()->first, scale);
+  }
+
+  /// Experts with a factor each become separate tensors. Returns false if they have none.
+  bool take_scaled_stack(const std::string& stored, const std::string& name,
+                         const StoredTensor& stack) {
+    const StoredTensors scale = extract_scale(stored, stack);
+    if (scale.empty()) return false;
+    if (name.ends_with("gate_up_proj")) fail("joined gates and ups cannot share a factor");
+    require_weight(scale.begin()->second, std::array<int64_t, 1>{model_.experts}, "its factor");
+    const size_t ending = name.rfind('.');
+    for (int32_t expert = 0; expert < model_.experts; ++expert) {
+      StoredTensor matrix = *RowRange{stored, expert, expert + 1}.cut_from(stack);
+      matrix.shape.erase(matrix.shape.begin());
+      renamed[text("{}.{}{}.weight", name.substr(0, ending), expert, name.substr(ending))] =
+          scaled(matrix, RowRange{scale.begin()->first, expert, expert + 1}.source(), scale);
+    }
+    return true;
   }
 
   const GgufArchitecture& model_;

@@ -54,8 +54,15 @@ OrderedJson rope_of(const Gguf& file, const GgufArchitecture& model, const Store
 OrderedJson config_of(const Gguf& file, const GgufArchitecture& model, const StoredTensors& tensors,
                       GgufFaults& faults) {
   const JsonFields fields = file.fields();
-  for (const char* rest : {"context_length", "feed_forward_length"})
+  const GgufTraits& traits = model.traits;
+  const auto require = [&](const char* rest) {
     faults.note([&] { fields.integer(model.key(rest), 1, INT32_MAX); });
+  };
+  require("context_length");
+  require(traits.has_experts && !traits.has_factors ? "expert_feed_forward_length"
+                                                    : "feed_forward_length");
+  if (traits.has_experts) require("expert_used_count");
+  if (traits.has_shared_expert) require("expert_shared_feed_forward_length");
   faults.note([&] {
     const std::string key = model.key("attention.value_length");
     if (fields.integer(key, 1, INT32_MAX, model.head_size) != model.head_size)
@@ -83,7 +90,25 @@ OrderedJson config_of(const Gguf& file, const GgufArchitecture& model, const Sto
              {"attention.causal", "is_causal"},
              {"ssm.conv_kernel", "linear_conv_kernel_dim"}},
             config);
-  if (!model.traits.has_linear_layers) return config;
+  if (traits.has_experts) {
+    config["num_local_experts"] = model.experts;
+    // The converter does not record it, and llama.cpp always normalises.
+    config["norm_topk_prob"] = true;
+    copy_keys(fields, model.key("expert_"),
+              {{"used_count", "num_experts_per_tok"},
+               {"feed_forward_length", "moe_intermediate_size"},
+               {"shared_feed_forward_length", "shared_expert_intermediate_size"}},
+              config);
+  }
+  if (traits.has_factors) {
+    copy_keys(fields, model.key(""),
+              {{"attention.scale", "attention_multiplier"},
+               {"embedding_scale", "embedding_multiplier"},
+               {"residual_scale", "residual_multiplier"},
+               {"logit_scale", "logits_scaling"}},
+              config);
+  }
+  if (!traits.has_linear_layers) return config;
   config["linear_num_key_heads"] = model.key_heads;
   config["linear_num_value_heads"] = model.value_heads;
   // The converter writes an interval of 4 for any config that lists its layers instead.

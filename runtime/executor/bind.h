@@ -46,6 +46,9 @@ class Binder final : private OperandAddresses {
 
   std::pair<std::byte*, int64_t> rows(const Stage& stage, const Operand& operand) const override;
   Matrix matrix(const Operand& operand, const WeightShape& shape) const override;
+  GroupAddresses groups(const Operand& operand) const override {
+    return weights_.groups(operand.index);
+  }
   const float* vector(const Operand& operand) const override;
   Blocks blocks(const Operand& operand, BlockKind kind) const override;
   const float* list(const Attribute& attribute) const override { return lists_.at(attribute); }

@@ -33,12 +33,13 @@ BucketGraphs::BucketGraphs(Device& device, const char* name, int32_t most_rows, 
     graphs_.emplace(bucket, device.capture(bind_(bucket)));
 }
 
-void BucketGraphs::run(int32_t rows, bool eager, DeviceTrace& spans) {
+void BucketGraphs::run(int32_t rows, const StepOptions& options, DeviceTrace& spans) {
   const auto found = graphs_.lower_bound(rows);
   const auto launch = [&] {
-    if (!eager && !is_tracing_kernels()) return found->second->replay();
+    if (!options.eager && !is_tracing_kernels()) return found->second->replay();
     for (const Launch& operation : bind_(found->first)) {
       is_tracing_kernels() ? spans.launch(operation) : device_.launch(operation);
+      if (options.after_launch) options.after_launch(operation);
     }
   };
   if (!is_tracing()) return launch();

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/executor/device_trace.h"
+#include "runtime/executor/step_runner.h"
 
 namespace reprise {
 
@@ -22,7 +23,7 @@ class BucketGraphs {
   std::vector<Launch> launches(int32_t rows) const {
     return bind_(graphs_.lower_bound(rows)->first);
   }
-  void run(int32_t rows, bool eager, DeviceTrace& spans);
+  void run(int32_t rows, const StepOptions& options, DeviceTrace& spans);
 
  private:
   Device& device_;

@@ -95,7 +95,7 @@ struct Executor::State {
     last_trunk = decode_only && rows <= decode_trunk.most_rows() ? &decode_trunk : &trunk;
     // The trunk changes state in place, so nothing after it may run out of memory and be retried.
     const StepResults results = head.prepare(plan, runs, std::move(values), options);
-    last_trunk->run(rows, options.eager, spans);
+    last_trunk->run(rows, options, spans);
     last_reads = static_cast<int32_t>(plan.outputs.size());
     if (is_masked) {
       trunk_end = device.stamp();
@@ -121,7 +121,7 @@ struct Executor::State {
     for (const StepPlan& pass : passes) {
       const auto rows = static_cast<int32_t>(pass.rows.size());
       upload(pass, memory.draft_table);
-      drafter.run(rows, options.eager, spans);
+      drafter.run(rows, options, spans);
       for (int32_t row = 0; next_logits != nullptr && row < rows; ++row) {
         device.download(next_logits, binder.draft_logits()[row],
                         geometry.vocabulary * sizeof(float));

@@ -64,9 +64,9 @@ void HeadStage::queue(std::span<const TokenMask> masks) {
     if (!mask.empty()) expect_equal("the length of a mask", mask.size(), mask_layout_.words);
   }
   const Prepared step = *std::exchange(prepared_, {});
-  if (step.counts_tokens) count_drafts_.run(1, step.options.eager, spans_);
+  if (step.counts_tokens) count_drafts_.run(1, step.options, spans_);
   run_slices(step, masks);
-  if (!step.accepted.empty()) accept_.run(1, step.options.eager, spans_);
+  if (!step.accepted.empty()) accept_.run(1, step.options, spans_);
   download(step.drawn, memory_.results);
   download(step.target_logprobs, memory_.target_logprobs);
   download(step.accepted, memory_.accepted);
@@ -83,7 +83,7 @@ void HeadStage::run_slices(const Prepared& step, std::span<const TokenMask> mask
       step.inputs.upload_reads(device_, read, count);
       upload_masks(std::span(step.reads).subspan(read, count),
                    step.masks[read / memory_.limits.slice], masks);
-      head_.run(count, step.options.eager, spans_);
+      head_.run(count, step.options, spans_);
     }
     if (step.options.logits != nullptr) {
       device_.download(step.options.logits + int64_t{read} * logits.width, logits[row],

@@ -14,9 +14,9 @@ static_assert(kMaxSpec <= kRowChainRows);
 constexpr double kGpuRowCost = 1.0 / 128;
 constexpr double kCpuRowCost = 1.0 / 12;
 
-double weight_bytes(const std::vector<OperationCost>& costs) {
+double weight_bytes(const std::vector<OperationCost>& costs, int32_t rows = 1) {
   double bytes = 0;
-  for (const OperationCost& cost : costs) bytes += static_cast<double>(cost.weight_bytes);
+  for (const OperationCost& cost : costs) bytes += cost.weight_bytes_for(rows);
   return bytes;
 }
 
@@ -30,11 +30,14 @@ Speculation speculation_of(DeviceKind device, const Program& program, int32_t sp
     throw Error(
         "‹drafter› mtp needs a checkpoint with an MTP layer, or a program compiled from one with "
         "‹spec›");
+  const std::vector<OperationCost> costs = costs_of(program);
+  // In a mixture each draft also brings experts of its own.
+  const double for_experts = (weight_bytes(costs, spec) / weight_bytes(costs) - 1) / (spec - 1);
   return {.most_drafts = spec - 1,
           .uses_drafter = has_drafter && drafter != DrafterKind::kLookup,
           .uses_lookup = drafter != DrafterKind::kMtp,
-          .row_cost = device == DeviceKind::kCuda ? kGpuRowCost : kCpuRowCost,
-          .pass_cost = weight_bytes(drafter_costs_of(program)) / weight_bytes(costs_of(program))};
+          .row_cost = (device == DeviceKind::kCuda ? kGpuRowCost : kCpuRowCost) + for_experts,
+          .pass_cost = weight_bytes(drafter_costs_of(program)) / weight_bytes(costs)};
 }
 
 }  // namespace reprise

@@ -12,6 +12,7 @@
 
 namespace reprise {
 
+class Launch;
 struct PackedStep;
 
 struct StepOptions {
@@ -23,6 +24,8 @@ struct StepOptions {
   bool draws = true;
   /// If set, receives the logits of the drafter: pass by pass, a row for each run in that pass.
   float* draft_logits = nullptr;
+  /// With `eager`, it is called after each launch, whose results it may download.
+  std::function<void(const Launch&)> after_launch;
 };
 
 /// In the order of the runs and of their reads. Valid from the wait for their step to the next step

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/linear/matrix.h"
+#include "kernels/linear/segments.h"
 #include "kernels/step/step_table.h"
 #include "runtime/operations/operation_kind.h"
 #include "runtime/operations/operation_view.h"
@@ -21,6 +22,7 @@ class OperandAddresses {
             .encoding = shape.encodings[0],
             .up_encoding = shape.encodings[1]};
   }
+  virtual GroupAddresses groups(const Operand&) const { return {}; }
   virtual const float* vector(const Operand&) const { return nullptr; }
   virtual Blocks blocks(const Operand&, BlockKind) const { return {}; }
   virtual const float* list(const Attribute&) const { return nullptr; }
@@ -51,6 +53,7 @@ class BoundOperation : public OperationView {
   Matrix matrix(std::string_view name) const {
     return addresses_.matrix(operand(name), weight(name));
   }
+  GroupAddresses groups(std::string_view name) const { return addresses_.groups(operand(name)); }
   const float* vector(std::string_view name) const {
     return has(name) ? addresses_.vector(operand(name)) : nullptr;
   }

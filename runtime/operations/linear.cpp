@@ -1,6 +1,5 @@
 #include "kernels/linear/linear.h"
 
-#include "kernels/codecs/weight_encoding.h"
 #include "kernels/support/format.h"
 #include "runtime/operations/definition.h"
 
@@ -38,12 +37,7 @@ struct Linear {
 
   static void adjust_cost(const OperationView& op, OperationCost& cost) {
     const WeightShape& matrix = op.weight("weight");
-    cost.shape = text("{} x {}", matrix.rows, matrix.columns);
-    if (const auto [first, second] = matrix.encodings; first != second) {
-      cost.shape += text(" {}/{}", name_of(first), name_of(second));
-    } else if (first != WeightEncoding::kBf16) {
-      cost.shape += text(" {}", name_of(first));
-    }
+    cost.shape = shape_text(matrix);
     cost.flops_per_row = uint64_t{2} * matrix.rows * matrix.columns;
   }
 };

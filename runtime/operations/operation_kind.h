@@ -2,6 +2,7 @@
 
 // What the runtime knows of one kind of operation. Each kind is one file of this folder.
 
+#include <cmath>
 #include <span>
 #include <string>
 
@@ -46,7 +47,7 @@ struct OperationCost {
   /// "outputs x inputs" for a product, and then its encoding unless that is bf16.
   std::string shape;
   bool is_in_head = false;
-  /// Read once in a step.
+  /// Read once in a step, if that has one row. See `weight_bytes_for`.
   uint64_t weight_bytes = 0;
   uint64_t flops_per_row = 0;
   /// Activations, read and written.
@@ -57,6 +58,17 @@ struct OperationCost {
   uint64_t bytes_per_key = 0;
   /// Folded state, for each sequence.
   uint64_t state_bytes = 0;
+  /// Of a grouped product: its matrices, and how many of them a row takes.
+  int32_t groups = 1;
+  int32_t used_groups = 1;
+
+  /// The mean number that a step touches, if its rows are routed evenly and each by itself.
+  double groups_for(int32_t rows) const {
+    return groups * (1 - std::pow(1 - static_cast<double>(used_groups) / groups, rows));
+  }
+  double weight_bytes_for(int32_t rows) const {
+    return static_cast<double>(weight_bytes) / used_groups * groups_for(rows);
+  }
 };
 
 struct OperationKind {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "runtime/program/computation.h"
@@ -23,6 +24,9 @@ struct WeightShape {
   uint64_t bytes = 0;
 };
 
+/// As in "1024 x 2048 q4_k". bf16 is left out.
+std::string shape_text(const WeightShape& matrix);
+
 /// An operation in its program, with its operands and attributes by name. It must match its kind's
 /// signature.
 class OperationView {
@@ -41,6 +45,10 @@ class OperationView {
     return computation_.element_of(stage_, operand(rows));
   }
   const WeightShape& weight(std::string_view name) const { return weights_[operand(name).index]; }
+
+  /// The last operation before this one that wrote the buffer of those rows, if they are exactly
+  /// its operand `result`.
+  std::optional<OperationView> producer(std::string_view rows, std::string_view result) const;
 
   const Attribute& attribute(std::string_view name) const;
   float number(std::string_view name) const {

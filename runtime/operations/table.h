@@ -10,10 +10,13 @@
   X(add) \
   X(add_norm) \
   X(attention) \
+  X(combine) \
+  X(dispatch) \
   X(embed) \
   X(gated_norm) \
   X(gdn_conv) \
   X(gdn_scan) \
+  X(grouped_linear) \
   X(hadamard) \
   X(head_norm) \
   X(join) \
@@ -24,6 +27,8 @@
   X(rms_norm) \
   X(rope) \
   X(rope_append) \
+  X(route) \
+  X(scale) \
   X(select) \
   X(sigmoid_gate) \
   X(silu_gate)

@@ -19,7 +19,8 @@ inline constexpr uint64_t kLayers = 1024;
 inline constexpr uint64_t kHeads = 512;
 inline constexpr uint64_t kQueryGroup = 64;
 
-inline constexpr uint64_t kTensors = 1 << 16;
+/// A checkpoint may have three for each expert.
+inline constexpr uint64_t kTensors = 1 << 18;
 inline constexpr uint64_t kDimensions = 8;
 inline constexpr uint64_t kWeights = 1 << 16;
 /// In one weight.

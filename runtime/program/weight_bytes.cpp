@@ -43,6 +43,8 @@ uint64_t device_weight_bytes_of(const Program& program) {
              (weight->kind() == rpx::WeightKind::Vector
                   ? bytes_of(*weight)
                   : (device_bytes_in(first, *weight) + device_bytes_in(second, *weight)) / 2);
+    // The table of its groups' addresses.
+    if (weight->groups() > 1) bytes += 2 * sizeof(void*) * weight->groups();
   }
   return bytes;
 }

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSingleFile = "model.safetensors";
 constexpr const char* kIndexFile = "model.safetensors.index.json";
-constexpr size_t kMaxIndexBytes = 32 << 20;
+constexpr size_t kMaxIndexBytes = 64 << 20;
 
 /// The shard of each tensor.
 using Index = std::map<std::string, std::string>;

@@ -91,7 +91,29 @@ void DeviceWeights::load(Device& device, const Program& program,
       groups.push_back(layouts[i].group(region_of(weight).memory.get(), group));
     assembler.assemble(weight, groups);
   }
+  write_addresses(device);
+}
+
+void DeviceWeights::write_addresses(Device& device) {
+  std::vector<void*> all;
+  for (const std::vector<Matrix>& groups : weights_) {
+    if (groups.size() == 1) continue;
+    for (const auto half : {&Matrix::data, &Matrix::up_data}) {
+      for (const Matrix& group : groups) all.push_back(group.*half);
+    }
+  }
+  if (!all.empty()) {
+    addresses_ = device.allocate(all.size() * sizeof(void*), "the weights");
+    device.upload(addresses_.get(), static_cast<const void*>(all.data()),
+                  all.size() * sizeof(void*));
+  }
   device.synchronize();
+  auto* next = reinterpret_cast<void* const*>(addresses_.get());
+  for (const std::vector<Matrix>& groups : weights_) {
+    const auto count = static_cast<int32_t>(groups.size() == 1 ? 0 : groups.size());
+    groups_.push_back({count, next, next + count});
+    next += 2 * count;
+  }
 }
 
 }  // namespace reprise

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/device/device.h"
+#include "kernels/linear/segments.h"
 #include "runtime/program/program.h"
 
 namespace reprise {
@@ -23,6 +24,8 @@ class DeviceWeights {
 
   /// `index` indexes the program's weights. The addresses of a weight's groups are evenly spaced.
   const Matrix& matrix(uint32_t index, uint32_t group = 0) const { return weights_[index][group]; }
+  /// Empty unless the weight has several groups.
+  GroupAddresses groups(uint32_t index) const { return groups_[index]; }
   const float* vector(uint32_t index) const { return static_cast<float*>(matrix(index).data); }
 
   /// The device memory that the weights take.
@@ -40,10 +43,15 @@ class DeviceWeights {
   /// `checkpoint` may be null if the weights are random.
   void load(Device& device, const Program& program, const CheckpointTensors* checkpoint);
 
+  void write_addresses(Device& device);
+
   Region on_device_;
   Region on_host_;
   /// The groups of each weight.
   std::vector<std::vector<Matrix>> weights_;
+  Buffer addresses_;
+  /// They point into `addresses_`.
+  std::vector<GroupAddresses> groups_;
 };
 
 }  // namespace reprise

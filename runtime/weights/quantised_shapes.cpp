@@ -6,6 +6,7 @@
 #include "kernels/support/format.h"
 #include "kernels/support/rows.h"
 #include "runtime/weights/quantised_matrix.h"
+#include "runtime/weights/row_ranges.h"
 
 namespace reprise {
 namespace {
@@ -15,13 +16,13 @@ using Shape = std::vector<int64_t>;
 StoredTensor find_part(const StoredTensors& files, const std::string& name,
                        const std::vector<std::string>& types) {
   if (name.empty()) return {};
-  const auto found = files.find(name);
-  if (found == files.end()) fail("tensor {} is missing", printable(name));
-  if (std::ranges::count(types, found->second.type) == 0) {
+  const std::optional<StoredTensor> found = find_source(files, name);
+  if (!found) fail("tensor {} is missing", printable(name));
+  if (std::ranges::count(types, found->type) == 0) {
     fail("tensor {} has the type {}; the types that fit are {}", printable(name),
-         printable(found->second.type), in_words(types));
+         printable(found->type), in_words(types));
   }
-  return found->second;
+  return *found;
 }
 
 // Writers differ in where they put dimensions of 1.

@@ -89,18 +89,10 @@ bool can_reshape(const StoredTensor& tensor, std::span<const int64_t> shape) {
          tensor.element_count() == elements;
 }
 
-std::optional<StoredTensor> find_source(const CheckpointTensors& checkpoint,
-                                        std::string_view source) {
-  const std::optional<RowRange> range = RowRange::parse(source);
-  const StoredTensor* found = checkpoint.find(range ? range->name : source);
-  if (found == nullptr) return std::nullopt;
-  return range ? range->cut_from(*found) : *found;
-}
-
 StoredTensor find_recorded(const rpx::Tensor& record, const CheckpointTensors& checkpoint) {
   const rpx::Recipe* recipe = record.recipe();
   std::optional<StoredTensor> found = find_source(
-      checkpoint, (recipe != nullptr ? recipe->source() : record.name())->string_view());
+      checkpoint.tensors(), (recipe != nullptr ? recipe->source() : record.name())->string_view());
   if (!found) refuse(checkpoint, record, "it is missing");
   const std::span shape(record.shape()->data(), record.shape()->size());
   if (recipe != nullptr && recipe->quantisation() != nullptr) {

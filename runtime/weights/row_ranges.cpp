@@ -28,4 +28,11 @@ std::optional<StoredTensor> RowRange::cut_from(const StoredTensor& whole) const 
   return part;
 }
 
+std::optional<StoredTensor> find_source(const StoredTensors& tensors, std::string_view source) {
+  const std::optional<RowRange> range = RowRange::parse(source);
+  const auto found = tensors.find(range ? range->name : source);
+  if (found == tensors.end()) return std::nullopt;
+  return range ? range->cut_from(found->second) : found->second;
+}
+
 }  // namespace reprise

@@ -25,4 +25,7 @@ struct RowRange {
   int64_t end = 0;
 };
 
+/// The tensor, or the range of one, that a recipe names.
+std::optional<StoredTensor> find_source(const StoredTensors& tensors, std::string_view source);
+
 }  // namespace reprise

@@ -24,6 +24,14 @@ SIZES = {
     "eos_token_id": 256,
 }
 HYBRID = SIZES | {"num_hidden_layers": 4, "linear_num_key_heads": 2, "linear_num_value_heads": 6}
+EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 64}
+SHARED_EXPERT = EXPERTS | {"shared_expert_intermediate_size": 96}
+GRANITE_FACTORS = {
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.6,
+    "attention_multiplier": 0.1,
+    "logits_scaling": 1.5,
+}
 VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
 
 CHAT_TEMPLATE = (
@@ -64,6 +72,19 @@ def make_model(name: str, **sizes) -> hf.PreTrainedModel:
             config = hf.Qwen2Config(**SIZES, **stretched("linear"), tie_word_embeddings=True)
         case "qwen3":
             config = hf.Qwen3Config(**SIZES, **stretched("yarn", beta_fast=16, truncate=False))
+        case "qwen3_moe":
+            layers = {"num_hidden_layers": 3, "mlp_only_layers": [1]}
+            config = hf.Qwen3MoeConfig(**SIZES | EXPERTS | layers | sizes)
+        case "qwen3_next":
+            config = hf.Qwen3NextConfig(**HYBRID | SHARED_EXPERT | sizes)
+        case "qwen3_5_moe":
+            text = HYBRID | SHARED_EXPERT | sizes
+            del text["intermediate_size"]
+            config = hf.Qwen3_5MoeTextConfig(**text)
+        case "granitemoe":
+            experts = {"num_local_experts": 12, "num_experts_per_tok": 3, "intermediate_size": 64}
+            text = SIZES | experts | GRANITE_FACTORS | {"vocab_size": 301} | sizes
+            config = hf.GraniteMoeConfig(**text, tie_word_embeddings=True)
     return hf.AutoModelForCausalLM.from_config(config)
 
 
@@ -76,14 +97,17 @@ def seed_weights(model: hf.PreTrainedModel) -> None:
             weight.copy_(torch.linspace(-8, -1, len(weight)))
         elif "norm" in name:
             weight.add_(torch.rand(weight.shape, generator=generator) - 0.5)
-        elif weight.dim() == 2:
-            weight.normal_(0, weight.shape[1] ** -0.5, generator=generator)
+        elif weight.dim() == 2 or ".experts." in name:
+            weight.normal_(0, weight.shape[-1] ** -0.5, generator=generator)
         else:
             weight.normal_(0, 0.5, generator=generator)
         weight.copy_(weight.bfloat16())
 
 
-def save_seeded(name: str, folder: Path, dtype=torch.bfloat16, shard_size="5GB", **sizes) -> None:
+def save_seeded(
+    name: str, folder: Path, dtype=torch.bfloat16, shard_size="5GB", stacked=False, **sizes
+) -> None:
+    """`stacked` keeps experts as transformers holds them, not as they were published."""
     torch.manual_seed(0)
     model = make_model(name, **sizes)
     seed_weights(model)
@@ -91,7 +115,7 @@ def save_seeded(name: str, folder: Path, dtype=torch.bfloat16, shard_size="5GB",
     for parameter_name, weight in model.named_parameters():
         if parameter_name.endswith(("A_log", "linear_attn.norm.weight")):
             weight.data = weight.data.float()
-    model.save_pretrained(folder, max_shard_size=shard_size)
+    model.save_pretrained(folder, max_shard_size=shard_size, save_original_format=not stacked)
 
 
 def save_tokenizer(folder: Path) -> None:

@@ -21,6 +21,8 @@ PACKED += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"]
 PACKED += ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 PACKED += ["Q2_0", "MXFP4", "NVFP4"]
 ARCHITECTURES = {"llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "qwen3_5_text": "qwen35"}
+ARCHITECTURES |= {"granitemoe": "granitemoe", "qwen3_moe": "qwen3moe", "qwen3_next": "qwen3next"}
+ARCHITECTURES |= {"qwen3_5_moe_text": "qwen35moe"}
 AROUND_MTP = {
     "fc": "eh_proj",
     "pre_fc_norm_embedding": "enorm",
@@ -76,7 +78,7 @@ class Conversion:
         self.folder = folder
         self.config = json.loads((folder / "config.json").read_text())
         self.architecture = ARCHITECTURES[self.config["model_type"]]
-        self.is_hybrid = self.architecture == "qwen35"
+        self.is_hybrid = "linear_num_key_heads" in self.config
         self.keys: dict[str, object] = {}
         self.tensors: dict[str, tuple[np.ndarray, Type]] = {}
         # The checkpoint that the file stands for.
@@ -85,7 +87,7 @@ class Conversion:
         self.add_rope()
         if (folder / "tokenizer.json").exists():
             self.add_text(pre)
-        architecture = gguf.MODEL_ARCH[self.architecture.upper()]
+        architecture = {name: it for it, name in gguf.MODEL_ARCH_NAMES.items()}[self.architecture]
         self.names = gguf.get_tensor_name_map(architecture, self.keys[self.key("block_count")])
         for name, tensor in load_file(folder / "model.safetensors").items():
             self.add_tensor(name, tensor.float().numpy(), kind_of)
@@ -166,7 +168,9 @@ class Conversion:
 
     def order_of(self, name: str, shape: tuple[int, ...]) -> tuple:
         """An index that gives the tensor as the file has it."""
-        if self.architecture == "llama" and (".q_proj" in name or ".k_proj" in name):
+        if self.architecture in ("llama", "granitemoe") and (
+            ".q_proj" in name or ".k_proj" in name
+        ):
             size = self.config["head_dim"]
             return (spread(2, size // 2, times=shape[0] // size),)
         if "linear_attn" not in name or "linear_attn.norm" in name:

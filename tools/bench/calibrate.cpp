@@ -16,6 +16,7 @@
 #include "runtime/program/mixers.h"
 #include "runtime/support/files.h"
 #include "runtime/support/log.h"
+#include "tools/bench/kept_routes.h"
 #include "tools/bench/session.h"
 #include "tools/bench/trial_folder.h"
 #include "tools/output.h"
@@ -157,6 +158,7 @@ class Calibration {
     const auto time_of = [&](int32_t rows, const auto& is_wanted) {
       const Run run = run_after(empty, rows);
       std::vector<Launch> launches = executor.launches_of({&run, 1});
+      const KeptRoutes routes(device_, launches);
       std::erase_if(launches, std::not_fn(is_wanted));
       if (launches.empty()) return kLeastMs;
       return std::max(time_graph(device_, *device_.capture(launches), repeats_), kLeastMs);
@@ -192,12 +194,13 @@ class Calibration {
                       0.0);
     };
     profile_.operation_us = 1000 * unexplained(1) / static_cast<double>(work_.operations);
-    const double read_ms =
-        at_gb_per_second(work_.trunk_weight_bytes, profile_.weight_gb_per_second);
+    const auto read_ms = [&](int32_t rows) {
+      return at_gb_per_second(work_.trunk_weight_bytes_for(rows), profile_.weight_gb_per_second);
+    };
     RateByRows products;
     for (const auto& [rows, time] : near)
       products.points.push_back(
-          {rows, at_tflops(work_.product_flops * rows, read_ms + unexplained(rows))});
+          {rows, at_tflops(work_.product_flops * rows, read_ms(rows) + unexplained(rows))});
     profile_.products = std::move(products);
   }
 

@@ -8,6 +8,7 @@
 #include "kernels/linear/linear.h"
 #include "kernels/support/format.h"
 #include "tools/bench/benchmarks.h"
+#include "tools/bench/kept_routes.h"
 #include "tools/seeded_tokens.h"
 
 namespace reprise {
@@ -26,8 +27,10 @@ std::vector<Group> groups_of(std::span<const Launch> step) {
   for (size_t i = 0; i < step.size(); ++i) {
     if (step[i].name() == "gather") stage = "head ";
     std::string name = stage + std::string(step[i].name());
-    if (const auto* product = step[i].as<LinearArgs>())
+    if (const auto* product = step[i].as<LinearArgs>()) {
+      if (product->is_grouped()) name += text(" {} x", product->groups.count);
       name += text(" {} x {}", product->weight.rows, product->weight.columns);
+    }
     auto group = std::ranges::find(groups, name, &Group::name);
     if (group == groups.end()) group = groups.insert(group, {name});
     group->launches.push_back(step[i]);
@@ -38,9 +41,19 @@ std::vector<Group> groups_of(std::span<const Launch> step) {
 
 void profile(const Bench& bench, Executor& executor, std::span<const Run> runs, const char* step) {
   Device& device = *bench.model.device;
-  const std::vector<Launch> launches = executor.launches_of(runs);
+  std::vector<Launch> launches = executor.launches_of(runs);
+  const KeptRoutes routes(device, launches);
   const auto tokens = static_cast<int32_t>(runs.size() * runs[0].tokens.size());
   if (!bench.command.json) bench.report({}, text("{}, {} tokens", step, grouped(tokens)));
+  if (const auto [touched, busiest] = routes.spread(); touched > 0) {
+    bench.report(
+        {{"step", step},
+         {"tokens", tokens},
+         {"touched_experts", touched},
+         {"busiest_to_mean", busiest}},
+        text("  a layer touches {:.1f} experts; the busiest has {:.2f} times their mean rows",
+             touched, busiest));
+  }
   for (const auto& [name, own, last_index] : groups_of(launches)) {
     // Other operations share the arena, so its inputs are made anew.
     for (size_t i = 0; i < last_index; ++i) device.launch(launches[i]);

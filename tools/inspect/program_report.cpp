@@ -97,6 +97,36 @@ OrderedJson inputs_report(const Computation& computation) {
   return inputs;
 }
 
+/// What steps of a few sizes read of a mixture. Null for a dense model.
+OrderedJson experts_report(const std::vector<OperationCost>& costs) {
+  const auto product =
+      std::ranges::find_if(costs, [](const auto& cost) { return cost.groups > 1; });
+  if (product == costs.end()) return nullptr;
+  OrderedJson steps = OrderedJson::array();
+  for (const int32_t rows : {1, 8, 64, 512}) {
+    double bytes = 0;
+    for (const OperationCost& cost : costs) bytes += cost.weight_bytes_for(rows);
+    steps.push_back({{"rows", rows},
+                     {"experts", std::llround(product->groups_for(rows))},
+                     {"weight_bytes", std::llround(bytes)}});
+  }
+  return {{"layers", std::ranges::count(costs, "route", &OperationCost::name)},
+          {"count", product->groups},
+          {"used", product->used_groups},
+          {"steps", steps}};
+}
+
+std::string experts_text(const OrderedJson& experts) {
+  std::string out =
+      text("{} layers use {} of {} experts for a token. With even routes:\n",
+           grouped(experts["layers"]), grouped(experts["used"]), grouped(experts["count"]));
+  for (const OrderedJson& step : experts["steps"]) {
+    out += text("  a step of {} touches {} in a layer, and reads {} of weights\n",
+                grouped(step["rows"]), grouped(step["experts"]), mebibytes(step["weight_bytes"]));
+  }
+  return out;
+}
+
 }  // namespace
 
 OrderedJson program_report(const Program& program, const StepLimits& limits) {
@@ -119,6 +149,7 @@ OrderedJson program_report(const Program& program, const StepLimits& limits) {
           {"drafter", geometry.has_drafter},
           {"weight_bytes", weight_bytes_of(program)},
           {"matrix_bytes", matrices},
+          {"experts", experts_report(costs_of(program))},
           {"kv", name_of(mixers.attention.kv)},
           {"kv_bytes_per_token", layout.block_bytes(BlockKind::kPage) / kPageRows},
           {"state_bytes", layout.block_bytes(BlockKind::kState)},
@@ -144,7 +175,9 @@ std::string program_text(const OrderedJson& report, const std::string& verdict) 
   for (const auto& entry : report["matrix_bytes"].items())
     matrices +=
         text("{}{} in {}", matrices.empty() ? "" : ", ", mebibytes(entry.value()), entry.key());
-  out += text("matrices: {}\n\n{}", matrices, verdict);
+  out += text("matrices: {}\n", matrices);
+  if (!report["experts"].is_null()) out += experts_text(report["experts"]);
+  out += '\n' + verdict;
   for (const OrderedJson& stage : report["steps"]) out += stage_text(stage);
   return out;
 }

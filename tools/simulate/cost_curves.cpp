@@ -28,8 +28,9 @@ int32_t rows_at_knee(const CostModel& costs) {
   const Profile& profile = costs.profile();
   const double best =
       std::ranges::max(profile.products.points, {}, &RateByRows::Point::tflops).tflops;
-  const double rows = at_gb_per_second(work.trunk_weight_bytes, profile.weight_gb_per_second) /
-                      at_tflops(work.product_flops, best);
+  const double rows =
+      at_gb_per_second(work.trunk_weight_bytes_for(INT32_MAX), profile.weight_gb_per_second) /
+      at_tflops(work.product_flops, best);
   return rows < INT32_MAX ? std::max(static_cast<int32_t>(rows), 1) : INT32_MAX;
 }
 

@@ -12,6 +12,7 @@ Workload::Workload(const Program& program) {
     ++operations;
     (cost.is_in_head ? head_weight_bytes : trunk_weight_bytes) += cost.weight_bytes;
     if (cost.is_in_head) continue;
+    if (cost.groups > 1) grouped_products.push_back(cost);
     flops_per_key += cost.flops_per_key;
     (cost.state_bytes > 0 ? scan_flops : product_flops) += cost.flops_per_row;
     if (cost.flops_per_row + cost.flops_per_key == 0) activation_bytes += cost.bytes_per_row;
@@ -19,6 +20,13 @@ Workload::Workload(const Program& program) {
   const StateLayout& layout = program.geometry().state;
   page_bytes = layout.block_bytes(BlockKind::kPage);
   state_bytes = layout.block_bytes(BlockKind::kState);
+}
+
+double Workload::trunk_weight_bytes_for(int32_t rows) const {
+  double bytes = trunk_weight_bytes;
+  for (const OperationCost& cost : grouped_products)
+    bytes += cost.weight_bytes_for(rows) - static_cast<double>(cost.weight_bytes);
+  return bytes;
 }
 
 uint64_t Workload::bytes_of_hit(int32_t tokens) const {
@@ -37,7 +45,7 @@ Cost& Cost::operator+=(const Cost& more) {
 Cost CostModel::step(int32_t before, int32_t rows) const {
   const Workload& work = workload_;
   const double trunk_read =
-      at_gb_per_second(work.trunk_weight_bytes, profile_.weight_gb_per_second);
+      at_gb_per_second(work.trunk_weight_bytes_for(rows), profile_.weight_gb_per_second);
   const double products = at_tflops(work.product_flops * rows, profile_.products.tflops_at(rows));
   Cost cost;
   cost.parts[Cost::kWeights] =

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "runtime/cache/hit.h"
-#include "runtime/program/program.h"
+#include "runtime/program/costs.h"
 #include "tools/simulate/profile.h"
 
 namespace reprise::simulate {
@@ -18,8 +18,13 @@ struct Workload {
   /// Of `rows` new tokens after `before` others.
   double attention_flops(int32_t before, int32_t rows) const;
 
+  /// More rows touch more of a mixture's experts.
+  double trunk_weight_bytes_for(int32_t rows) const;
+
   int64_t operations = 0;
-  // In each step. The head works on one row.
+  /// Those of the trunk's products that take only some of their matrices for a row.
+  std::vector<OperationCost> grouped_products;
+  // In a step of one row. The head always works on one.
   double trunk_weight_bytes = 0;
   double head_weight_bytes = 0;
   // For each row.

@@ -23,11 +23,10 @@ struct Int8Block {
   float sum;
 };
 
-/// Blocks of tokens, as Int8Block[blocks of a row][pitch].
+/// Blocks of tokens, as Int8Block[blocks of a row][count].
 struct Int8Tokens {
   const void* blocks;
   int32_t count;
-  int32_t pitch;
 };
 
 /// One group of weights, for `kVectors` vectors of rows in the order of `L::half_of`.
@@ -181,7 +180,7 @@ struct ByteTile {
   /// For a single token the codes stay in registers.
   template <typename Bytes>
   [[gnu::noinline, gnu::flatten]] static void add_directly(const PackedPanel& panel, int32_t tile,
-                                                           const Bytes::Block* x, int32_t pitch,
+                                                           const Bytes::Block* x,
                                                            float* __restrict sums) {
 #pragma GCC unroll 1
     for (int32_t row = 0; row < kPanelRows; row += L::kWidth) {
@@ -192,7 +191,7 @@ struct ByteTile {
       for (int32_t i = 0; i < D::kGroups; ++i) {
         ByteGroup<L, D::kGroupColumns, 1> group;
         unpack_group(panel.codes(tile), bits, i, row, group, 0);
-        Bytes::template add_block<1, 1>(group, 0, x + i * pitch, sums + row);
+        Bytes::template add_block<1, 1>(group, 0, x + i, sums + row);
       }
     }
   }
@@ -214,18 +213,18 @@ void multiply_int8(const Int8Tokens& x, const PackedPanel& panel, float* sums) {
       using Tile = ByteTile<L, kEncoding>;
       ByteGroup<L, D::kGroupColumns> groups[D::kGroups];
       Fetcher fetcher = PackedLoops<L>::fetcher_for(panel);
-      for (int32_t tile = 0; tile < panel.layout.tiles; ++tile, blocks += D::kGroups * x.pitch) {
+      for (int32_t tile = 0; tile < panel.layout.tiles; ++tile, blocks += D::kGroups * x.count) {
         for (int32_t i = 0; i <= kLaneQuads; ++i) fetcher.step();
         // Only where it gains the most, since each form of it takes a while to compile.
         if constexpr (Dot::kSumsAreShort && !D::kCodes.has_codebook()) {
           if (x.count == 1) {
-            Tile::template add_directly<Bytes>(panel, tile, blocks, x.pitch, sums);
+            Tile::template add_directly<Bytes>(panel, tile, blocks, sums);
             continue;
           }
         }
         Tile::unpack(panel, tile, groups);
         for (int32_t i = 0; i < D::kGroups; ++i)
-          Bytes::add(groups[i], blocks + i * x.pitch, x.count, sums);
+          Bytes::add(groups[i], blocks + i * x.count, x.count, sums);
       }
     }
   });

@@ -59,15 +59,34 @@ struct Product {
   int32_t cluster;
 };
 
+/// The copy engine takes the tokens' scales from multiples of 16 bytes.
+template <typename B>
+using Pieces = Sweep<B::kTokens, B::kOutputs, kVectorBytes / sizeof(float)>;
+
 inline constexpr int32_t kStripWords = sizeof(StripCodes) / sizeof(uint64_t);
 
+/// A group's matrix may lie anywhere, so no tensor map describes it.
 template <typename B>
-__device__ void feed(const Product& product, typename B::Shared& shared, const Sweep<B>& sweep) {
+__device__ void load_strips(typename B::Stage& stage, const PackedProduct& product,
+                            const Piece& piece, int32_t block, Barrier& filled) {
+#pragma unroll 1
+  for (int32_t i = 0; i < B::kStrips; ++i) {
+    const uint32_t* words = product.strip(piece.block.weights, piece.first_row / kStripRows + i);
+    load_bytes(stage.weights[i], words + product.layout.first_code + block * 2 * kStripWords,
+               sizeof(StripCodes), filled);
+    load_bytes(stage.weight_scales[i], words + block * kStripRows, sizeof(stage.weight_scales[i]),
+               filled);
+  }
+}
+
+template <typename B>
+__device__ void feed(const Product& product, typename B::Shared& shared, Pieces<B> pieces) {
   const int32_t share = blockIdx.x % product.cluster * (B::kStrips / 2);
   const int32_t blocks = product.packed.args.weight.columns / kBlockColumns;
   RingPosition<B::kStages> ring;
-  sweep.for_each([&](int32_t first_token, int32_t first_row) {
-    const int32_t strip = first_row / kStripRows + share;
+  for (Piece piece; pieces.take(piece);) {
+    const int32_t first_token = piece.block.first_token;
+    const int32_t strip = piece.first_row / kStripRows + share;
     for (int32_t block = 0; block < blocks; ++block, ring.advance()) {
       typename B::Stage& stage = shared.ring[ring.stage];
       Barrier& filled = shared.filled[ring.stage];
@@ -77,14 +96,18 @@ __device__ void feed(const Product& product, typename B::Shared& shared, const S
       };
       shared.emptied[ring.stage].await(ring.parity ^ 1);
       filled.arrive_expecting(B::kStageBytes);
-      load_shared(stage.weights[share], product.weights, block * kStripWords);
       load_box(&stage.x, product.x, block * kBlockColumns, first_token, filled);
-      load_shared(stage.weight_scales[share], product.weight_scales, block * kStripRows);
+      if (product.packed.args.is_grouped()) {
+        load_strips<B>(stage, product.packed, piece, block, filled);
+      } else {
+        load_shared(stage.weights[share], product.weights, block * kStripWords);
+        load_shared(stage.weight_scales[share], product.weight_scales, block * kStripRows);
+      }
       load_bytes(stage.token_scales,
                  product.tokens.scales + block * product.tokens.pitch + first_token,
                  sizeof(stage.token_scales), filled);
     }
-  });
+  }
 }
 
 /// Adds one block's products with a strip. The whole warpgroup calls it.
@@ -122,12 +145,11 @@ __device__ void add_block(float (&sums)[B::kTokens / 8][4], const typename B::St
 }
 
 template <typename B>
-__device__ void multiply(const Product& product, typename B::Shared& shared, const Sweep<B>& sweep,
-                         int32_t live) {
+__device__ void multiply(const Product& product, typename B::Shared& shared, Pieces<B> pieces) {
   const LinearArgs& args = product.packed.args;
   const int32_t own = uniform(warp_index()) * B::kPasses;
   RingPosition<B::kStages> ring;
-  sweep.for_each([&](int32_t first_token, int32_t first_row) {
+  for (Piece piece; pieces.take(piece);) {
     float sums[B::kPasses][B::kTokens / 8][4] = {};
 #pragma unroll 1
     for (int32_t left = args.weight.columns; left > 0; left -= kBlockColumns, ring.advance()) {
@@ -143,9 +165,9 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, con
 #pragma unroll
     for (int32_t pass = 0; pass < B::kPasses; ++pass) {
       store_strip(args, sums[pass], shared.patches[warp_index()],
-                  first_row / kStripRows + own + pass, first_token, live - first_token);
+                  piece.first_row / kStripRows + own + pass, piece.block);
     }
-  });
+  }
 }
 
 template <typename B>
@@ -158,24 +180,23 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
     shared.filled[threadIdx.x].init(1);
     shared.emptied[threadIdx.x].init(B::kWarps * product.cluster);
   }
-  if (args.rows.capacity <= B::kTokens && threadIdx.x < B::kStrips) {
-    prefetch_start(product.packed.strip(blockIdx.x * B::kStrips + threadIdx.x),
+  if (!args.is_grouped() && args.rows.capacity <= B::kTokens && threadIdx.x < B::kStrips) {
+    prefetch_start(product.packed.strip(args.weight.data, blockIdx.x * B::kStrips + threadIdx.x),
                    product.packed.layout.band_words * sizeof(uint32_t), B::kStrips);
   }
   __syncthreads();
   if (product.cluster > 1) sync_cluster();
   await_inputs();
-  const int32_t live = *args.rows.live;
-  const Sweep<B> sweep(args.weight, live, product.cluster);
+  const Pieces<B> pieces(args, args.is_grouped(), product.cluster);
 
   // The widest blocks need more than an even share of the registers for their sums.
   constexpr bool kMovesRegisters = B::kPasses * B::kTokens > 128;
   if (threadIdx.x >= B::kWarps * kWarp) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, sweep);
+    if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, pieces);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    multiply<B>(product, shared, sweep, live);
+    multiply<B>(product, shared, pieces);
   }
   // A block's barriers must stay until its twin has arrived at them.
   if (product.cluster > 1) sync_cluster();

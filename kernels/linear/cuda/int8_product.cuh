@@ -137,10 +137,11 @@ __global__ __launch_bounds__(B::kThreads,
   constexpr int32_t kGroups = form_of(kEncoding).scales.groups();
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<typename B::template Shared<kGroups>>();
-  // Neighbouring blocks share their weights.
-  const int32_t token_blocks = divide_up(args.rows.capacity, B::kTokens);
-  const int32_t first_strip = (blockIdx.x / token_blocks * B::kWarps + warp_index()) * B::kStrips;
-  const int32_t first_token = blockIdx.x % token_blocks * B::kTokens;
+  // A TokenTile has 8 tokens, whatever their segments.
+  BlockShare<B::kTokens, 8> share(args, args.is_grouped());
+  if (share.block.is_idle()) return;
+  const int32_t first_strip = (share.strip_block * B::kWarps + warp_index()) * B::kStrips;
+  const int32_t first_token = share.block.first_token;
   const int32_t tiles = product.layout.tiles;
   const auto* x = reinterpret_cast<const TokenTile<kGroups>*>(args.workspace) +
                   int64_t{first_token} / 8 * tiles;
@@ -152,12 +153,13 @@ __global__ __launch_bounds__(B::kThreads,
 #pragma unroll
     for (int32_t i = 0; i < B::kDepth * B::kStrips; ++i) {
       product.load(coming.tiles[i / B::kStrips][i % B::kStrips],
-                   product.strip(first_strip + i % B::kStrips), first_tile + i / B::kStrips);
+                   product.strip(share.block.weights, first_strip + i % B::kStrips),
+                   first_tile + i / B::kStrips);
     }
   };
   load_weights(0);
-  await_inputs();
-  const int32_t tokens = *args.rows.live - first_token;
+  share.await_rows();
+  const int32_t tokens = share.block.tokens();
   if (tokens <= 0) return;
   for (int32_t stage = 0; stage < B::kStages - 1; ++stage)
     load_tokens<B>(shared.ring[stage], x, tiles, stage * B::kDepth, tokens);
@@ -190,7 +192,7 @@ __global__ __launch_bounds__(B::kThreads,
 #pragma unroll
   for (int32_t s = 0; s < B::kStrips; ++s) {
     store_strip<Activations::kInt8>(args, sums[s], shared.patches[warp_index()], first_strip + s,
-                                    first_token, tokens);
+                                    share.block);
   }
 }
 

@@ -3,6 +3,7 @@
 // What the products with packed weights share. In each a warp owns one strip, which it loads from
 // global memory straight into registers, and decodes into left operands. Tokens are on the right.
 
+#include "kernels/linear/cuda/share.cuh"
 #include "kernels/linear/int8_math.h"
 #include "kernels/linear/linear.h"
 #include "kernels/linear/matrix_cuda.cuh"
@@ -17,8 +18,9 @@ struct PackedProduct {
   StripLayout layout;
 
   /// A strip past the end reads the last one; its outputs are dropped.
-  __device__ const uint32_t* strip(int32_t index) const {
-    return layout.band(args.weight, min(index, strips_of(args.weight) - 1));
+  __device__ const uint32_t* strip(const void* weights, int32_t index) const {
+    return static_cast<const uint32_t*>(weights) +
+           int64_t{min(index, strips_of(args.weight) - 1)} * layout.band_words;
   }
 
   /// A tile past the end reads the last one; the tokens have zeros there.
@@ -78,12 +80,12 @@ __device__ void store_outputs(const LinearArgs& args, Vector values, int32_t tok
   }
 }
 
-/// Writes a strip's outputs for `tokens` tokens, which may be fewer than the warp has sums for.
+/// Writes a strip's outputs for a block's tokens, which may be fewer than the warp has sums for.
 template <Activations kActivations = Activations::kBf16, int32_t kParts>
-__device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4], Patch& patch,
-                            int32_t strip, int32_t first_token, int32_t tokens) {
+__device__ __forceinline__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4],
+                                            Patch& patch, int32_t strip, const TokenBlock& block) {
   constexpr int32_t kPatchParts = Patch::kTokens / 8;
-  tokens = min(tokens, kParts * 8);
+  const int32_t tokens = min(block.tokens(), kParts * 8);
   // Rolled, so that the outputs' code is there once.
 #pragma unroll 1
   for (int32_t done = 0; done < tokens; done += Patch::kTokens) {
@@ -104,13 +106,14 @@ __device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][
     for (int32_t index = lane_index(); index < count; index += kWarp) {
       const int32_t token = index >> shift;
       const int32_t half = index & shift;
+      if (done + token < block.skipped) continue;
       Vector values = Vector::load(patch.sums[token] + half * kVector);
       if (args.weight.gated) {
         const Vector ups = Vector::load(patch.sums[token] + kVector);
 #pragma unroll
         for (int32_t i = 0; i < kVector; ++i) values[i] = gated_as<kActivations>(values[i], ups[i]);
       }
-      store_outputs<kActivations>(args, values, first_token + done + token,
+      store_outputs<kActivations>(args, values, block.first_token + done + token,
                                   ((strip << shift) + half) * kVector);
     }
     __syncwarp();

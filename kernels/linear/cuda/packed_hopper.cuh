@@ -6,6 +6,7 @@
 
 #include "kernels/device/cuda/hopper.cuh"
 #include "kernels/linear/cuda/packed.cuh"
+#include "kernels/linear/cuda/sweep.cuh"
 
 namespace reprise::cuda::packed_hopper {
 
@@ -27,26 +28,8 @@ struct Product {
   PackedProduct packed;
 };
 
-/// The pieces of work, each kStrips strips for kTokens tokens. The grid sweeps the weights for one
-/// band of tokens at a time, which stays in L2.
 template <int32_t kTokens>
-struct Pieces {
-  static constexpr int32_t kBand = 2048 / kTokens;
-  int32_t down;
-  int32_t across;
-
-  __device__ Pieces(const Matrix& weight, int32_t live)
-      : down(divide_up(live, kTokens)), across(divide_up(strips_of(weight), kStrips)) {}
-
-  __device__ int32_t count() const { return down * across; }
-  /// Its first token and its first strip.
-  __device__ int2 corner(int32_t piece) const {
-    const int32_t first = piece / (kBand * across) * kBand;
-    const int32_t height = min(kBand, down - first);
-    const int32_t within = piece - first * across;
-    return {(first + within % height) * kTokens, within / height * kStrips};
-  }
-};
+using Pieces = Sweep<kTokens, kStrips * kStripRows>;
 
 /// Tiles go in pairs. The copy engine gives zeros for one past the end.
 __device__ inline int32_t paired_tiles(const Product& product) {
@@ -54,11 +37,10 @@ __device__ inline int32_t paired_tiles(const Product& product) {
 }
 
 template <int32_t kTokens>
-__device__ void feed(const Product& product, Shared<kTokens>& shared, int32_t live) {
-  const Pieces<kTokens> pieces(product.packed.args.weight, live);
+__device__ void feed(const Product& product, Shared<kTokens>& shared, Pieces<kTokens> pieces) {
   RingPosition<Shared<kTokens>::kStages> ring;
-  for (int32_t piece = blockIdx.x; piece < pieces.count(); piece += gridDim.x) {
-    const int32_t first_token = pieces.corner(piece).x;
+  for (Piece piece; pieces.take(piece);) {
+    const int32_t first_token = piece.block.first_token;
 #pragma unroll 1
     for (int32_t tile = 0; tile < paired_tiles(product); ++tile, ring.advance()) {
       Barrier& filled = shared.filled[ring.stage];
@@ -70,25 +52,25 @@ __device__ void feed(const Product& product, Shared<kTokens>& shared, int32_t li
 }
 
 template <WeightEncoding kEncoding, int32_t kTokens>
-__device__ void multiply(const Product& whole, Shared<kTokens>& shared, int32_t live) {
+__device__ void multiply(const Product& whole, Shared<kTokens>& shared, Pieces<kTokens> pieces) {
   const PackedProduct& product = whole.packed;
-  const Pieces<kTokens> pieces(product.args.weight, live);
   const auto release = [&](int32_t stage) {
     if (lane_index() == 0) shared.emptied[stage].arrive();
   };
   LaneTile<kEncoding> packed[2];
   const uint32_t* words = nullptr;
-  const auto begin = [&](int32_t piece) {
-    words = product.strip(pieces.corner(piece).y + warp_index());
+  Piece piece;
+  const auto begin = [&] {
+    if (!pieces.take(piece)) return false;
+    words = product.strip(piece.block.weights, piece.first_row / kStripRows + warp_index());
     product.load(packed[0], words, 0);
     product.load(packed[1], words, 1);
+    return true;
   };
 
   RingPosition<Shared<kTokens>::kStages> ring;
   float sums[kTokens / 8][4] = {};
-  int32_t piece = blockIdx.x;
-  if (piece < pieces.count()) begin(piece);
-  while (piece < pieces.count()) {
+  for (bool has_piece = begin(); has_piece;) {
     int32_t previous = 0;
     Left weights[2][kTileSteps];
 #pragma unroll 1
@@ -115,12 +97,11 @@ __device__ void multiply(const Product& whole, Shared<kTokens>& shared, int32_t 
     await_products<0>();
     pin(sums);
     release(previous);
-    const int2 corner = pieces.corner(piece);
+    const Piece ended = piece;
     // The next piece's first weights arrive while these outputs leave.
-    piece += gridDim.x;
-    if (piece < pieces.count()) begin(piece);
-    store_strip(product.args, sums, shared.patches[warp_index()], corner.y + warp_index(), corner.x,
-                live - corner.x);
+    has_piece = begin();
+    store_strip(product.args, sums, shared.patches[warp_index()],
+                ended.first_row / kStripRows + warp_index(), ended.block);
   }
 }
 
@@ -135,16 +116,16 @@ __global__ __launch_bounds__(kThreads, 1) void linear(
   }
   __syncthreads();
   await_inputs();
-  const int32_t live = *product.packed.args.rows.live;
+  const Pieces<kTokens> pieces(product.packed.args, product.packed.args.is_grouped());
 
   // The widest blocks need more than an even share of the registers for their sums.
   constexpr bool kMovesRegisters = kTokens == 256;
   if (threadIdx.x >= kStrips * kWarp) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x % kWarpgroup == 0) feed(product, shared, live);
+    if (threadIdx.x % kWarpgroup == 0) feed(product, shared, pieces);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    multiply<kEncoding>(product, shared, live);
+    multiply<kEncoding>(product, shared, pieces);
   }
 #endif
 }

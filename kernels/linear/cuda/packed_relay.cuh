@@ -73,18 +73,18 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<Shared>();
   auto& own = shared.warps[warp_index()];
-  // Neighbouring blocks share their weights.
-  const int32_t token_blocks = divide_up(args.rows.capacity, kTokens);
-  const int32_t strip = blockIdx.x / token_blocks;
-  const int32_t first_token = blockIdx.x % token_blocks * kTokens;
+  BlockShare<kTokens> share(args, args.is_grouped());
+  if (share.block.is_idle()) return;
+  const int32_t strip = share.strip_block;
+  const int32_t first_token = share.block.first_token;
   const int32_t turns = divide_up(product.layout.tiles, kTurnTiles);
-  const uint32_t* words = product.strip(strip);
+  const uint32_t* words = product.strip(share.block.weights, strip);
 
   Turn<kEncoding> packed;
   packed.load(product.layout, words, min(warp_index(), turns - 1));
   if (threadIdx.x == 0) prefetch(words, product.layout.first_code * sizeof(uint32_t));
-  await_inputs();
-  const int32_t tokens = min(kTokens, *args.rows.live - first_token);
+  share.await_rows();
+  const int32_t tokens = min(kTokens, share.block.tokens());
   if (tokens <= 0) return;
 
 #pragma unroll 1
@@ -119,7 +119,7 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
       multiply<2>(sums, weights, own.x);
     }
     __syncwarp();
-    if (turn + 1 == turns) return store_strip(args, sums, own.patch, strip, first_token, tokens);
+    if (turn + 1 == turns) return store_strip(args, sums, own.patch, strip, share.block);
 #pragma unroll
     for (int32_t i = 0; i < kTokens / 8; ++i)
       shared.handed[i][lane_index()] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};

@@ -97,7 +97,7 @@ __global__ __launch_bounds__(kMostWarps* kWarp,
     strip += warps * gridDim.x;
     begin(strip);
     __syncwarp();
-    store_strip(args, sums, each[warp].patch, ended, 0, tokens);
+    store_strip(args, sums, each[warp].patch, ended, {.end = tokens});
   }
 }
 

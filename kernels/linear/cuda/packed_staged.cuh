@@ -61,6 +61,9 @@ struct Product {
   __device__ int32_t first_strip(int32_t piece) const {
     return piece / token_blocks * blocking.strips;
   }
+  __device__ const uint32_t* strip(int32_t index) const {
+    return packed.strip(packed.args.weight.data, index);
+  }
   __device__ int32_t first_token(int32_t piece) const {
     return piece % token_blocks * blocking.tokens();
   }
@@ -106,7 +109,7 @@ __device__ void decode_turns(const Product& product, Shared& shared, int32_t dec
   Turn<kEncoding> coming;
   const auto load = [&] {
     if (at.piece >= product.pieces) return;
-    coming.load(product.packed.layout, product.packed.strip(product.first_strip(at.piece) + strip),
+    coming.load(product.packed.layout, product.strip(product.first_strip(at.piece) + strip),
                 at.step);
   };
   load();
@@ -236,7 +239,7 @@ static __global__ __launch_bounds__(kWarps* kWarp, 1) void linear(
     return decode(product, shared, warp - 4 * blocking.groups);
   }
   if (threadIdx.x < blocking.strips) {
-    prefetch_start(product.packed.strip(product.first_strip(blockIdx.x) + threadIdx.x),
+    prefetch_start(product.strip(product.first_strip(blockIdx.x) + threadIdx.x),
                    product.packed.layout.band_words * sizeof(uint32_t), blocking.strips);
   }
   await_inputs();

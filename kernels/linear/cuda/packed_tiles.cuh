@@ -35,17 +35,17 @@ __global__ __launch_bounds__(kThreads,
                              3) void linear(const __grid_constant__ PackedProduct product) {
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<Shared>();
-  // Neighbouring blocks share their weights.
-  const int32_t token_blocks = divide_up(args.rows.capacity, kTokens);
-  const int32_t strip = blockIdx.x / token_blocks * kStrips + warp_index();
-  const int32_t first_token = blockIdx.x % token_blocks * kTokens;
+  BlockShare<kTokens> share(args, args.is_grouped());
+  if (share.block.is_idle()) return;
+  const int32_t strip = share.strip_block * kStrips + warp_index();
+  const int32_t first_token = share.block.first_token;
   const int32_t count = product.layout.tiles;
-  const uint32_t* words = product.strip(strip);
+  const uint32_t* words = product.strip(share.block.weights, strip);
 
   LaneTile<kEncoding> packed;
   product.load(packed, words, 0);
-  await_inputs();
-  const int32_t tokens = *args.rows.live - first_token;
+  share.await_rows();
+  const int32_t tokens = share.block.tokens();
   if (tokens <= 0) return;
 #pragma unroll 1
   for (int32_t tile = 0; tile < kStages - 1; ++tile) {
@@ -73,7 +73,7 @@ __global__ __launch_bounds__(kThreads,
     }
   }
   __syncthreads();
-  store_strip(args, sums, shared.patches[warp_index()], strip, first_token, tokens);
+  store_strip(args, sums, shared.patches[warp_index()], strip, share.block);
 }
 
 }  // namespace reprise::cuda::tiles

@@ -27,7 +27,8 @@ bool read_stages(const JsonFields& fields, TokenizerFile& file) {
     fields.refuse("tokenizer.ggml.model", "only gpt2, which is byte-level BPE, is supported");
   const std::string name = fields.string("tokenizer.ggml.pre");
   const bool is_llama = name == "llama-bpe" || name == "llama3" || name == "llama-v3";
-  const bool is_plain = name == "gpt-2" || name == "smollm";
+  const bool splits_digits = name == "smollm" || name == "refact" || name == "starcoder";
+  const bool is_plain = name == "gpt-2" || splits_digits;
   PreTokenizer& steps = file.pre_tokenizer;
   if (is_llama) {
     steps.add_split(words_of(R"(\p{L})", R"(\p{N}{1,3})"), PreTokenizer::Keep::kAll);
@@ -39,9 +40,10 @@ bool read_stages(const JsonFields& fields, TokenizerFile& file) {
   } else if (!is_plain) {
     fields.refuse(
         "tokenizer.ggml.pre",
-        "the supported ones are deepseek-r1-qwen, gpt-2, llama-bpe, qwen2, qwen35 and smollm");
+        "the supported ones are deepseek-r1-qwen, gpt-2, llama-bpe, qwen2, qwen35, refact, "
+        "smollm and starcoder");
   }
-  if (name == "smollm") steps.add_digits(/*individual_digits=*/true);
+  if (splits_digits) steps.add_digits(/*individual_digits=*/true);
   // The converter copies add_space_prefix from a setting that byte-level tokenizers do not act on.
   steps.add_byte_level(/*add_prefix_space=*/false, /*use_regex=*/is_plain);
   return is_llama;

@@ -87,7 +87,7 @@ def floats(*shape: int, value: float = 0) -> tuple[np.ndarray, Type]:
 
 # Each sets a key or a tensor, or removes it.
 CONTENTS = {
-    "supported ones are llama, qwen2, qwen3 and qwen35": {"general.architecture": "gemma3"},
+    "supported ones are granitemoe, llama, qwen2, qwen3, ": {"general.architecture": "gemma3"},
     "mixtures of experts": {"qwen35.expert_count": 8},
     "qwen35.block_count is 2000000000": {"qwen35.block_count": 2_000_000_000},
     "blk.3.post_attention_norm.weight: qwen35.block_count is 3": {"qwen35.block_count": 3},

@@ -158,7 +158,7 @@ def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
 
 def own_distributions(build: Path, file: Path, activations: str, tokens: np.ndarray) -> np.ndarray:
     """Those that `peer_logprobs` gives."""
-    driver = build / "tests/bin/logits_driver", file, activations, CONTEXT // 2
+    driver = build / "tests/bin/logits_driver", file, "cpu", "auto", activations, CONTEXT // 2
     logits = b"".join(subprocess.check_output([*map(str, (*driver, *row[:-1]))]) for row in tokens)
     rows = torch.frombuffer(bytearray(logits), dtype=torch.float32)
     return rows.reshape(len(tokens) * (CONTEXT // 2 - 1), -1).log_softmax(1).numpy()

@@ -9,7 +9,7 @@ if(REPRISE_COMPILER)
                                           ../scheduler/speculation_test.cpp
                    LIBRARIES reprise_device_cache reprise_scheduler reprise_test_back_end reprise_test_model)
   add_executable(drafter_driver ../../trained/drafter_driver.cpp)
-  add_executable(logits_driver ../../models/gguf/logits_driver.cpp)
+  add_executable(logits_driver ../../reference/logits_driver.cpp)
   foreach(driver drafter_driver logits_driver)
     target_link_libraries(${driver} PRIVATE reprise_compiler reprise_executor)
     set_target_properties(${driver} PROPERTIES

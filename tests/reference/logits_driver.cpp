@@ -1,0 +1,54 @@
+// Writes floats: a model's logits after each of the tokens from index FIRST on, and then the
+// experts that a mixture chose, by layer and by row.
+//
+//   logits_driver MODEL DEVICE KERNELS ACTIVATIONS FIRST TOKEN...
+
+#include <cstdio>
+
+#include "compiler/compile.h"
+#include "kernels/route/route.h"
+#include "runtime/executor/executor.h"
+
+namespace reprise {
+namespace {
+
+void add_routes(Device& device, const RouteArgs& route, std::vector<float>& routes) {
+  int32_t live = 0;
+  device.download(&live, route.rows.live, sizeof(live));
+  device.synchronize();
+  const int32_t used = route.experts.width;
+  for (int32_t row = 0; row < live; ++row) {
+    routes.resize(routes.size() + used);
+    device.download(&routes[routes.size() - used], route.experts[row], used * sizeof(float));
+    device.synchronize();
+  }
+}
+
+}  // namespace
+}  // namespace reprise
+
+int main(int argc, char** argv) try {
+  using namespace reprise;
+  const Program program = compile({.folder = argv[1]});
+  const std::unique_ptr<Device> device =
+      open_device({.kind = device_kind_named(argv[2]), .kernels = argv[3], .activations = argv[4]});
+  const DeviceWeights weights(*device, program, argv[1]);
+  Executor executor(*device, program, weights, {.step_rows = argc, .context = argc});
+  std::vector<TokenId> tokens;
+  for (int i = 6; i < argc; ++i) tokens.push_back(std::stoi(argv[i]));
+  Run run{.tokens = tokens};
+  for (int32_t position = std::stoi(argv[5]); position < std::ssize(tokens); ++position)
+    run.reads.push_back({.position = position});
+  std::vector<float> logits(run.reads.size() * program.geometry().vocabulary);
+  std::vector<float> routes;
+  const auto note_routes = [&](const Launch& launch) {
+    if (const auto* route = launch.as<RouteArgs>()) add_routes(*device, *route, routes);
+  };
+  executor.step({&run, 1}, {.eager = true, .logits = logits.data(), .after_launch = note_routes});
+  for (const std::vector<float>* values : {&logits, &routes})
+    std::fwrite(values->data(), sizeof(float), values->size(), stdout);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
