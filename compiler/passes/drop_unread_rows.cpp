@@ -6,9 +6,11 @@
 namespace reprise {
 namespace {
 
-bool is_only_selected(mlir::Operation& op) {
-  return op.hasTrait<ir::RowWise>() && !op.use_empty() &&
-         llvm::all_of(op.getUsers(), llvm::IsaPred<ir::SelectOp>);
+bool is_only_selected(mlir::Operation* op) {
+  return !op->use_empty() && llvm::all_of(op->getUsers(), [](mlir::Operation* user) {
+    return mlir::isa<ir::SelectOp>(user) ||
+           (mlir::isa<ir::ColumnsOp>(user) && is_only_selected(user));
+  });
 }
 
 mlir::Value selected(mlir::OpBuilder& builder, mlir::Value rows, ir::RowsType type) {
@@ -23,6 +25,10 @@ mlir::Value selected(mlir::OpBuilder& builder, mlir::Value rows, ir::RowsType ty
 }
 
 void move_to_head(mlir::Operation& op) {
+  // A view moves only with its source, since selecting a few columns is cheaper than all.
+  for (mlir::Operation* user : llvm::to_vector(op.getUsers())) {
+    if (mlir::isa<ir::ColumnsOp>(user)) move_to_head(*user);
+  }
   mlir::OpBuilder builder(&op);
   for (mlir::OpOperand& operand : op.getOpOperands()) {
     if (auto type = mlir::dyn_cast<ir::RowsType>(operand.get().getType())) {
@@ -42,7 +48,7 @@ void move_to_head(mlir::Operation& op) {
 
 void drop_unread_rows(ir::ModelOp model) {
   for (mlir::Operation* op = &model.getBody()->back(); op != nullptr; op = op->getPrevNode()) {
-    if (is_only_selected(*op)) move_to_head(*op);
+    if (op->hasTrait<ir::RowWise>() && is_only_selected(op)) move_to_head(*op);
   }
 }
 

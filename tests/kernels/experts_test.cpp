@@ -74,7 +74,7 @@ class ExpertMatrices {
  public:
   ExpertMatrices(Device& device, WeightEncoding gates, WeightEncoding ups, int32_t rows, bool gated)
       : device_(device) {
-    const int32_t columns = gates == ups ? columns_for(gates, 2) : 512;
+    const int32_t columns = gates == ups ? round_up(columns_for(gates, 2), 8) : 512;
     std::vector<void*> addresses(2 * kExperts);
     for (int32_t expert = 0; expert < kExperts; ++expert) {
       const auto draw = [&](Matrix shape, uint64_t seed) {

@@ -162,11 +162,12 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, Pie
       if (product.cluster == 2 && lane_index() < 2)
         shared.emptied[ring.stage].arrive_in(lane_index());
     }
-#pragma unroll
-    for (int32_t pass = 0; pass < B::kPasses; ++pass) {
-      store_strip(args, sums[pass], shared.patches[warp_index()],
-                  piece.first_row / kStripRows + own + pass, piece.block);
-    }
+    // nvcc would not unroll a loop over the passes, and so keep the sums in local memory.
+    static_assert(B::kPasses <= 2);
+    const int32_t strip = piece.first_row / kStripRows + own;
+    Patch& patch = shared.patches[warp_index()];
+    store_strip(args, sums[0], patch, strip, piece.block);
+    if constexpr (B::kPasses == 2) store_strip(args, sums[1], patch, strip + 1, piece.block);
   }
 }
 

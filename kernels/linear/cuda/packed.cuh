@@ -82,7 +82,7 @@ __device__ void store_outputs(const LinearArgs& args, Vector values, int32_t tok
 
 /// Writes a strip's outputs for a block's tokens, which may be fewer than the warp has sums for.
 template <Activations kActivations = Activations::kBf16, int32_t kParts>
-__device__ __forceinline__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4],
+__device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4],
                                             Patch& patch, int32_t strip, const TokenBlock& block) {
   constexpr int32_t kPatchParts = Patch::kTokens / 8;
   const int32_t tokens = min(block.tokens(), kParts * 8);
