@@ -168,10 +168,12 @@ step_activations() {
     reprise bench prefill $shape --weights $choice --tokens 8192
     reprise bench decode $shape --weights $choice
   done
+  reprise bench prefill $shape --weights q4_k --kernels portable --tokens 8192
+  reprise bench decode $shape --weights q4_k --kernels portable
   # No encoding should be slower than bf16 at any of these row counts.
   for weights in bf16 q8_0 q4_k q6_k iq3_s fp8; do
     echo "$weights"
-    reprise bench prefill $shape --weights $weights --activations auto --tokens 8,16,32,64,128,256
+    reprise bench prefill $shape --weights $weights --tokens 16,32,64,128,256,8192
   done
   for sequences in 32 64; do reprise bench decode $shape --weights q4_k --parallel $sequences; done
 }

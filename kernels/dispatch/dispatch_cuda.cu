@@ -94,19 +94,26 @@ __global__ __launch_bounds__(kCombineThreads) void combine(
   await_inputs();
   const int32_t row = blockIdx.x;
   const int32_t column = (blockIdx.y * kCombineThreads + threadIdx.x) * kVector;
-  if (row >= *args.rows.live || column >= args.y.width) return;
+  // These three loads wait for none of the others. A lane holds one slot for its warp.
+  const int32_t live = *args.rows.live;
+  const int32_t own_slot = min(lane_index(), args.table.slots - 1);
+  const int32_t place = args.table.places[row * args.table.slots + own_slot];
+  const float own_share = args.shares[row][own_slot];
+  if (row >= live) return;
   Vector sums = {};
   const auto add = [&](float share, const Bf16* values) {
-    const Vector terms = Vector::load(values + column);
+    const Vector terms = Vector::load(values + min(column, args.y.width - kVector));
 #pragma unroll
     for (int32_t i = 0; i < kVector; ++i) sums[i] += share * terms[i];
   };
-  const int32_t* places = args.table.places + row * args.table.slots;
+  const float gate = args.shared ? *args.shared_gate[row] : 0;
 #pragma unroll 8
-  for (int32_t slot = 0; slot < args.table.slots; ++slot)
-    add(args.shares[row][slot], args.sorted[places[slot]]);
-  if (args.shared) add(sigmoid(*args.shared_gate[row]), args.shared[row]);
-  sums.store(args.y[row] + column);
+  for (int32_t slot = 0; slot < args.table.slots; ++slot) {
+    add(__shfl_sync(kWholeWarp, own_share, slot),
+        args.sorted[__shfl_sync(kWholeWarp, place, slot)]);
+  }
+  if (args.shared) add(sigmoid(gate), args.shared[row]);
+  if (column < args.y.width) sums.store(args.y[row] + column);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace {
 /// The table behind "auto". docs/activations.md has the times and the errors that it follows from.
 bool is_quicker(Activations narrow, ProductUnits units) {
   if (narrow == Activations::kFp8) return units == ProductUnits::kHopper;
-  return units == ProductUnits::kVectorCpu || units == ProductUnits::kPortableGpu;
+  return units == ProductUnits::kVectorCpu;
 }
 
 }  // namespace

@@ -75,9 +75,9 @@ void launch_fp8(const Gpu& gpu, const LinearArgs& args) {
               {static_cast<uint64_t>(args.rows.capacity), static_cast<uint32_t>(chosen.tokens),
                columns}}),
       map_of(words + packed.layout.first_code, CU_TENSOR_MAP_DATA_TYPE_UINT64,
-             CU_TENSOR_MAP_SWIZZLE_NONE, {{blocks * kStripWords, kStripWords}, strips}),
+             CU_TENSOR_MAP_SWIZZLE_NONE, {{blocks * kStripWords, kStripWords}, strips, kGroupAxis}),
       map_of(words, CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_SWIZZLE_NONE,
-             {{blocks * kStripRows, kStripRows}, strips}),
+             {{blocks * kStripRows, kStripRows}, strips, kGroupAxis}),
       tokens,
       packed,
       chosen.cluster};

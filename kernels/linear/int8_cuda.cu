@@ -33,7 +33,9 @@ template <WeightEncoding kEncoding, typename B>
 void launch_as(const Gpu& gpu, const LinearArgs& args) {
   using Shared = B::template Shared<form_of(kEncoding).scales.groups()>;
   enqueue(gpu, int8_product::linear<kEncoding, B>,
-          {dim3(blocks_of<B>(args)), B::kThreads, sizeof(Shared)}, PackedProduct(args));
+          {grid_of_shares(gpu, args, B::kTokens, B::kWarps * B::kStrips, 32 / B::kWarps),
+           B::kThreads, sizeof(Shared)},
+          PackedProduct(args));
 }
 
 }  // namespace

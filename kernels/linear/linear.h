@@ -28,7 +28,7 @@ struct LinearArgs {
   /// Where a GPU keeps x while it is quantised.
   std::byte* workspace = nullptr;
   /// If set, the product is *grouped*: each segment of rows takes the matrix of its group, with the
-  /// bits of a plain product. `weight` then gives only their shape, and `rows.live` is the table's.
+  /// bits of a plain product. `weight` then gives their shape, and `rows.live` is the table's.
   const SegmentTable* segments = nullptr;
   GroupAddresses groups;
 

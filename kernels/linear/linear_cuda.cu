@@ -110,12 +110,10 @@ __device__ void store(const LinearArgs& args, const float (&sum)[4], int32_t str
   }
 }
 
-template <typename B, bool kIsGrouped>
-__global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ LinearArgs args) {
+template <typename B>
+__device__ void take_share(const LinearArgs& args, Share share) {
   auto& ring = shared_memory<typename B::Ring>();
-  BlockShare<B::kTokens> share(args, kIsGrouped);
-  if (kIsGrouped && share.block.is_idle()) return;
-  const int32_t first_strip = share.strip_block * B::kStrips;
+  const int32_t first_strip = share.first_strip;
   const int32_t first_token = share.block.first_token;
   Matrix weight = args.weight;
   weight.data = share.block.weights;
@@ -124,17 +122,17 @@ __global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ Li
   for (int32_t step = 0; step < min(B::kStages - 1, steps); ++step) {
     load_weights<B>(ring[step], weight, first_strip, step * B::kDepth);
   }
+  const int32_t known_end = share.block.end;
   share.await_rows();
   const int32_t live = share.block.end;
-  if (first_token >= live) {
-    commit_copies();
-    await_copies();
-    return;
-  }
+  // A few tokens do not wait for their count. Those past it reach only sums that nobody stores.
+  constexpr bool kIsFew = B::kTokens <= 16;
   for (int32_t step = 0; step < B::kStages - 1; ++step) {
-    if (step < steps) load_tokens<B>(ring[step], args.x, first_token, live, step * B::kDepth);
+    if (step < steps && (kIsFew || first_token < live))
+      load_tokens<B>(ring[step], args.x, first_token, kIsFew ? known_end : live, step * B::kDepth);
     commit_copies();
   }
+  if (first_token >= live) return await_copies();
 
   const bool works = warp_index() < B::kWorkingWarps;
   const int32_t strip = warp_index() % B::kStripWarps * B::kWarpStrips;
@@ -160,18 +158,27 @@ __global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ Li
   }
 }
 
+template <typename B, bool kIsGrouped>
+__global__ __launch_bounds__(B::kThreads) void linear(const __grid_constant__ LinearArgs args) {
+  take_shares<B::kTokens, B::kStrips>(args, kIsGrouped,
+                                      [&](const Share& share) { take_share<B>(args, share); });
+}
+
 template <typename B, bool kIsGrouped = false>
 void launch_as(const Gpu& gpu, const LinearArgs& args) {
-  const int32_t blocks =
-      divide_up(strips_of(args.weight), B::kStrips) * token_blocks_of(args, B::kTokens);
-  enqueue(gpu, linear<B, kIsGrouped>, {dim3(blocks), B::kThreads, sizeof(typename B::Ring)}, args);
+  // Twice what may fit, so that the blocks that end early get more.
+  constexpr int32_t kResident = 2 * kHopperSharedBytes / sizeof(typename B::Ring);
+  enqueue(gpu, linear<B, kIsGrouped>,
+          {grid_of_shares(gpu, args, B::kTokens, B::kStrips, kResident), B::kThreads,
+           sizeof(typename B::Ring)},
+          args);
 }
 
 void launch_grouped(const Gpu& gpu, const LinearArgs& args) {
+  if (gpu.hopper) return launch_hopper(gpu, args);
   const int32_t rows = typical_rows(args);
   if (rows <= 8) return launch_as<Blocking<2, 8, 4, 4, 2>, true>(gpu, args);
   if (rows <= 16) return launch_as<Blocking<2, 16, 4, 4, 2, 2>, true>(gpu, args);
-  if (gpu.hopper) return launch_hopper(gpu, args);
   if (rows <= 256) return launch_as<Blocking<4, 64, 1, 4, 2, 2>, true>(gpu, args);
   launch_as<Blocking<8, 128, 1, 3, 2, 4>, true>(gpu, args);
 }

@@ -25,7 +25,7 @@ cudaError_t find_hopper_code(bool& found);
 void launch_hopper(const Gpu& gpu, const LinearArgs& args);
 void launch_packed(const Gpu& gpu, const LinearArgs& args);
 void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args);
-/// Cycles for each tile of columns.
+/// Nanoseconds for each tile of columns.
 int64_t staged_cost(const Gpu& gpu, const LinearArgs& args);
 void launch_staged(const Gpu& gpu, const LinearArgs& args);
 

@@ -51,9 +51,10 @@ void add_choices(std::vector<Choice>& choices) {
 
 Choice cheapest(const Gpu& gpu, const LinearArgs& args) {
   if (args.is_grouped()) {
-    return typical_rows(args) <= 2 * hopper::kGroupTokens
-               ? choice_of<hopper::Blocking<1, 256, true>>(1)
-               : choice_of<hopper::Blocking<2, 256, true>>(1);
+    // A lone token's experts must reach every multiprocessor.
+    if (args.rows.capacity <= kLoneTokenSlots) return choice_of<hopper::Blocking<1, 64>>(1);
+    return typical_rows(args) <= 2 * hopper::kGroupTokens ? choice_of<hopper::Blocking<1, 256>>(1)
+                                                          : choice_of<hopper::Blocking<2, 256>>(1);
   }
   std::vector<Choice> choices;
   add_choices<2, 256, 192, 128, 96, 64>(choices);
@@ -74,20 +75,23 @@ cudaError_t find_hopper_code(bool& found) {
 void launch_hopper(const Gpu& gpu, const LinearArgs& args) {
   const Choice chosen = cheapest(gpu, args);
   const auto tiles = static_cast<uint64_t>(tiles_per_strip(args.weight));
-  const CUtensorMap x = tile_map_of(
-      args.x.data, {{static_cast<uint64_t>(args.x.width), kTileColumns},
-                    {static_cast<uint64_t>(args.rows.capacity),
-                     static_cast<uint32_t>(chosen.tokens), args.x.pitch * sizeof(Bf16)}});
+  // The copy engine is slow to fill rows past the end with zeros.
+  const int32_t box_tokens = std::min(chosen.tokens, args.rows.capacity);
+  const CUtensorMap x =
+      tile_map_of(args.x.data, {{static_cast<uint64_t>(args.x.width), kTileColumns},
+                                {static_cast<uint64_t>(args.rows.capacity),
+                                 static_cast<uint32_t>(box_tokens), args.x.pitch * sizeof(Bf16)}});
   const CUtensorMap weights =
       map_of(args.weight.data, CU_TENSOR_MAP_DATA_TYPE_UINT64, CU_TENSOR_MAP_SWIZZLE_NONE,
              {{tiles * hopper::kTileWords, hopper::kTileWords},
               {static_cast<uint64_t>(strips_of(args.weight)),
                static_cast<uint32_t>(chosen.outputs / kStripRows / chosen.cluster),
-               tiles * sizeof(WeightTile)}});
+               tiles * sizeof(WeightTile)},
+              kGroupAxis});
   const int32_t blocks =
       std::min(chosen.blocks(args), gpu.multiprocessors / chosen.cluster * chosen.cluster);
   enqueue(gpu, chosen.kernel, {dim3(blocks), chosen.threads, chosen.shared_bytes, chosen.cluster},
-          {x, weights, args, chosen.cluster});
+          {x, weights, args, chosen.cluster, box_tokens});
 }
 
 }  // namespace reprise::cuda

@@ -16,16 +16,15 @@ inline constexpr int32_t kGroupTokens = 64;
 /// A weight tile as the copy engine sees it, whose boxes are at most 256 elements wide.
 inline constexpr int32_t kTileWords = sizeof(WeightTile) / sizeof(uint64_t);
 
-template <int32_t Groups, int32_t Outputs, bool IsGrouped = false>
+template <int32_t Groups, int32_t Outputs>
 struct Blocking {
-  static constexpr bool kIsGrouped = IsGrouped;
   static constexpr int32_t kGroups = Groups;
   static constexpr int32_t kTokens = Groups * kGroupTokens;
   static constexpr int32_t kOutputs = Outputs;
   static constexpr int32_t kThreads = (Groups + 1) * kWarpgroup;
   static constexpr int32_t kStageBytes = (kTokens + Outputs) * kTileColumns * sizeof(Bf16);
   static constexpr int32_t kStages = std::min(200 * 1024 / kStageBytes, 12);
-  using Pieces = Sweep<kTokens, Outputs>;
+  using Pieces = Sweep<kTokens>;
 
   struct Stage {
     Tile<kGroupTokens, kTileColumns> x[Groups];
@@ -47,21 +46,9 @@ struct Product {
   LinearArgs args;
   /// See Sweep.
   int32_t cluster;
+  /// The rows of a stage past these keep what they had, which reaches only sums that nobody stores.
+  int32_t box_tokens;
 };
-
-/// A group's matrix may lie anywhere, so no tensor map describes it. Strips past its end repeat the
-/// last one.
-template <typename B>
-__device__ void load_strips(Bf16* to, Matrix matrix, const Piece& piece, int32_t step,
-                            Barrier& filled) {
-  matrix.data = piece.block.weights;
-#pragma unroll 4
-  for (int32_t i = 0; i < B::kOutputs / kStripRows; ++i) {
-    const int32_t strip = min(piece.first_row / kStripRows + i, strips_of(matrix) - 1);
-    load_bytes(to + i * kStripRows * kTileColumns, strip_at(matrix, strip) + step,
-               sizeof(WeightTile), filled);
-  }
-}
 
 template <typename B>
 __device__ void feed(const Product& product, typename B::Shared& shared,
@@ -71,21 +58,22 @@ __device__ void feed(const Product& product, typename B::Shared& shared,
   RingPosition<B::kStages> ring;
   for (Piece piece; pieces.take(piece);) {
     const int32_t strip = (piece.first_row + share) / kStripRows;
+    const int32_t group = on_group_axis(product.args, piece);
     for (int32_t step = 0; step < steps; ++step, ring.advance()) {
       typename B::Stage& stage = shared.ring[ring.stage];
       Barrier& filled = shared.filled[ring.stage];
       shared.emptied[ring.stage].await(ring.parity ^ 1);
-      filled.arrive_expecting(B::kStageBytes);
+      if (!is_elected()) continue;
+      filled.arrive_expecting((product.box_tokens + B::kOutputs) * kTileColumns * sizeof(Bf16));
       load_box(stage.x, product.x, step * kTileColumns, piece.block.first_token, filled);
       Bf16* weights = stage.weights.elements + share * kTileColumns;
-      if constexpr (B::kIsGrouped) {
-        load_strips<B>(weights, product.args.weight, piece, step, filled);
-      } else if (product.cluster == 1) {
-        load_box(weights, product.weights, step * kTileWords, strip, filled);
+      if (product.cluster == 1) {
+        load_box(weights, product.weights, {step * kTileWords, strip, group}, filled);
       } else {
-        load_box_for_pair(weights, product.weights, step * kTileWords, strip, filled);
+        load_box_for_pair(weights, product.weights, {step * kTileWords, strip, group}, filled);
       }
     }
+    __syncwarp();
   }
 }
 
@@ -199,23 +187,16 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
     shared.filled[threadIdx.x].init(1);
     shared.emptied[threadIdx.x].init(B::kGroups * product.cluster);
   }
-  constexpr int32_t kStrips = B::kOutputs / kStripRows;
-  if (const int32_t strip = blockIdx.x * kStrips + threadIdx.x;
-      !B::kIsGrouped && product.args.rows.capacity <= B::kTokens && threadIdx.x < kStrips &&
-      strip < strips_of(product.args.weight)) {
-    prefetch_start(strip_at(product.args.weight, strip),
-                   tiles_per_strip(product.args.weight) * sizeof(WeightTile), kStrips);
-  }
   __syncthreads();
   if (product.cluster > 1) sync_cluster();
   await_inputs();
-  const typename B::Pieces pieces(product.args, B::kIsGrouped, product.cluster);
+  const typename B::Pieces pieces(product.args, B::kOutputs, product.cluster);
 
   // The widest blocks need more than an even share of the registers for their sums.
   constexpr bool kMovesRegisters = B::kOutputs >= 192;
   if (threadIdx.x >= B::kGroups * kWarpgroup) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, pieces);
+    if (uniform(warp_index()) == B::kGroups * 4) feed<B>(product, shared, pieces);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     multiply<B>(product, shared, pieces);

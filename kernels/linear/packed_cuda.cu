@@ -32,17 +32,18 @@ bool try_solo(const Gpu& gpu, const LinearArgs& args) {
 }
 
 void launch_relay(const Gpu& gpu, const LinearArgs& args) {
-  const int32_t blocks = strips_of(args.weight) * token_blocks_of(args, relay::kTokens);
+  const dim3 grid = grid_of_shares(gpu, args, relay::kTokens, 1, 2 * relay::kResidentBlocks);
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
-    enqueue(gpu, relay::linear<kEncoding>,
-            {dim3(blocks), relay::kThreads, spread(gpu, sizeof(relay::Shared), blocks)},
-            PackedProduct(args));
+    enqueue(
+        gpu, args.is_grouped() ? relay::linear<kEncoding, true> : relay::linear<kEncoding, false>,
+        {grid, relay::kThreads, spread(gpu, sizeof(relay::Shared), static_cast<int32_t>(grid.x))},
+        PackedProduct(args));
   });
 }
 
 void launch_tiles(const Gpu& gpu, const LinearArgs& args) {
-  const dim3 grid(divide_up(strips_of(args.weight), tiles::kStrips) *
-                  token_blocks_of(args, tiles::kTokens));
+  const dim3 grid =
+      grid_of_shares(gpu, args, tiles::kTokens, tiles::kStrips, 2 * tiles::kResidentBlocks);
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
     enqueue(gpu, tiles::linear<kEncoding>, {grid, tiles::kThreads, sizeof(tiles::Shared)},
             PackedProduct(args));
@@ -50,9 +51,8 @@ void launch_tiles(const Gpu& gpu, const LinearArgs& args) {
 }
 
 void launch_grouped(const Gpu& gpu, const LinearArgs& args) {
-  const int32_t rows = typical_rows(args);
-  if (rows <= relay::kTokens) return launch_relay(gpu, args);
-  if (gpu.hopper && rows > 2 * tiles::kTokens) return launch_packed_hopper(gpu, args);
+  if (gpu.hopper) return launch_packed_hopper(gpu, args);
+  if (typical_rows(args) <= relay::kTokens) return launch_relay(gpu, args);
   launch_tiles(gpu, args);
 }
 
@@ -65,9 +65,8 @@ void launch_packed(const Gpu& gpu, const LinearArgs& args) {
   // times the warps.
   const bool is_narrow = strips_of(args.weight) < 4 * gpu.multiprocessors;
   if (!is_narrow && rows <= solo::kMostTokens && try_solo(gpu, args)) return;
-  if (gpu.hopper && rows > relay::kTokens) return launch_packed_hopper(gpu, args);
+  if (gpu.hopper && rows > 8) return launch_packed_hopper(gpu, args);
   if (rows <= (is_narrow ? 4 : 1) * relay::kTokens) return launch_relay(gpu, args);
-  if (gpu.hopper) return launch_packed_hopper(gpu, args);
   launch_tiles(gpu, args);
 }
 

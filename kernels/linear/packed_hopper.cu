@@ -1,4 +1,4 @@
-// Chooses the tokens of a block for the Hopper packed product.
+// Chooses a blocking for the Hopper packed product.
 
 #include <algorithm>
 
@@ -10,42 +10,65 @@
 namespace reprise::cuda {
 namespace {
 
-int32_t pieces_of(const LinearArgs& args, int32_t tokens) {
-  return token_blocks_of(args, tokens) * divide_up(strips_of(args.weight), packed_hopper::kStrips);
-}
+struct Blocking {
+  int32_t tokens;
+  /// Warpgroups that multiply.
+  int32_t groups;
 
-/// Cycles for each tile of columns. A block is bound by its tensor cores, or by decoding: two warps
-/// on each scheduler, with some 200 instructions each.
-int64_t cost(const Gpu& gpu, const LinearArgs& args, int32_t tokens) {
-  return int64_t{divide_up(pieces_of(args, tokens), gpu.multiprocessors)} *
-         std::max(4 * tokens, 448);
-}
+  int32_t strips() const { return 4 * groups; }
+  int32_t pieces(const LinearArgs& args) const {
+    return token_blocks_of(args, tokens) * divide_up(strips_of(args.weight), strips());
+  }
+  /// Nanoseconds for each tile of columns, as on an H100. Products hide little of the decoding.
+  int64_t cost(const Gpu& gpu, const LinearArgs& args) const {
+    return int64_t{divide_up(pieces(args), gpu.multiprocessors)} *
+           (140 + groups * (75 + 3 * tokens / 4));
+  }
+};
+
+constexpr Blocking kBlockings[] = {{32, 1},  {32, 2},  {32, 3},  {64, 1},  {64, 2}, {64, 3},
+                                   {128, 1}, {128, 2}, {128, 3}, {256, 1}, {256, 2}};
 
 template <int32_t kTokens>
-void launch_as(const Gpu& gpu, const LinearArgs& args) {
+void launch_as(const Gpu& gpu, const LinearArgs& args, Blocking blocking) {
   const CUtensorMap x = tile_map_of(
       args.x.data,
       {{static_cast<uint64_t>(args.x.width), kTileColumns},
        {static_cast<uint64_t>(args.rows.capacity), kTokens, args.x.pitch * sizeof(Bf16)}});
-  const LaunchShape shape{dim3(std::min(pieces_of(args, kTokens), gpu.multiprocessors)),
-                          packed_hopper::kThreads, sizeof(packed_hopper::Shared<kTokens>)};
+  // More than half of the memory, so that no two blocks share a multiprocessor.
+  const LaunchShape shape{
+      dim3(std::min(blocking.pieces(args), gpu.multiprocessors)),
+      (blocking.groups + 1) * kWarpgroup,
+      std::max(sizeof(packed_hopper::Shared<kTokens>), kHopperSharedBytes / 2 + 1024)};
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
-    enqueue(gpu, packed_hopper::linear<kEncoding, kTokens>, shape, {x, PackedProduct(args)});
+    enqueue(gpu, packed_hopper::linear<kEncoding, kTokens>, shape,
+            {x, PackedProduct(args), blocking.strips()});
   });
+}
+
+Blocking for_groups(const LinearArgs& args) {
+  // A lone token's experts must reach every multiprocessor.
+  if (args.rows.capacity <= kLoneTokenSlots) return {32, 1};
+  // A segment seldom fills its last block, so a smaller one wastes less.
+  const int32_t rows = typical_rows(args);
+  return {rows <= 32 ? 32 : rows <= 64 ? 64 : 128, 2};
 }
 
 }  // namespace
 
 void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args) {
-  // A segment seldom fills its last block, so the smaller one wastes less.
-  if (args.is_grouped()) return launch_as<128>(gpu, args);
+  const auto cost = [&](Blocking each) { return each.cost(gpu, args); };
+  const Blocking chosen =
+      args.is_grouped() ? for_groups(args) : std::ranges::min(kBlockings, {}, cost);
   // Its blocks cover the whole capacity, and its tokens must stay in L2.
-  constexpr int32_t kMostStagedRows = 1024;
-  if (args.rows.capacity <= kMostStagedRows &&
-      staged_cost(gpu, args) < std::min(cost(gpu, args, 128), cost(gpu, args, 256)))
+  constexpr int32_t kMostStagedRows = 256;
+  if (!args.is_grouped() && args.rows.capacity <= kMostStagedRows &&
+      staged_cost(gpu, args) < cost(chosen))
     return launch_staged(gpu, args);
-  if (cost(gpu, args, 256) <= cost(gpu, args, 128)) return launch_as<256>(gpu, args);
-  launch_as<128>(gpu, args);
+  if (chosen.tokens == 32) return launch_as<32>(gpu, args, chosen);
+  if (chosen.tokens == 64) return launch_as<64>(gpu, args, chosen);
+  if (chosen.tokens == 128) return launch_as<128>(gpu, args, chosen);
+  launch_as<256>(gpu, args, chosen);
 }
 
 }  // namespace reprise::cuda

@@ -25,7 +25,11 @@ struct alignas(16) SegmentTable {
   }
 };
 
-/// Where the matrices of a weight's groups lie. Both tables are in device memory.
+inline constexpr int64_t kGroupAlignment = 256;
+inline constexpr int64_t kGroupReach = kGroupAlignment << 31;
+
+/// Where the matrices of a weight's groups lie. Both tables are in device memory. Each address is
+/// past the product's own `weight` by a multiple of kGroupAlignment that is below kGroupReach.
 struct GroupAddresses {
   int32_t count = 0;
   void* const* data = nullptr;

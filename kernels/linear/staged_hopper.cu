@@ -9,44 +9,37 @@
 namespace reprise::cuda {
 namespace {
 
-using staged::Blocking;
-
-constexpr Blocking kBlockings[] = {{1, 2}, {1, 4}, {1, 6}, {1, 12}, {2, 2}, {2, 4}, {2, 8}};
-
-int32_t pieces_of(const LinearArgs& args, Blocking blocking) {
-  return divide_up(args.rows.capacity, blocking.tokens()) *
-         divide_up(strips_of(args.weight), blocking.strips);
+int32_t pieces_of(const LinearArgs& args, int32_t strips) {
+  return divide_up(args.rows.capacity, staged::kTokens) * divide_up(strips_of(args.weight), strips);
 }
 
-/// A block is bound by what passes through shared memory, a row in each cycle, or by decoding.
-int64_t cost(const Gpu& gpu, const LinearArgs& args, Blocking blocking) {
-  const int32_t rows = 2 * blocking.tokens() + (blocking.groups + 1) * blocking.strips * kStripRows;
-  return int64_t{divide_up(pieces_of(args, blocking), gpu.multiprocessors)} *
-         std::max(rows, 54 * blocking.strips);
+/// Nanoseconds for each tile of columns, as on an H100.
+int64_t cost(const Gpu& gpu, const LinearArgs& args, int32_t strips) {
+  return int64_t{divide_up(pieces_of(args, strips), gpu.multiprocessors)} * (50 + 45 * strips);
 }
 
-Blocking cheapest(const Gpu& gpu, const LinearArgs& args) {
-  return std::ranges::min(kBlockings, {}, [&](Blocking each) { return cost(gpu, args, each); });
+int32_t cheapest_strips(const Gpu& gpu, const LinearArgs& args) {
+  return cost(gpu, args, 2) <= cost(gpu, args, 4) ? 2 : 4;
 }
 
 }  // namespace
 
 int64_t staged_cost(const Gpu& gpu, const LinearArgs& args) {
-  return cost(gpu, args, cheapest(gpu, args));
+  return cost(gpu, args, cheapest_strips(gpu, args));
 }
 
 void launch_staged(const Gpu& gpu, const LinearArgs& args) {
-  const Blocking blocking = cheapest(gpu, args);
+  const int32_t strips = cheapest_strips(gpu, args);
+  const int32_t box_tokens = std::min(args.rows.capacity, staged::kTokens);
   const CUtensorMap x =
       tile_map_of(args.x.data, {{static_cast<uint64_t>(args.x.width), kTileColumns},
-                                {static_cast<uint64_t>(args.rows.capacity), staged::kGroupTokens,
-                                 args.x.pitch * sizeof(Bf16)}});
-  const int32_t pieces = pieces_of(args, blocking);
-  enqueue(
-      gpu, staged::linear,
-      {dim3(std::min(pieces, gpu.multiprocessors)), staged::kWarps * kWarp, sizeof(staged::Shared)},
-      {x, PackedProduct(args), first_of_form(args.weight.encoding), blocking,
-       divide_up(args.rows.capacity, blocking.tokens()), pieces});
+                                {static_cast<uint64_t>(args.rows.capacity),
+                                 static_cast<uint32_t>(box_tokens), args.x.pitch * sizeof(Bf16)}});
+  const int32_t pieces = pieces_of(args, strips);
+  enqueue(gpu, staged::linear,
+          {dim3(std::min(pieces, gpu.multiprocessors)), staged::kThreads, sizeof(staged::Shared)},
+          {x, box_tokens, PackedProduct(args), first_of_form(args.weight.encoding), strips,
+           divide_up(args.rows.capacity, staged::kTokens), pieces});
 }
 
 }  // namespace reprise::cuda

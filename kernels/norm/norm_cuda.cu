@@ -23,7 +23,8 @@ __global__ __launch_bounds__(kMostThreads) void norm(const __grid_constant__ Nor
     if (column(i) < width) weights[i] = Vector::load(args.weight + column(i));
   }
   await_inputs();
-  if (row >= *args.rows.live) return;
+  // The row's loads do not wait for this one.
+  const int32_t live = *args.rows.live;
 
   Vector sums[kVectorsEach] = {};
 #pragma unroll
@@ -34,6 +35,7 @@ __global__ __launch_bounds__(kMostThreads) void norm(const __grid_constant__ Nor
     const Vector addend = Vector::load(args.addend[row] + column(i));
     for (int32_t j = 0; j < kVector; ++j) sums[i][j] += addend[j];
   }
+  if (row >= live) return;
   float squares = 0;
   for (const Vector& sum : sums) squares = sum.add_squares(squares);
   squares = sum_lanes(squares);

@@ -19,18 +19,29 @@ __device__ uint64_t greatest_of_lanes(uint64_t rank) {
 __global__ __launch_bounds__(kWarps* kWarp) void route(const __grid_constant__ RouteArgs args) {
   await_inputs();
   const int32_t row = blockIdx.x * kWarps + warp_index();
-  if (row >= *args.rows.live) return;
+  if (row >= args.rows.capacity) return;
+  // Only the stores wait for it.
+  const int32_t live = *args.rows.live;
   const float* logits = args.logits[row];
 
+  // The usual numbers of experts fit in registers.
+  constexpr int32_t kHeld = 8;
+  uint64_t held[kHeld];
+#pragma unroll
+  for (int32_t j = 0; j < kHeld; ++j) {
+    const int32_t i = min(lane_index() + j * kWarp, args.logits.width - 1);
+    held[j] = rank_of(logits[i], i);
+  }
   int32_t expert = 0;
   uint64_t last = UINT64_MAX;
   for (int32_t slot = 0; slot < args.experts.width; ++slot) {
     uint64_t best = 0;
+    const auto consider = [&](uint64_t rank) { best = max(best, rank < last ? rank : 0); };
+#pragma unroll
+    for (const uint64_t rank : held) consider(rank);
 #pragma unroll 8
-    for (int32_t i = lane_index(); i < args.logits.width; i += kWarp) {
-      const uint64_t rank = rank_of(logits[i], i);
-      if (rank < last && rank > best) best = rank;
-    }
+    for (int32_t i = lane_index() + kHeld * kWarp; i < args.logits.width; i += kWarp)
+      consider(rank_of(logits[i], i));
     last = greatest_of_lanes(best);
     if (lane_index() == slot) expert = expert_of(last);
   }
@@ -42,7 +53,7 @@ __global__ __launch_bounds__(kWarps* kWarp) void route(const __grid_constant__ R
   for (int32_t i = lane_index(); !args.normalises && i < args.logits.width; i += kWarp)
     sum += exponential(logits[i] - greatest);
   sum = sum_lanes(sum);
-  if (!has_slot) return;
+  if (!has_slot || row >= live) return;
   args.experts[row][lane_index()] = static_cast<float>(expert);
   args.shares[row][lane_index()] = power / sum;
 }

@@ -76,7 +76,7 @@ uint64_t set_type(StoredTensor& tensor, uint32_t number) {
   tensor.type = type->spelling();
   tensor.packing = type->packing;
   const Codec codec = codec_of(tensor.packing);
-  if (tensor.packing != WeightEncoding::kBf16 && tensor.shape.size() != 2)
+  if (tensor.packing != WeightEncoding::kBf16 && tensor.shape.size() < 2)
     fail("it is {} {}; only a matrix may be quantised", tensor.type, shape_text(tensor.shape));
   if (tensor.shape.back() % codec.block_columns != 0) {
     fail("a row has {} values; in {} it must have a multiple of {}", grouped(tensor.shape.back()),

@@ -117,6 +117,8 @@ def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
     plan = {"prompt": [[1, 2], {"hole": "a"}], "candidates": [[3, 4], [5]], "labels": [6]}
     (scratch / "plan.json").write_text(json.dumps(plan))
     reprise.output("compile", *SMALL_HYBRID, *options, "-o", scratch / "a.rpx")
+    mixture = SMALL_HYBRID[0].with_name("small-mixture"), "--random-weights"
+    reprise.output("compile", *mixture, "-o", scratch / "b.rpx")
     request = {"prompt": [1] * 70, "max_tokens": 1}
     reprise.answers([request], *SMALL_HYBRID, "--cache-dir", scratch / "cache")
     envelopes = []
@@ -125,7 +127,7 @@ def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
         end = 24 + int.from_bytes(data[20:24], "little")
         envelopes.append((len(data) - end).to_bytes(8, "little") + data[24:end])
     templates = [(TRAINED / "chat_template.jinja").read_text(), *TEMPLATES]
-    programs = [scratch / "a.rpx", FIXTURES / "hybrid/program.rpx"]
+    programs = [scratch / "a.rpx", scratch / "b.rpx", FIXTURES / "hybrid/program.rpx"]
     return {
         "answer": answer_seeds(),
         "cache_entry": envelopes,

@@ -103,6 +103,7 @@ TEST(ActivationTable, GivesEachEncodingOnlyWhatServesIt) {
   EXPECT_EQ(choices("auto", ProductUnits::kHopper), floats);
   EXPECT_EQ(choices("auto", ProductUnits::kVectorCpu), integers);
   EXPECT_EQ(choices("auto", ProductUnits::kPortableCpu), none);
+  EXPECT_EQ(choices("auto", ProductUnits::kPortableGpu), none);
   EXPECT_REFUSED(choices("fp8", ProductUnits::kPortableGpu), "needs a Hopper GPU");
   EXPECT_REFUSED(choices("int4", ProductUnits::kHopper), "it must be bf16, fp8, int8 or auto");
 }

@@ -97,7 +97,11 @@ class ExpertMatrices {
   }
 
   void expect_bits_of_plain_products(int32_t live, int32_t capacity, const Routing& routing) const {
-    const Matrix& shape = matrices_[0];
+    Matrix shape = matrices_[0];
+    for (const Matrix& matrix : matrices_) {
+      shape.data = std::min(shape.data, matrix.data, std::less());
+      shape.up_data = std::min(shape.up_data, matrix.up_data, std::less());
+    }
     const Grid x = random_grid(1, live, shape.columns);
     const Dispatched rows(device_, x, capacity, routing);
     const DeviceGrid<Bf16> y(device_, capacity * kSlots, shape.gated ? shape.rows / 2 : shape.rows);

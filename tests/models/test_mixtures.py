@@ -1,6 +1,7 @@
 """Mixtures of experts from checkpoints: exact reuse, every layout, and clear refusals."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.support.checkpoints import save_seeded
-from tests.support.command import ROOT, results
+from tests.support.command import ROOT, parse_answers, results
 from tests.support.mixtures import TYPES, add_mtp_layer, changed_copy
 from tests.support.workers import shared_folder
 
@@ -24,7 +25,8 @@ REQUESTS = [
 @pytest.fixture(scope="session")
 def mixture(tmp_path_factory):
     def fill(folder):
-        save_seeded("qwen3_5_moe", folder, max_position_embeddings=16384)
+        heads = {"head_dim": 64, "linear_num_key_heads": 1, "linear_num_value_heads": 2}
+        save_seeded("qwen3_5_moe", folder, max_position_embeddings=16384, **heads)
 
     return shared_folder(tmp_path_factory, "mixture", fill)
 
@@ -50,11 +52,17 @@ def routed(request, mixture, tmp_path):
     return changed_copy(mixture, tmp_path / "routed", ties, num_experts_per_tok=used)
 
 
-def test_verify_the_tree_and_the_ledger_are_exact(anywhere, routed):
-    """Both benchmarks fail if sharing or the cache changes a bit."""
+def test_verify_and_the_tree_are_exact(anywhere, routed):
+    """The benchmark fails if sharing changes a bit."""
     assert "checks passed" in anywhere.output("verify", routed)
     sizes = "--tokens", "35,256", "--candidates", 8, "--repeats", 1
     assert len(anywhere.output("bench", "tree", routed, "--json", *sizes).splitlines()) == 2
+
+
+def test_the_ledger_is_exact(anywhere, routed, request):
+    is_slow = "cpu" in anywhere.options and "pairs" not in request.node.name
+    if is_slow and "REPRISE_LARGE_TESTS" not in os.environ:
+        pytest.skip("set REPRISE_LARGE_TESTS")
     lines = anywhere.output("bench", "ledger", routed, "--json", "--tokens", 1200).splitlines()
     assert sum(json.loads(line)["cached_tokens"] > 1000 for line in lines) >= 7
 
@@ -85,9 +93,9 @@ def test_each_kv_format_comes_back_from_the_disk(anywhere, tmp_path, kv):
 
 
 def test_comes_back_from_ram(anywhere):
-    other = REQUESTS[2] | {"prompt": TOKENS[::-1]}
+    others = [REQUESTS[2] | {"prompt": [first, *TOKENS]} for first in range(300, 304)]
     budgets = "--cache-device-mib", 1, "--cache-ram-mib", 64
-    cold, _, warm = anywhere.answers([REQUESTS[2], other, REQUESTS[2]], *SMALL, *budgets)
+    cold, *_, warm = anywhere.answers([REQUESTS[2], *others, REQUESTS[2]], *SMALL, *budgets)
     assert warm["usage"]["cached_tokens"] >= 128 and warm["cache"]["tier"] == "ram"
     assert results([warm]) == results([cold])
 
@@ -95,8 +103,10 @@ def test_comes_back_from_ram(anywhere):
 def test_drafts_with_an_mtp_layer_that_has_experts(anywhere, mixture, tmp_path):
     folder = changed_copy(mixture, tmp_path / "mtp", add_mtp_layer)
     drafts = "--spec", 4, "--drafter", "mtp"
-    drafted = anywhere.answers(REQUESTS, folder, *drafts)
-    assert "drafted_tokens" in json.dumps(drafted[0]["usage"])
+    lines = "".join(json.dumps(request) + "\n" for request in REQUESTS)
+    output = anywhere.output("run", folder, *drafts, "--requests", "-", stdin=lines)
+    assert all(json.loads(line)["timings"]["drafted_tokens"] > 0 for line in output.splitlines())
+    drafted = parse_answers(output)
     assert results(drafted) == results(anywhere.answers(REQUESTS, folder))
 
 

@@ -100,13 +100,21 @@ __device__ inline void load_box(void* to, const CUtensorMap& map, int32_t x, int
       : "memory");
 }
 
+__device__ inline void load_box(void* to, const CUtensorMap& map, int3 at, Barrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5}], [%2];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(landed.address()), "r"(at.x), "r"(at.y), "r"(at.z)
+      : "memory");
+}
+
 /// Writes to `to`, and signals `landed`, in both blocks of a cluster of two.
-__device__ inline void load_box_for_pair(void* to, const CUtensorMap& map, int32_t x, int32_t y,
+__device__ inline void load_box_for_pair(void* to, const CUtensorMap& map, int3 at,
                                          Barrier& landed) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster [%0], [%1, {%3, %4}], [%2], %5;" ::"r"(shared_address(to)),
-      "l"(&map), "r"(landed.address()), "r"(x), "r"(y), "h"(uint16_t{3})
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(shared_address(to)),
+      "l"(&map), "r"(landed.address()), "r"(at.x), "r"(at.y), "r"(at.z), "h"(uint16_t{3})
       : "memory");
 }
 

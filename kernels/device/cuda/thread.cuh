@@ -57,10 +57,6 @@ __device__ T& shared_memory() {
 }
 
 __device__ inline float widen(Bf16 value) { return __uint_as_float(uint32_t{value.bits} << 16); }
-__device__ inline Bf16 narrow(float value) {
-  return {__bfloat16_as_ushort(__float2bfloat16_rn(value))};
-}
-__device__ inline float rounded(float value) { return widen(narrow(value)); }
 
 /// Two values in a register, the first in the low half. One past the range of fp16 saturates.
 template <typename Element = Bf16>
@@ -74,6 +70,9 @@ __device__ uint32_t pack(float first, float second) {
   }
   return pair;
 }
+// The conversion of a pair is several times quicker than that of one value.
+__device__ inline Bf16 narrow(float value) { return {static_cast<uint16_t>(pack(value, 0))}; }
+__device__ inline float rounded(float value) { return __uint_as_float(pack(0, value)); }
 __device__ inline float2 unpack(uint32_t pair) {
   return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)};
 }

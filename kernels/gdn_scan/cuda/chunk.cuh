@@ -42,15 +42,6 @@ struct ChunkInputs {
     return is_new(i) ? args.y[chunk.rows[i].row()] + head * kGdnHead : nullptr;
   }
 
-  __device__ GdnGates gates(int32_t i) const {
-    if (i >= chunk.count) return {0, 0};
-    const RowRef row = chunk.rows[i];
-    if (!row.is_in_step()) return *stored_gates(row.block());
-    const float a = widen(args.a[row.row()][head]) + args.dt_bias[head];
-    const float softplus = a > 20 ? a : log1pf(expf(a));
-    return {-expf(args.a_log[head]) * softplus, sigmoid(widen(args.b[row.row()][head]))};
-  }
-
   /// Where an earlier step left the row's T, R and U.
   __device__ const SolvedRow* solved(int32_t i) const {
     return i < chunk.solved_before ? args.solved_rows.at<SolvedRow>(chunk.solved[i]) + head
@@ -79,6 +70,48 @@ struct ChunkInputs {
   }
 };
 
+/// The gates of row `threadIdx.x`, if the chunk has so many. All loads start before any is used.
+class RowGates {
+ public:
+  /// Loads nothing that a kernel of this step writes.
+  __device__ explicit RowGates(const ChunkInputs& inputs) {
+    const int32_t i = threadIdx.x;
+    if (i >= inputs.chunk.count) return;
+    const RowRef row = inputs.chunk.rows[i];
+    store = inputs.open_store(i);
+    if (row.is_in_step()) {
+      step_row_ = row.row();
+      dt_bias_ = inputs.args.dt_bias[inputs.head];
+      a_log_ = inputs.args.a_log[inputs.head];
+    } else {
+      stored_ = *inputs.stored_gates(row.block());
+    }
+  }
+
+  __device__ void load_inputs(const ChunkInputs& inputs) {
+    if (step_row_ < 0) return;
+    a_ = inputs.args.a[step_row_][inputs.head];
+    b_ = inputs.args.b[step_row_][inputs.head];
+  }
+
+  __device__ GdnGates gates() const {
+    if (step_row_ < 0) return stored_;
+    const float a = widen(a_) + dt_bias_;
+    const float softplus = a > 20 ? a : log1pf(expf(a));
+    return {-expf(a_log_) * softplus, sigmoid(widen(b_))};
+  }
+
+  BlockId store = kNoBlock;
+
+ private:
+  int32_t step_row_ = -1;
+  GdnGates stored_ = {};
+  float dt_bias_ = 0;
+  float a_log_ = 0;
+  Bf16 a_ = {};
+  Bf16 b_ = {};
+};
+
 /// What R, y and the fold need of each row's gates.
 struct alignas(16) Factors {
   float beta[kChunkRows];
@@ -97,12 +130,11 @@ struct alignas(16) Decays {
   BlockId stores[kChunkRows];
 
   /// The whole block calls it, and may read the result after its next barrier.
-  __device__ void compute(const ChunkInputs& inputs) {
+  __device__ void compute(const RowGates& row) {
     const int32_t i = threadIdx.x;
     if (i < kChunkRows) {
-      const BlockId store = inputs.open_store(i);
-      const GdnGates gates = inputs.gates(i);
-      stores[i] = store;
+      const GdnGates gates = row.gates();
+      stores[i] = row.store;
       g[i] = gates.g;
       factors.beta[i] = gates.beta;
     }

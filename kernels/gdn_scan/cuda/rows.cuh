@@ -156,16 +156,16 @@ __device__ inline void answer_new_rows(RowShared& shared, const ChunkInputs& inp
   store_by_token(inputs.y(first + fragment_row()), column, pack(y[0], y[1]), pack(y[2], y[3]));
 }
 
-/// `shared.chunk` is on its way. What earlier steps left loads while the kernels before this one
-/// run.
+/// Of `shared.chunk`. What earlier steps left loads while the kernels before this one run.
 __device__ inline void take_new_rows(RowShared& shared, const GdnScanArgs& args,
                                      const RoundedState& state) {
-  __syncthreads();
   const ChunkInputs inputs{args, shared.chunk, static_cast<int32_t>(blockIdx.x)};
+  RowGates gates(inputs);
   load_old_rows(shared, inputs);
   await_inputs();
+  gates.load_inputs(inputs);
   load_new_rows(shared, inputs);
-  shared.decays.compute(inputs);
+  shared.decays.compute(gates);
   await_copies();
   __syncthreads();
   if (shared.chunk.first_new < shared.chunk.count) answer_new_rows(shared, inputs, state);
@@ -182,6 +182,7 @@ __device__ __noinline__ inline void take_folding_chain(const GdnScanArgs& args, 
       __syncthreads();
       copy_chunk<kRowThreads>(shared.chunk, args.step.table->chunks[chain.first_chunk + index],
                               threadIdx.x);
+      __syncthreads();
     }
     RoundedState rounded_state;
     state.round(rounded_state);
@@ -207,12 +208,13 @@ __global__ __launch_bounds__(kRowThreads,
   const StepTable& table = *args.step.table;
   if (blockIdx.y >= table.row_chains.count) return await_inputs();
   const ScanChain chain = table.row_chains[blockIdx.y];
-  const ScanChunk& chunk = table.chunks[chain.first_chunk];
+  // Loads return in their order, so this one goes before the state, which comes from far away.
+  copy_chunk<kRowThreads>(shared.chunk, table.chunks[chain.first_chunk], threadIdx.x);
+  __syncthreads();
+  if (chain.chunk_count > 1 || shared.chunk.state_store != kNoBlock)
+    return take_folding_chain(args, chain);
   RoundedState rounded_state;
   load_rounded(rounded_state, args.states, chain.state, blockIdx.x, warp_index() * 16);
-  copy_chunk<kRowThreads>(shared.chunk, chunk, threadIdx.x);
-  if (chain.chunk_count > 1 || chunk.state_store != kNoBlock)
-    return take_folding_chain(args, chain);
   take_new_rows(shared, args, rounded_state);
 }
 

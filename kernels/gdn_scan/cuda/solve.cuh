@@ -159,7 +159,9 @@ __global__ __launch_bounds__(kSolveThreads,
     SolvedChunk& result = solved_chunk(args, index, inputs.head);
     if (threadIdx.x >= kChunkRows) load_keys_and_queries(shared.inputs, inputs);
     commit_copies();
-    shared.decays.compute(inputs);
+    RowGates gates(inputs);
+    gates.load_inputs(inputs);
+    shared.decays.compute(gates);
     await_copies();
     __syncthreads();
     relate_rows(shared, result.solution.scores);

@@ -3,8 +3,8 @@
 // The product of FP8 weights and activations, on Hopper. Every row count takes wgmma, because
 // mma.sync adds FP8 products in another way.
 //
-// The tensor cores sum one block of 128 columns from zero. Then y ← y + sum · (weights' scale ·
-// token's scale) in fp32, block by block. One warpgroup does that while another multiplies.
+// The tensor cores sum one block of 128 columns from zero. Then y ← y + (sum · token's scale) ·
+// weights' scale in fp32, block by block. One warpgroup does that while another multiplies.
 
 #include <algorithm>
 
@@ -38,7 +38,8 @@ struct Blocking {
     /// By part of 8 tokens, and by pair.
     float2 token_scales[Tokens / 8][4];
   };
-  static constexpr int32_t kStages = std::min<int32_t>(200 * 1024 / sizeof(Stage), 16);
+  static constexpr int32_t kStages =
+      std::min<int32_t>((222 * 1024 - kWarps * sizeof(Patch)) / sizeof(Stage), 16);
 
   struct Shared {
     Stage ring[kStages];
@@ -61,23 +62,9 @@ struct Product {
 
 /// The copy engine takes the tokens' scales from multiples of 16 bytes.
 template <typename B>
-using Pieces = Sweep<B::kTokens, B::kOutputs, kVectorBytes / sizeof(float)>;
+using Pieces = Sweep<B::kTokens, kVectorBytes / sizeof(float)>;
 
 inline constexpr int32_t kStripWords = sizeof(StripCodes) / sizeof(uint64_t);
-
-/// A group's matrix may lie anywhere, so no tensor map describes it.
-template <typename B>
-__device__ void load_strips(typename B::Stage& stage, const PackedProduct& product,
-                            const Piece& piece, int32_t block, Barrier& filled) {
-#pragma unroll 1
-  for (int32_t i = 0; i < B::kStrips; ++i) {
-    const uint32_t* words = product.strip(piece.block.weights, piece.first_row / kStripRows + i);
-    load_bytes(stage.weights[i], words + product.layout.first_code + block * 2 * kStripWords,
-               sizeof(StripCodes), filled);
-    load_bytes(stage.weight_scales[i], words + block * kStripRows, sizeof(stage.weight_scales[i]),
-               filled);
-  }
-}
 
 template <typename B>
 __device__ void feed(const Product& product, typename B::Shared& shared, Pieces<B> pieces) {
@@ -87,26 +74,25 @@ __device__ void feed(const Product& product, typename B::Shared& shared, Pieces<
   for (Piece piece; pieces.take(piece);) {
     const int32_t first_token = piece.block.first_token;
     const int32_t strip = piece.first_row / kStripRows + share;
+    const int32_t group = on_group_axis(product.packed.args, piece);
     for (int32_t block = 0; block < blocks; ++block, ring.advance()) {
       typename B::Stage& stage = shared.ring[ring.stage];
       Barrier& filled = shared.filled[ring.stage];
       const auto load_shared = [&](void* to, const CUtensorMap& map, int32_t first) {
-        if (product.cluster == 1) return load_box(to, map, first, strip, filled);
-        load_box_for_pair(to, map, first, strip, filled);
+        if (product.cluster == 1) return load_box(to, map, {first, strip, group}, filled);
+        load_box_for_pair(to, map, {first, strip, group}, filled);
       };
       shared.emptied[ring.stage].await(ring.parity ^ 1);
+      if (!is_elected()) continue;
       filled.arrive_expecting(B::kStageBytes);
       load_box(&stage.x, product.x, block * kBlockColumns, first_token, filled);
-      if (product.packed.args.is_grouped()) {
-        load_strips<B>(stage, product.packed, piece, block, filled);
-      } else {
-        load_shared(stage.weights[share], product.weights, block * kStripWords);
-        load_shared(stage.weight_scales[share], product.weight_scales, block * kStripRows);
-      }
+      load_shared(stage.weights[share], product.weights, block * kStripWords);
+      load_shared(stage.weight_scales[share], product.weight_scales, block * kStripRows);
       load_bytes(stage.token_scales,
                  product.tokens.scales + block * product.tokens.pitch + first_token,
                  sizeof(stage.token_scales), filled);
     }
+    __syncwarp();
   }
 }
 
@@ -137,8 +123,9 @@ __device__ void add_block(float (&sums)[B::kTokens / 8][4], const typename B::St
     const float2 tokens = stage.token_scales[part][lane_index() % 4];
 #pragma unroll
     for (int32_t i = 0; i < 4; ++i) {
-      const float scale = (i < 2 ? rows.x : rows.y) * (i % 2 == 0 ? tokens.x : tokens.y);
-      sums[part][i] = fmaf(unscaled[part][i], scale, sums[part][i]);
+      // The product of the scales would be moved up between the wgmmas, and hold them back.
+      const float scaled = unscaled[part][i] * (i % 2 == 0 ? tokens.x : tokens.y);
+      sums[part][i] = fmaf(scaled, i < 2 ? rows.x : rows.y, sums[part][i]);
     }
   }
   pin(sums);
@@ -148,19 +135,24 @@ template <typename B>
 __device__ void multiply(const Product& product, typename B::Shared& shared, Pieces<B> pieces) {
   const LinearArgs& args = product.packed.args;
   const int32_t own = uniform(warp_index()) * B::kPasses;
+  const auto release = [&](int32_t stage) {
+    __syncwarp();
+    if (product.cluster == 1 && lane_index() == 0) shared.emptied[stage].arrive();
+    if (product.cluster == 2 && lane_index() < 2) shared.emptied[stage].arrive_in(lane_index());
+  };
   RingPosition<B::kStages> ring;
+  int32_t previous = -1;
   for (Piece piece; pieces.take(piece);) {
     float sums[B::kPasses][B::kTokens / 8][4] = {};
 #pragma unroll 1
     for (int32_t left = args.weight.columns; left > 0; left -= kBlockColumns, ring.advance()) {
       shared.filled[ring.stage].await(ring.parity);
+      // Only now have all loads of its scales ended. An arrival does not wait for them.
+      if (previous >= 0) release(previous);
 #pragma unroll
       for (int32_t pass = 0; pass < B::kPasses; ++pass)
         add_block<B>(sums[pass], shared.ring[ring.stage], own + pass);
-      __syncwarp();
-      if (product.cluster == 1 && lane_index() == 0) shared.emptied[ring.stage].arrive();
-      if (product.cluster == 2 && lane_index() < 2)
-        shared.emptied[ring.stage].arrive_in(lane_index());
+      previous = ring.stage;
     }
     // nvcc would not unroll a loop over the passes, and so keep the sums in local memory.
     static_assert(B::kPasses <= 2);
@@ -181,20 +173,16 @@ __global__ __launch_bounds__(B::kThreads, 1) void linear(
     shared.filled[threadIdx.x].init(1);
     shared.emptied[threadIdx.x].init(B::kWarps * product.cluster);
   }
-  if (!args.is_grouped() && args.rows.capacity <= B::kTokens && threadIdx.x < B::kStrips) {
-    prefetch_start(product.packed.strip(args.weight.data, blockIdx.x * B::kStrips + threadIdx.x),
-                   product.packed.layout.band_words * sizeof(uint32_t), B::kStrips);
-  }
   __syncthreads();
   if (product.cluster > 1) sync_cluster();
   await_inputs();
-  const Pieces<B> pieces(args, args.is_grouped(), product.cluster);
+  const Pieces<B> pieces(args, B::kOutputs, product.cluster);
 
   // The widest blocks need more than an even share of the registers for their sums.
   constexpr bool kMovesRegisters = B::kPasses * B::kTokens > 128;
   if (threadIdx.x >= B::kWarps * kWarp) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x % kWarpgroup == 0) feed<B>(product, shared, pieces);
+    if (uniform(warp_index()) == B::kWarps) feed<B>(product, shared, pieces);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     multiply<B>(product, shared, pieces);

@@ -13,7 +13,7 @@ inline constexpr int32_t kBlockColumns = 128;
 /// Where they are in the workspace.
 struct Tokens {
   explicit Tokens(const LinearArgs& args)
-      : pitch(round_up(args.rows.capacity, 256)),
+      : pitch(round_up(args.rows.capacity, 32) + 256),
         scales(reinterpret_cast<float*>(args.workspace)),
         scale_bytes(sizeof(float) * pitch * (args.weight.columns / kBlockColumns)),
         bytes(scale_bytes + static_cast<size_t>(args.rows.capacity) * args.weight.columns) {}
@@ -23,7 +23,7 @@ struct Tokens {
     return reinterpret_cast<std::byte*>(scales) + scale_bytes;
   }
 
-  /// Of the scales, which are float[blocks][pitch]. A cluster reads up to 256 tokens' worth.
+  /// Of the scales, which are float[blocks][pitch]. A cluster reads up to 256 past the last token.
   int32_t pitch;
   float* scales;
   size_t scale_bytes;

@@ -132,15 +132,11 @@ __device__ void add_tile(float (&sums)[B::kStrips][B::kParts][4], int32_t part,
 }
 
 template <WeightEncoding kEncoding, typename B>
-__global__ __launch_bounds__(B::kThreads,
-                             2) void linear(const __grid_constant__ PackedProduct product) {
+__device__ void take_share(const PackedProduct& product, Share share) {
   constexpr int32_t kGroups = form_of(kEncoding).scales.groups();
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<typename B::template Shared<kGroups>>();
-  // A TokenTile has 8 tokens, whatever their segments.
-  BlockShare<B::kTokens, 8> share(args, args.is_grouped());
-  if (share.block.is_idle()) return;
-  const int32_t first_strip = (share.strip_block * B::kWarps + warp_index()) * B::kStrips;
+  const int32_t first_strip = share.first_strip + warp_index() * B::kStrips;
   const int32_t first_token = share.block.first_token;
   const int32_t tiles = product.layout.tiles;
   const auto* x = reinterpret_cast<const TokenTile<kGroups>*>(args.workspace) +
@@ -194,6 +190,15 @@ __global__ __launch_bounds__(B::kThreads,
     store_strip<Activations::kInt8>(args, sums[s], shared.patches[warp_index()], first_strip + s,
                                     share.block);
   }
+}
+
+template <WeightEncoding kEncoding, typename B>
+__global__ __launch_bounds__(B::kThreads,
+                             2) void linear(const __grid_constant__ PackedProduct product) {
+  // A TokenTile has 8 tokens, whatever their segments.
+  take_shares<B::kTokens, B::kWarps * B::kStrips, 8>(
+      product.args, product.args.is_grouped(),
+      [&](const Share& share) { take_share<kEncoding, B>(product, share); });
 }
 
 }  // namespace reprise::cuda::int8_product

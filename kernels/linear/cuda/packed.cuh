@@ -19,8 +19,14 @@ struct PackedProduct {
 
   /// A strip past the end reads the last one; its outputs are dropped.
   __device__ const uint32_t* strip(const void* weights, int32_t index) const {
+    __builtin_assume(__isGlobal(weights));
     return static_cast<const uint32_t*>(weights) +
            int64_t{min(index, strips_of(args.weight) - 1)} * layout.band_words;
+  }
+
+  /// Brings a strip's scales into L2. Doing so for its codes too only slows the products.
+  __device__ void prefetch_scales(const uint32_t* words) const {
+    if (lane_index() == 0) prefetch(words, layout.first_code * sizeof(uint32_t));
   }
 
   /// A tile past the end reads the last one; the tokens have zeros there.
@@ -82,8 +88,8 @@ __device__ void store_outputs(const LinearArgs& args, Vector values, int32_t tok
 
 /// Writes a strip's outputs for a block's tokens, which may be fewer than the warp has sums for.
 template <Activations kActivations = Activations::kBf16, int32_t kParts>
-__device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4],
-                                            Patch& patch, int32_t strip, const TokenBlock& block) {
+__device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4], Patch& patch,
+                            int32_t strip, const TokenBlock& block) {
   constexpr int32_t kPatchParts = Patch::kTokens / 8;
   const int32_t tokens = min(block.tokens(), kParts * 8);
   // Rolled, so that the outputs' code is there once.

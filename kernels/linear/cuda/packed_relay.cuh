@@ -68,21 +68,18 @@ __device__ void multiply(Sums& sums, const Weights& weights, const Tokens& x) {
 __device__ inline int32_t barrier_of(int32_t turn) { return 1 + turn % kWarps; }
 
 template <WeightEncoding kEncoding>
-__global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
-    const __grid_constant__ PackedProduct product) {
+__device__ void take_share(const PackedProduct& product, Share share) {
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<Shared>();
   auto& own = shared.warps[warp_index()];
-  BlockShare<kTokens> share(args, args.is_grouped());
-  if (share.block.is_idle()) return;
-  const int32_t strip = share.strip_block;
+  const int32_t strip = share.first_strip;
   const int32_t first_token = share.block.first_token;
   const int32_t turns = divide_up(product.layout.tiles, kTurnTiles);
   const uint32_t* words = product.strip(share.block.weights, strip);
 
   Turn<kEncoding> packed;
   packed.load(product.layout, words, min(warp_index(), turns - 1));
-  if (threadIdx.x == 0) prefetch(words, product.layout.first_code * sizeof(uint32_t));
+  if (warp_index() == 0) product.prefetch_scales(words);
   share.await_rows();
   const int32_t tokens = min(kTokens, share.block.tokens());
   if (tokens <= 0) return;
@@ -125,6 +122,14 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
       shared.handed[i][lane_index()] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
     arrive_threads(barrier_of(turn + 1), 2 * kWarp);
   }
+}
+
+/// The loop over a grouped product's shares would cost a plain one registers, and a tenth in time.
+template <WeightEncoding kEncoding, bool kIsGrouped>
+__global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
+    const __grid_constant__ PackedProduct product) {
+  take_shares<kTokens, 1>(product.args, kIsGrouped,
+                          [&](const Share& share) { take_share<kEncoding>(product, share); });
 }
 
 }  // namespace reprise::cuda::relay

@@ -58,7 +58,7 @@ __global__ __launch_bounds__(kMostWarps* kWarp,
     if (strip >= strips) return;
     words = layout.band(args.weight, strip);
     packed[0].load(layout, words, 0);
-    if (lane_index() == 0) prefetch(words, layout.first_code * sizeof(uint32_t));
+    product.prefetch_scales(words);
   };
   int32_t strip = warp * gridDim.x + blockIdx.x;
   begin(strip);

@@ -12,6 +12,7 @@ inline constexpr int32_t kStrips = 4;
 inline constexpr int32_t kThreads = kStrips * kWarp;
 inline constexpr int32_t kTokens = 64;
 inline constexpr int32_t kStages = 4;
+inline constexpr int32_t kResidentBlocks = 3;
 
 using Tokens = Tile<kTokens, kTileColumns>;
 
@@ -31,13 +32,10 @@ __device__ inline void load_tokens(Tokens& to, Rows<const Bf16> x, int32_t first
 }
 
 template <WeightEncoding kEncoding>
-__global__ __launch_bounds__(kThreads,
-                             3) void linear(const __grid_constant__ PackedProduct product) {
+__device__ void take_share(const PackedProduct& product, Share share) {
   const LinearArgs& args = product.args;
   auto& shared = shared_memory<Shared>();
-  BlockShare<kTokens> share(args, args.is_grouped());
-  if (share.block.is_idle()) return;
-  const int32_t strip = share.strip_block * kStrips + warp_index();
+  const int32_t strip = share.first_strip + warp_index();
   const int32_t first_token = share.block.first_token;
   const int32_t count = product.layout.tiles;
   const uint32_t* words = product.strip(share.block.weights, strip);
@@ -74,6 +72,13 @@ __global__ __launch_bounds__(kThreads,
   }
   __syncthreads();
   store_strip(args, sums, shared.patches[warp_index()], strip, share.block);
+}
+
+template <WeightEncoding kEncoding>
+__global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
+    const __grid_constant__ PackedProduct product) {
+  take_shares<kTokens, kStrips>(product.args, product.args.is_grouped(),
+                                [&](const Share& share) { take_share<kEncoding>(product, share); });
 }
 
 }  // namespace reprise::cuda::tiles

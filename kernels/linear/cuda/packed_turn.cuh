@@ -1,6 +1,6 @@
 #pragma once
 
-// The products for a few tokens go along a strip in *turns* of 256 columns.
+// Most packed products go along a strip in *turns* of 256 columns.
 
 #include "kernels/linear/cuda/packed.cuh"
 
@@ -19,16 +19,22 @@ using TurnScales = ScalePairs[kTurnTiles][2][2];
 template <WeightEncoding kEncoding>
 class Turn {
  public:
-  /// A tile past the end keeps older codes, under the last scales; the tokens have zeros there.
   __device__ void load(const StripLayout& layout, const uint32_t* strip, int32_t turn) {
+#pragma unroll
+    for (int32_t tile = 0; tile < kTurnTiles; ++tile) load_codes(layout, strip, turn, tile);
+    load_scales(layout, strip, turn);
+  }
+
+  /// A tile past the end keeps older codes, under the last scales; the tokens have zeros there.
+  __device__ void load_codes(const StripLayout& layout, const uint32_t* strip, int32_t turn,
+                             int32_t tile) {
     const int32_t first = turn * kTurnTiles;
     const uint32_t* tiles = strip + (layout.first_code + first * Codes::kTileWords);
-#pragma unroll
-    for (int32_t i = 0; i < kTurnTiles; ++i) {
-      if (kIsWhole || first + i < layout.tiles)
-        codes_[i].load(tiles + i * Codes::kTileWords, lane_index());
-    }
-    const int32_t own = first + lane_index() % 4;
+    if (kIsWhole || first + tile < layout.tiles)
+      codes_[tile].load(tiles + tile * Codes::kTileWords, lane_index());
+  }
+  __device__ void load_scales(const StripLayout& layout, const uint32_t* strip, int32_t turn) {
+    const int32_t own = turn * kTurnTiles + lane_index() % 4;
     scales_.load(layout, strip, kIsWhole ? own : min(own, layout.tiles - 1), lane_index());
   }
 

@@ -3,9 +3,11 @@
 // Which tokens and which matrix a block takes, in a plain product or a grouped one.
 //
 // A grouped product is cut into *token blocks* like a plain one, but each segment begins a new one.
-// Segment s begins block first / kTokens + s, which takes no sum over the segments before it. The
-// blocks that this leaves between segments are idle.
+// Only the device knows how many there are, so a grid takes them in turns until none is left.
 
+#include <algorithm>
+
+#include "kernels/device/cuda/gpu.h"
 #include "kernels/linear/linear.h"
 #include "kernels/linear/matrix_cuda.cuh"
 
@@ -25,6 +27,19 @@ inline int32_t typical_rows(const LinearArgs& args) {
   return divide_up(2 * args.rows.capacity, args.groups.count);
 }
 
+/// A grouped product of no more rows than this is taken to be that of one token or a few.
+inline constexpr int32_t kLoneTokenSlots = 96;
+
+/// The sum over this lane and those before it.
+__device__ inline int32_t running_sum(int32_t own) {
+#pragma unroll
+  for (int32_t distance = 1; distance < kWarp; distance *= 2) {
+    const int32_t earlier = __shfl_up_sync(kWholeWarp, own, distance);
+    if (lane_index() >= distance) own += earlier;
+  }
+  return own;
+}
+
 struct TokenBlock {
   void* weights;
   int32_t first_token;
@@ -37,57 +52,87 @@ struct TokenBlock {
   __device__ int32_t tokens() const { return end - first_token; }
 };
 
-/// Block `index` of a grouped product, whose first token is a multiple of `kAlignment`.
-template <int32_t kTokens, int32_t kAlignment = 1>
-__device__ TokenBlock grouped_block(const LinearArgs& args, int32_t index) {
-  const Segment* segments = args.segments->segments();
-  int32_t low = 0;
-  int32_t high = args.segments->count;
-  if (high == 0) return {};
-  while (high - low > 1) {
-    const int32_t middle = (low + high) / 2;
-    (segments[middle].first / kTokens + middle <= index ? low : high) = middle;
+/// Finds a grouped product's token blocks, whose first tokens are multiples of `kAlignment`. A warp
+/// looks at 32 segments at a time.
+template <int32_t kTokens, int32_t kAlignment>
+class SegmentWalk {
+ public:
+  /// The whole warp calls it, with indices that never fall. A block past the last is idle.
+  __device__ TokenBlock find(const LinearArgs& args, int32_t index) {
+    // This bound needs no load, so the segments do not wait for their count.
+    for (const int32_t most = min(args.groups.count, args.rows.capacity); first_ < most;
+         first_ += kWarp) {
+      const Segment own = args.segments->segments()[min(first_ + lane_index(), most - 1)];
+      const int32_t count = args.segments->count;
+      if (first_ >= count) break;
+      const int32_t start = own.first / kAlignment * kAlignment;
+      const int32_t blocks =
+          first_ + lane_index() < count ? divide_up(own.end - start, kTokens) : 0;
+      const int32_t through = blocks_before_ + running_sum(blocks);
+      if (const uint32_t later = __ballot_sync(kWholeWarp, index < through); later != 0) {
+        const auto found = [&](int32_t value) {
+          return __shfl_sync(kWholeWarp, value, __ffs(static_cast<int32_t>(later)) - 1);
+        };
+        const int32_t first_token = found(start + (index - through + blocks) * kTokens);
+        return {args.groups.data[found(own.group)], first_token, found(own.end),
+                max(found(own.first) - first_token, 0)};
+      }
+      blocks_before_ = __shfl_sync(kWholeWarp, through, kWarp - 1);
+    }
+    return {};
   }
-  const auto [group, first, end] = segments[low];
-  const int32_t first_token =
-      first / kAlignment * kAlignment + (index - first / kTokens - low) * kTokens;
-  return {args.groups.data[group], first_token, end, max(first - first_token, 0)};
+
+ private:
+  int32_t first_ = 0;
+  int32_t blocks_before_ = 0;
+};
+
+/// The blocks of a kernel that calls `take_shares`.
+inline dim3 grid_of_shares(const Gpu& gpu, const LinearArgs& args, int32_t tokens, int32_t strips,
+                           int32_t resident_blocks) {
+  const int32_t shares = token_blocks_of(args, tokens) * divide_up(strips_of(args.weight), strips);
+  return args.is_grouped() ? std::min(shares, resident_blocks * gpu.multiprocessors) : shares;
 }
 
-/// The work of one block in a grid that has one for each block of tokens and each of strips.
-template <int32_t kTokens, int32_t kAlignment = 1>
-class BlockShare {
- public:
-  /// A grouped product waits for its inputs here, since they say which weights it takes.
-  __device__ BlockShare(const LinearArgs& args, bool is_grouped)
-      : live_(is_grouped ? nullptr : args.rows.live) {
-    const int32_t token_blocks = token_blocks_of(args, kTokens);
-    if (is_grouped) {
-      // The blocks past the last segment are idle, and start last.
-      const int32_t strip_blocks = gridDim.x / token_blocks;
-      strip_block = blockIdx.x % strip_blocks;
-      await_inputs();
-      block = grouped_block<kTokens, kAlignment>(args, blockIdx.x / strip_blocks);
-    } else {
-      // Neighbouring blocks share their weights.
-      strip_block = blockIdx.x / token_blocks;
-      block = {args.weight.data, static_cast<int32_t>(blockIdx.x % token_blocks * kTokens),
-               args.rows.capacity};
-    }
-  }
+/// A block of tokens and one of strips.
+struct Share {
+  TokenBlock block;
+  int32_t first_strip;
+  /// Null once `block.end` is known.
+  const int32_t* live = nullptr;
 
   /// Waits for the inputs. A plain product learns only then where its rows end.
   __device__ void await_rows() {
-    if (live_ == nullptr) return;
+    if (live == nullptr) return;
     await_inputs();
-    block.end = *live_;
+    block.end = *live;
   }
-
-  int32_t strip_block;
-  TokenBlock block;
-
- private:
-  const int32_t* live_;
 };
+
+/// Calls `work` with each of this block's shares. A plain product has one. A grouped one waits for
+/// its inputs first, since they say which weights it takes.
+template <int32_t kTokens, int32_t kStrips, int32_t kAlignment = 1, typename Work>
+__device__ void take_shares(const LinearArgs& args, bool is_grouped, const Work& work) {
+  if (is_grouped) await_inputs();
+  SegmentWalk<kTokens, kAlignment> walk;
+  for (int32_t index = blockIdx.x;; index += gridDim.x) {
+    Share share;
+    if (is_grouped) {
+      const int32_t across = divide_up(strips_of(args.weight), kStrips);
+      share = {walk.find(args, index / across), index % across * kStrips};
+      if (share.block.is_idle()) return;
+    } else {
+      // Neighbouring blocks share their weights.
+      const int32_t down = divide_up(args.rows.capacity, kTokens);
+      share = {{args.weight.data, index % down * kTokens, args.rows.capacity},
+               index / down * kStrips,
+               args.rows.live};
+    }
+    __builtin_assume(__isGlobal(share.block.weights));
+    work(share);
+    if (!is_grouped) return;
+    __syncthreads();
+  }
+}
 
 }  // namespace reprise::cuda

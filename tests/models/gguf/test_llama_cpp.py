@@ -18,6 +18,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from tests.support import mixtures
 from tests.support.checkpoints import save_seeded
 from tests.support.command import ROOT
 from tests.support.gguf_files import assert_has_tensors
@@ -154,6 +155,26 @@ def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
         assert from_source < 0.02
     elif kind != "Q8_0":
         assert from_peer < from_source / 2
+
+
+@pytest.mark.skipif("REPRISE_LLAMA_BIN" not in os.environ, reason="REPRISE_LLAMA_BIN is not set")
+@pytest.mark.parametrize("name", mixtures.TYPES)
+def test_converted_mixtures_agree_with_llama_cpp(reprise, smollm, tmp_path, name):
+    """In the median, since a rounding can change a row's experts."""
+    source, file = tmp_path / name, tmp_path / "model.gguf"
+    # A GGUF file cannot say that shares are not normalised, or that a layer has no experts.
+    save_seeded(name, source, vocab_size=49152, mlp_only_layers=[], norm_topk_prob=True)
+    for each in ["tokenizer.json", "tokenizer_config.json"]:
+        shutil.copy(smollm / each, source)
+    options = ["--no-mtp"] if name in ["qwen3_5_moe", "qwen3_next"] else []
+    call(sys.executable, CONVERTER, source, "--outtype", "bf16", "--outfile", file, *options)
+    tokens, distributions = peer_logprobs(file, Path(shutil.copy(ROOT / "docs/cache.md", tmp_path)))
+    targets = tokens[:, CONTEXT // 2 + 1 :].ravel()
+    own = own_logprobs(reprise, file, tokens)
+    from_peer = np.median(np.abs(own - distributions[np.arange(len(targets)), targets]))
+    from_source = np.median(np.abs(own - own_logprobs(reprise, source, tokens)))
+    print(f"\n{name}: {from_peer:.4f} from llama.cpp, {from_source:.4f} from the source")
+    assert from_peer < 0.05 and from_source < 0.03
 
 
 def own_distributions(build: Path, file: Path, activations: str, tokens: np.ndarray) -> np.ndarray:

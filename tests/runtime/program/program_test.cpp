@@ -65,6 +65,21 @@ TEST(Programs, RefuseWhatTheirOperationsCannotRun) {
   refuses("head has no result hidden", [](Computation& c) { c.stages[1].results.pop_back(); });
 }
 
+TEST(Programs, RefuseExpertsThatTheirDispatchDoesNotDescribe) {
+  const Program program = compile_small_mixture();
+  const auto refuses = [&](const char* message, const std::function<void(Computation&)>& edit) {
+    EXPECT_REFUSED(edited(program, edit), message);
+  };
+  using operations::combine, operations::dispatch, operations::grouped_linear;
+  refuses("the number of groups is 4",
+          [](Computation& c) { first_of(c, dispatch).attributes[0].values = {5}; });
+  refuses("table is not that of a dispatch", [](Computation& c) {
+    first_of(c, grouped_linear).operands[1] = first_of(c, dispatch).operands[1];
+  });
+  refuses("it needs shared and shared_gate, or neither",
+          [](Computation& c) { first_of(c, combine).operands[4] = {}; });
+}
+
 TEST(Programs, HaveADigestOfEveryNumberButNoAddress) {
   const Program program = compile_small_model(2, {}, /*drafter=*/true);
   std::set<uint64_t> digests = {digest_of(program)};
@@ -138,6 +153,10 @@ void expect_refused_or_safe(const Program& original, uint64_t changes) {
 
 TEST(Programs, AreRefusedOrRunSafelyAfterAnyChange) {
   expect_refused_or_safe(compile_small_model(), 2000);
+}
+
+TEST(Programs, WithExpertsAreRefusedOrRunSafelyAfterAnyChange) {
+  expect_refused_or_safe(compile_small_mixture(), 1000);
 }
 
 TEST(Programs, OfFormat1AreRefusedOrRunSafelyAfterAnyChange) {

@@ -78,6 +78,22 @@ def test_each_part_of_the_cost_follows_from_the_shape(planner, profile, rates, c
     assert reprise["prefill_ms"] == approx([cold, hit], rel=0.005, abs=0.01)
 
 
+def test_a_mixture_pays_for_the_experts_that_a_step_touches(planner, profile):
+    def times(**rates) -> list[float]:
+        requests = [blocks(length, [length]) for length in (1, 8, 500)]
+        report = planner.report("qwen3.5-35b-a3b", requests, *profile(**rates))
+        return report["policies"]["reprise"]["prefill_ms"]
+
+    # The last layer's experts see one row.
+    expert_bytes = 39 * 3 * 512 * 2048 * 2
+    one, eight, many = times(weight_gb_per_second=100)
+    touched = 256 * (1 - (1 - 8 / 256) ** 8)
+    more = [(experts - 8) * expert_bytes / 1e8 for experts in (touched, 256)]
+    assert [eight - one, many - one] == approx(more, rel=0.005)
+    # Some 2.4 billion weights of the trunk are active, of 33.
+    assert times(product_tflops_by_rows={"1": 1})[2] == approx(500 * 2 * 2.4, rel=0.03)
+
+
 @pytest.mark.parametrize(
     ("tier", "options"),
     [
