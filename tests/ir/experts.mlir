@@ -1,5 +1,5 @@
 // RUN: reprise-opt %s --split-input-file --verify-diagnostics
-// RUN: reprise compile %shapes/small-mixture --random-weights --emit drop-unread-rows | reprise-opt | FileCheck %s
+// RUN: reprise compile %shapes/small-mixture --random-weights --emit drop-unread-rows | reprise-opt --mlir-print-local-scope | FileCheck %s
 
 // The router and the shared expert's gate are one product, and the last layer's experts see only
 // the rows that are read.

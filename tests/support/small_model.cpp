@@ -31,10 +31,9 @@ Program compile_small_attention_model() {
 Program compile_small_mixture() {
   const ScratchFolder folder;
   folder.write("config.json", R"({
-    "model_type": "qwen3_5_moe_text", "vocab_size": 203, "hidden_size": 64, "num_hidden_layers": 2,
-    "full_attention_interval": 1, "max_position_embeddings": 2048,
-    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64, "num_experts": 4,
-    "num_experts_per_tok": 2, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 16})");
+    "model_type": "granitemoe", "vocab_size": 203, "hidden_size": 64, "num_hidden_layers": 2,
+    "max_position_embeddings": 2048, "num_attention_heads": 1, "num_local_experts": 4,
+    "num_experts_per_tok": 2, "intermediate_size": 32, "residual_multiplier": 0.5})");
   return compile({.folder = folder.path(), .random_weights = true});
 }
 

@@ -14,7 +14,7 @@ std::string small_model_config(int32_t layers = 2, int32_t attention_interval = 
 Program compile_small_model(int32_t layers = 2, KvFormat kv = {}, bool drafter = false);
 /// Two attention layers, so that all of its state is paged.
 Program compile_small_attention_model();
-/// Two attention layers, each with 2 of 4 experts and a shared one.
+/// Two attention layers, each with 2 of 4 experts, and with scaled outputs.
 Program compile_small_mixture();
 
 }  // namespace reprise

@@ -150,7 +150,7 @@ def test_wrong_configs(reprise, copy, change, named):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"model_type": "gemma3"}, "the supported types are llama"),
+        ({"model_type": "gemma3"}, "the supported types are granitemoe, llama"),
         ({"model_type": "qwen2", "use_sliding_window": True}, "use_sliding_window"),
         ({"model_type": "llama"}, "partial_rotary_factor"),
     ],

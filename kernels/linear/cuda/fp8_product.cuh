@@ -136,6 +136,8 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, Pie
   const LinearArgs& args = product.packed.args;
   const int32_t own = uniform(warp_index()) * B::kPasses;
   const auto release = [&](int32_t stage) {
+    // An arrival alone does not order plain loads before the copy engine's next write.
+    publish_writes();
     __syncwarp();
     if (product.cluster == 1 && lane_index() == 0) shared.emptied[stage].arrive();
     if (product.cluster == 2 && lane_index() < 2) shared.emptied[stage].arrive_in(lane_index());
@@ -147,7 +149,7 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, Pie
 #pragma unroll 1
     for (int32_t left = args.weight.columns; left > 0; left -= kBlockColumns, ring.advance()) {
       shared.filled[ring.stage].await(ring.parity);
-      // Only now have all loads of its scales ended. An arrival does not wait for them.
+      // By now the loads of its scales have ended, so the fence waits for nothing.
       if (previous >= 0) release(previous);
 #pragma unroll
       for (int32_t pass = 0; pass < B::kPasses; ++pass)

@@ -156,7 +156,7 @@ def test_drafts_with_an_mtp_file(reprise, whole, apart, tmp_path, folder):
     (snapshot / folder).mkdir(parents=True)
     file = model.write(snapshot / folder / "model-Q8_0.gguf")
     mtp.write(tmp_path / "snapshots/mtp-outside.gguf")
-    assert "MTP" in reprise.refusal("run", file, *DRAFTS, "--prompt", "a")
+    assert "MTP" in reprise.refusal("run", file, *DRAFTS, "--activations", "bf16", "--prompt", "a")
 
     mtp.write(snapshot / "mtp-model-Q8_0.gguf")
     with_other_drafts(mtp).write(snapshot / "mtp-model-BF16.gguf")

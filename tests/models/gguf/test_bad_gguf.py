@@ -29,7 +29,7 @@ STRUCTURES = {
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
     "version is 1; it must be 2 or 3": header(version=1),
     "big-endian": header(version=3 << 24),
-    f"claims {HUGE} tensors; the limit is 65,536": header(tensors=HUGE),
+    f"claims {HUGE} tensors; the limit is 262,144": header(tensors=HUGE),
     f"claims {HUGE} keys; the limit is 4,096": header(keys=HUGE),
     f"{HUGE} bytes are needed at byte 32": header(keys=1) + struct.pack("<Q", HUGE),
     f"k: it claims {HUGE} items": KEY + struct.pack("<IIQ", 9, 0, HUGE),

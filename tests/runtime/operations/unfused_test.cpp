@@ -93,8 +93,8 @@ TEST_P(Unfused, DraftsAsFused) {
 TEST(Operations, AllStandInAFusedOrAnUnfusedModel) {
   const std::string ir = small_model_ir(kv_format_named("q4_0"), /*drafter=*/true);
   std::set<std::string_view> used;
-  for (const bool fuses : {false, true}) {
-    const Program program = compile_ir(ir, fuses);
+  for (const Program& program :
+       {compile_ir(ir, /*fuses=*/false), compile_ir(ir), compile_small_mixture()}) {
     for (const Stage& stage : program.computation().stages) {
       for (const Operation& operation : stage.operations) used.insert(operation.kind->name);
     }

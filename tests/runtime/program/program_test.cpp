@@ -76,8 +76,9 @@ TEST(Programs, RefuseExpertsThatTheirDispatchDoesNotDescribe) {
   refuses("table is not that of a dispatch", [](Computation& c) {
     first_of(c, grouped_linear).operands[1] = first_of(c, dispatch).operands[1];
   });
-  refuses("it needs shared and shared_gate, or neither",
-          [](Computation& c) { first_of(c, combine).operands[4] = {}; });
+  refuses("it needs shared and shared_gate, or neither", [](Computation& c) {
+    first_of(c, combine).operands[4] = first_of(c, combine).operands[2];
+  });
 }
 
 TEST(Programs, HaveADigestOfEveryNumberButNoAddress) {
