@@ -23,9 +23,9 @@ void validate(const LinearArgs& args) {
   if (!args.is_grouped()) return;
   check.address("segments", args.segments);
   check.within("groups.count", args.groups.count, 1, INT32_MAX);
-  check.address("groups.data", args.groups.data, sizeof(void*));
+  check.address("groups.data", static_cast<const void*>(args.groups.data), sizeof(void*));
   if (weight.has_two_encodings())
-    check.address("groups.up_data", args.groups.up_data, sizeof(void*));
+    check.address("groups.up_data", static_cast<const void*>(args.groups.up_data), sizeof(void*));
   if (args.bias != nullptr) check.refuse("a grouped product takes no bias");
 }
 

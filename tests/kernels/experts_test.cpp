@@ -117,6 +117,7 @@ class ExpertMatrices {
     device_.launch(args);
 
     std::vector<Grid> plain;
+    plain.reserve(matrices_.size());
     for (const Matrix& matrix : matrices_)
       plain.push_back(product_on(device_, x, capacity, matrix, {}));
     Grid expected;

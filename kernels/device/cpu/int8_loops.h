@@ -40,6 +40,7 @@ struct ByteGroup {
 
 /// The rest of a `Dot` whose sums have 32 bits.
 template <typename Dot, typename Words>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): it has only static members
 struct WideDot {
   static constexpr bool kSumsAreShort = false;
 
