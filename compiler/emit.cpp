@@ -83,7 +83,14 @@ void add_parameters(mlir::Type state, Numbers& numbers) {
         add("head_size", type.getHeadSize());
         add("k", index_of(type.getK()));
         add("v", index_of(type.getV()));
-      });
+      })
+      .Case<ir::OpenBlockType, ir::BlockIndexType>([&](auto type) {
+        add("block", type.getBlock());
+        add("delay", type.getDelay());
+        if constexpr (requires { type.getHeadSize(); }) add("head_size", type.getHeadSize());
+      })
+      .Case([&](ir::TokenHistoryType type) { add("length", type.getLength()); })
+      .Case([&](ir::NgramHistoryType type) { add("window", type.getWindow()); });
 }
 
 /// Its own attributes and the parameters of its state, in the signature's order. One that the
@@ -99,6 +106,8 @@ std::vector<Attribute> attributes_of(mlir::Operation& op, const OperationKind& k
       values = {static_cast<double>(whole.getInt())};
     if (const auto list = mlir::dyn_cast_if_present<mlir::DenseF32ArrayAttr>(value))
       values.assign(list.asArrayRef().begin(), list.asArrayRef().end());
+    if (const auto words = mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(value))
+      values.assign(words.asArrayRef().begin(), words.asArrayRef().end());
   }
   for (const mlir::Type type : op.getOperandTypes()) add_parameters(type, numbers);
 
@@ -248,8 +257,7 @@ class Emitter {
   }
 
   void add_launch(mlir::Operation& op) {
-    if (auto attention = mlir::dyn_cast<ir::AttentionOp>(op);
-        attention && lacks_query_rotation(attention))
+    if (lacks_query_rotation(op))
       refuse(&op, "has rotated keys, and needs the pass rotate-queries");
     const OperationKind& kind = operation_named(op.getName().stripDialect());
     Stage& stage = stage_for(llvm::any_of(op.getResults(), is_read_rows));

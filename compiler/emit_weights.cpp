@@ -14,7 +14,7 @@ constexpr bool agree(Listed listed, InIr in_ir) {
 
 // The IR numbers these enums as the schema does, so a cast converts them.
 static_assert(agree(rpx::Encoding::RotatedQ4, ir::Encoding::kRotatedQ4));
-static_assert(agree(rpx::WeightKind::MAX, ir::WeightKind::kGated));
+static_assert(agree(rpx::WeightKind::MAX, ir::WeightKind::kTable));
 static_assert(agree(rpx::Placement::MAX, ir::Placement::kHost));
 static_assert(agree(rpx::StoredAs::MAX, ir::StoredAs::kNegatedExponential));
 static_assert(agree(rpx::CodeLayout::MAX, ir::CodeLayout::kNvfp4Blocks));

@@ -234,6 +234,12 @@ def AttentionOp : Reprise_Op<"attention"> {
   let results = (outs Bf16StepRows:$y, Kv:$new_kv);
 }
 
+include "ir/sparse_ops.td"
+
+//===- Residual streams and n-grams -----------------------------------------------------------===//
+
+include "ir/stream_ops.td"
+
 //===- For a drafter --------------------------------------------------------------------------===//
 
 def KeepHiddenOp : Reprise_Op<"keep_hidden"> {

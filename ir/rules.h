@@ -117,6 +117,16 @@ class Rules {
         .type("the new state", op.getNewKv(), kv);
   }
 
+  template <typename Op>
+  Rules& attention(Op op) {
+    const KvType kv = op.getKv().getType();
+    return multiple("q", op.getQ(), kv.getHeads() * kv.getHeadSize())
+        .width("the gate", op.getGate(), width_of(op.getQ()))
+        .width("y", op.getY(), width_of(op.getQ()))
+        .positive("scale", op.getScale())
+        .type("the new state", op.getNewKv(), kv);
+  }
+
  private:
   mlir::Operation* op_;
   bool holds_ = true;

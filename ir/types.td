@@ -105,6 +105,35 @@ def HiddenHistory : Reprise_State<"HiddenHistory", "hidden_history"> {
   let description = "Each sequence's last final hidden rows, which a drafter starts from.";
 }
 
+class Reprise_SizedState<string name, string typeMnemonic, dag sizes>
+    : Reprise_State<name, typeMnemonic> {
+  let parameters = sizes;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def OpenBlock : Reprise_SizedState<"OpenBlock", "open_block",
+                                   (ins "int64_t":$block, "int64_t":$delay)> {
+  let summary = "an open key block";
+  let description = "Each sequence's last keys of an indexer, before they are pooled.";
+}
+
+def BlockIndex : Reprise_SizedState<"BlockIndex", "block_index",
+                                    (ins "int64_t":$head_size, "int64_t":$block, "int64_t":$delay)> {
+  let summary = "an index of key blocks";
+  let description = "The pooled key of each full key block.";
+  let genVerifyDecl = 1;
+}
+
+def TokenHistory : Reprise_SizedState<"TokenHistory", "token_history", (ins "int64_t":$length)> {
+  let summary = "a token history";
+  let description = "Each sequence's last tokens, for n-grams of up to `length`.";
+}
+
+def NgramHistory : Reprise_SizedState<"NgramHistory", "ngram_history", (ins "int64_t":$window)> {
+  let summary = "an n-gram history";
+  let description = "Each sequence's last `window` inputs to the conv of its n-gram embeddings.";
+}
+
 // The plan level.
 
 class Reprise_Unit<string name, string typeMnemonic, string text>
@@ -145,6 +174,8 @@ def Bf16StepRows : Where<Rows, "bf16 step rows", [IsStep, IsBf16]>;
 def F32StepRows : Where<Rows, "f32 step rows", [IsStep, IsF32]>;
 def VectorWeight : Where<Weight, "a vector", ["getKind() == ::reprise::ir::WeightKind::kVector"]>;
 def PlainMatrix : Where<Weight, "an ungated matrix", ["getKind() == ::reprise::ir::WeightKind::kMatrix"]>;
-def AnyMatrix : Where<Weight, "a matrix", ["getKind() != ::reprise::ir::WeightKind::kVector"]>;
+def AnyMatrix : Where<Weight, "a matrix", ["getKind() != ::reprise::ir::WeightKind::kVector",
+                                           "getKind() != ::reprise::ir::WeightKind::kTable"]>;
+def TableWeight : Where<Weight, "a table", ["getKind() == ::reprise::ir::WeightKind::kTable"]>;
 
 #endif  // REPRISE_IR_TYPES_TD

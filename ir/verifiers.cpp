@@ -181,15 +181,7 @@ LogicalResult RopeAppendOp::verify() {
       .width("the rotated q", getRotatedQ(), width_of(getQ()));
 }
 
-LogicalResult AttentionOp::verify() {
-  const KvType kv = getKv().getType();
-  return Rules(*this)
-      .multiple("q", getQ(), kv.getHeads() * kv.getHeadSize())
-      .width("the gate", getGate(), width_of(getQ()))
-      .width("y", getY(), width_of(getQ()))
-      .positive("scale", getScale())
-      .type("the new state", getNewKv(), kv);
-}
+LogicalResult AttentionOp::verify() { return Rules(*this).attention(*this); }
 
 LogicalResult PreviousHiddenOp::verify() {
   return Rules(*this).width("x", getX(), width_of(getY()));

@@ -12,13 +12,14 @@ def Encoding : Reprise_Enum<"Encoding", "how values are held on the device", !li
 
 def WeightKind : Reprise_Enum<"WeightKind", "what a weight is for", [
   I32EnumCase<"kVector", 0, "vector">, I32EnumCase<"kMatrix", 1, "matrix">,
-  I32EnumCase<"kGated", 2, "gated">]>;
+  I32EnumCase<"kGated", 2, "gated">, I32EnumCase<"kTable", 3, "table">]>;
 
 def Weight : Reprise_Type<"Weight", "weight"> {
   let summary = "a weight that operations can read";
   let description = [{
     `!reprise.weight<matrix 1024 x 4096 bf16>` has one row for each output. In a `gated` matrix the
-    first half of the rows gates the second. A `vector` is read element by element.
+    first half of the rows gates the second. A `vector` is read element by element. A `table` stays
+    with the host, which reads the rows that a step wants.
 
     A matrix may be packed, as in `<matrix 1024 x 4096 q4_k>`, and then stands for its values rounded
     to bf16. The halves of a gated matrix may differ: `<gated 1024 x 4096 q4_k, q6_k>`.

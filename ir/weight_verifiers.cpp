@@ -87,7 +87,8 @@ LogicalResult WeightType::verify(EmitError error, WeightKind kind, int64_t rows,
 }
 
 LogicalResult GroupsType::verify(EmitError error, int64_t count, WeightType group) {
-  if (group.getKind() == WeightKind::kVector) return error() << "only matrices can be grouped";
+  if (group.getKind() == WeightKind::kVector || group.getKind() == WeightKind::kTable)
+    return error() << "only matrices can be grouped";
   return verify_sizes(error, {count});
 }
 

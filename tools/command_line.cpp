@@ -303,8 +303,9 @@ void add_options(CLI::App& app, SimulateCommand& simulate) {
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(CLI::IsMember({"calibrate", "predict", "prefill", "decode", "branches", "kernels",
-                             "tree", "ledger", "agent", "cache", "serve", "kv", "disk", "spec"}));
+      ->check(
+          CLI::IsMember({"calibrate", "predict", "prefill", "decode", "branches", "kernels", "tree",
+                         "ledger", "agent", "cache", "serve", "kv", "disk", "spec", "experts"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -318,7 +319,23 @@ void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_flag("--json", bench.json, "Print one JSON line for each length");
   app.add_option("-o,--output", bench.output, "The profile that calibrate writes");
   add_profile_option(app, bench.profile);
-  app.add_option("--record", bench.record, "Append a trace of ledger or agent, for simulate");
+  auto* record = app.add_option(
+      "--record", bench.record,
+      "Append a trace of ledger or agent, for simulate; or write the routes of experts");
+  auto* to_route =
+      app.add_option("--text", bench.text, "A file whose tokens give experts its routes");
+  auto* routes = app.add_option("--routes", bench.routes, "Routes that experts has recorded")
+                     ->excludes(to_route);
+  app.add_option("--hit-rate", bench.hit_rate, "Draw routes of which this share hits")
+      ->check(CLI::Validator(
+          [](const std::string& value) {
+            double share = -1;
+            return CLI::detail::lexical_cast(value, share) && share >= 0 && share <= 1
+                       ? ""
+                       : "it must be from 0 to 1";
+          },
+          "0 to 1"))
+      ->excludes(to_route, routes, record);
   auto* workloads =
       app.add_option("--workloads", bench.workloads, "What serve sends, one after another")
           ->delimiter(',')
@@ -334,7 +351,10 @@ void add_options(CLI::App& app, BenchCommand& bench) {
     only_for("--output", bench.name == "calibrate", "calibrate");
     only_for("--profile", bench.name == "predict", "predict");
     only_for("--workloads", bench.name == "serve", "serve");
-    only_for("--record", bench.name == "ledger" || bench.name == "agent", "ledger and agent");
+    only_for("--record", bench.name == "ledger" || bench.name == "agent" || bench.name == "experts",
+             "ledger, agent and experts");
+    for (const char* option : {"--text", "--routes", "--hit-rate"})
+      only_for(option, bench.name == "experts", "experts");
   });
 }
 

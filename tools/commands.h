@@ -118,8 +118,13 @@ struct BenchCommand {
   /// For `serve`: what to send, and the server to send it to in place of its own.
   std::vector<std::string> workloads;
   std::string url;
-  /// A trace of `ledger` or `agent`.
+  /// A trace of `ledger` or `agent`, or the routes of `experts`.
   std::filesystem::path record;
+  /// For `experts`, at most one of these: a text to route, recorded routes, or what to draw them
+  /// for.
+  std::filesystem::path text;
+  std::filesystem::path routes;
+  std::optional<double> hit_rate;
 };
 
 inline constexpr int64_t kMaxSweepMib = 256 << 10;

@@ -14,9 +14,10 @@ bool norm_alike(ir::HeadNormOp q, ir::HeadNormOp k, ir::KvType kv) {
          q.getWeight().getType().getRows() == kv.getHeadSize();
 }
 
-void fuse_append(ir::AttentionOp attention) {
-  auto append = sole_producer<ir::KvAppendOp>(attention.getKv());
-  auto q_rope = sole_producer<ir::RopeOp>(attention.getQ());
+template <typename Attention>
+void fuse_append(Attention attention) {
+  ir::KvAppendOp append = sole_producer<ir::KvAppendOp>(attention.getKv());
+  ir::RopeOp q_rope = sole_producer<ir::RopeOp>(attention.getQ());
   if (!append || !q_rope) return;
   auto k_rope = sole_producer<ir::RopeOp>(append.getK());
   const ir::KvType kv = append.getKv().getType();
@@ -38,8 +39,9 @@ void fuse_append(ir::AttentionOp attention) {
   attention.getKvMutable().assign(fused.getNewKv());
 }
 
+template <typename Attention>
 void fuse_gate(ir::SigmoidGateOp gate) {
-  auto attention = sole_producer<ir::AttentionOp>(gate.getX());
+  auto attention = sole_producer<Attention>(gate.getX());
   if (!attention || attention.getGate()) return;
   // Attention moves down to where the gate is known, but not past the next use of its state.
   if (attention.getNewKv().user_begin()->isBeforeInBlock(gate)) return;
@@ -48,11 +50,17 @@ void fuse_gate(ir::SigmoidGateOp gate) {
   gate.replaceAllUsesWith(attention.getY());
 }
 
+template <typename Attention>
+void fuse_around(ir::ModelOp model) {
+  llvm::for_each(all_of_kind<Attention>(model), fuse_append<Attention>);
+  llvm::for_each(all_of_kind<ir::SigmoidGateOp>(model), fuse_gate<Attention>);
+}
+
 }  // namespace
 
 void fuse_attention(ir::ModelOp model) {
-  llvm::for_each(all_of_kind<ir::AttentionOp>(model), fuse_append);
-  llvm::for_each(all_of_kind<ir::SigmoidGateOp>(model), fuse_gate);
+  fuse_around<ir::AttentionOp>(model);
+  fuse_around<ir::SparseAttentionOp>(model);
   erase_unused(model);
 }
 

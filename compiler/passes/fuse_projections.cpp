@@ -12,12 +12,12 @@ using Products = llvm::SmallVector<ir::LinearOp>;
 
 bool keeps_alignment(ir::LinearOp product) { return product.getType().getWidth() % 8 == 0; }
 
-// A shared weight would be stored twice. Only these three read views at any alignment.
+// A shared weight would be stored twice. Only these read views at any alignment.
 bool may_fuse(ir::LinearOp product) {
   return product.getWeight().hasOneUse() &&
          (keeps_alignment(product) ||
           llvm::all_of(product->getUsers(),
-                       llvm::IsaPred<ir::GdnScanOp, ir::RouteOp, ir::CombineOp>));
+                       llvm::IsaPred<ir::GdnScanOp, ir::RouteOp, ir::CombineOp, ir::StreamNormOp>));
 }
 
 bool match(ir::LinearOp a, ir::LinearOp b) {

@@ -59,9 +59,11 @@ class Planner {
   void allocate(mlir::OpResult value) {
     const int64_t now = times_.at(value.getOwner());
     const int64_t last = std::max(now, last_read(value));
-    auto norm = mlir::dyn_cast<ir::AddNormOp>(value.getOwner());
-    if (norm && value == norm.getSum()) {
-      const auto residual = places_.find(norm.getX());
+    // Both take the residual first, and give its sum second.
+    if (mlir::Operation* norm = value.getOwner();
+        mlir::isa<ir::AddNormOp, ir::StreamNormOp>(norm) && value.getResultNumber() == 1 &&
+        value.getType() == norm->getOperand(0).getType()) {
+      const auto residual = places_.find(norm->getOperand(0));
       if (residual != places_.end() && allocations_[residual->second].last == now) {
         allocations_[residual->second].last = last;
         places_.try_emplace(value, size_t{residual->second});

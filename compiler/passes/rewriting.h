@@ -30,8 +30,9 @@ bool can_gate(mlir::Value gate, mlir::Value up);
 /// Whether it can take them for any kind of weight.
 bool can_join(mlir::Value a, mlir::Value b);
 
-/// Whether its keys are stored rotated, and nothing has rotated its queries to match.
-bool lacks_query_rotation(ir::AttentionOp attention);
+/// Whether it is attention whose keys are stored rotated, and nothing has rotated its queries to
+/// match.
+bool lacks_query_rotation(mlir::Operation& op);
 
 /// Erases the operations whose results nothing reads.
 void erase_unused(ir::ModelOp model);

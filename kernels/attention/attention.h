@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kernels/attention/attention_shape.h"
+#include "kernels/block_index/key_blocks.h"
 #include "kernels/device/kernel.h"
-#include "kernels/step/step_table.h"
 
 namespace reprise {
 
@@ -27,6 +27,14 @@ struct AttentionArgs {
   /// For a drafter, whose keys stand one position late. It needs a `decode_only` step without a
   /// query at position 0.
   bool hides_first_key = false;
+  /// If set, attention is *sparse*: a row sees only its PickedKeys, and the order of every sum
+  /// depends on their order alone. At any alignment.
+  Rows<const float> picked;
+  KeyBlocks key_blocks;
+
+  REPRISE_ANYWHERE PickedKeys picked_keys(int32_t row) const {
+    return {key_blocks, picked, row, step.table->rows[row].position};
+  }
 };
 
 REPRISE_KERNEL(AttentionArgs, "attention");

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <optional>
+#include <utility>
 
 #include "kernels/attention/attention.h"
 #include "kernels/device/cpu/cpu.h"
@@ -33,7 +35,13 @@ class TileAttention {
         size_(args.shape.head_size),
         rows_(tile.queries * args.shape.group()),
         width_(round_up(rows_, kLanes)),
-        outputs_{0, size_} {}
+        outputs_{0, size_} {
+    if (!args.picked) return;
+    // The tile is one row, whose picked keys stand for a sequence of their own.
+    const int32_t row = run_.first_row + std::exchange(tile_.first_query, 0);
+    picked_ = args.picked_keys(row);
+    run_ = {row, 1, picked_->count(), run_.first_page};
+  }
 
   void attend() {
     load_queries();
@@ -76,9 +84,29 @@ class TileAttention {
     return args_.step.table->pages[run_.first_page + key / kPageRows];
   }
 
+  void gather_plane(int32_t first_key, bool values) {
+    const AttentionShape& shape = args_.shape;
+    const int32_t start = values ? shape.values_at(kv_head_) : shape.keys_at(kv_head_);
+    const int32_t count = keys_in_page(first_key);
+    for (int32_t done = 0, rows = 0; done < count; done += rows) {
+      const int32_t position = picked_->position(first_key + done);
+      const int32_t row = position % kPageRows;
+      const int32_t block = args_.key_blocks.size;
+      rows = std::min({block - done % block, kPageRows - row, count - done});
+      const std::span to = std::span(plane_).subspan(done * size_, rows * size_);
+      if (shape.kv.is_plain()) {
+        widen(args_.pages.at<Bf16>(page_of(position)) + start + row * size_, to);
+      } else {
+        decode_rows({args_.pages.at<std::byte>(page_of(position)), shape, kv_head_, values}, row,
+                    rows, size_, to.data());
+      }
+    }
+  }
+
   /// Meanwhile it fetches as much of the next page, since the hardware cannot guess where that
   /// lies.
   void load_plane(int32_t first_key, bool values) {
+    if (picked_) return gather_plane(first_key, values);
     const BlockId page = page_of(first_key);
     const BlockId next = page_of(std::min(first_key + kPageRows, keys() - 1));
     const int32_t count = keys_in_page(first_key);
@@ -86,8 +114,8 @@ class TileAttention {
     if (!shape.kv.is_plain()) {
       const kv::CodedPlane ahead(args_.pages.at<std::byte>(next), shape, kv_head_, values);
       fetch(ahead.codes, kv::code_strips(ahead.encoding, size_) * kv::kCodeStripBytes);
-      return decode_rows({args_.pages.at<std::byte>(page), shape, kv_head_, values}, count, size_,
-                         plane_.data());
+      return decode_rows({args_.pages.at<std::byte>(page), shape, kv_head_, values}, 0, count,
+                         size_, plane_.data());
     }
     constexpr int32_t kLine = kLineBytes / sizeof(Bf16);
     const int32_t start = values ? shape.values_at(kv_head_) : shape.keys_at(kv_head_);
@@ -214,6 +242,7 @@ class TileAttention {
   int32_t rows_;
   int32_t width_;
   Slice outputs_;
+  std::optional<PickedKeys> picked_;
 };
 
 /// A split run is taken whole, at its last segment, which no tile shares.
@@ -226,6 +255,15 @@ std::vector<AttentionTile> whole_tiles(const StepTable& table) {
     const AttentionRun& run = table.runs[split.run];
     if ((split.segment + 1) * kSegmentKeys >= run.keys)
       tiles.push_back({split.run, 0, run.queries});
+  }
+  return tiles;
+}
+
+std::vector<AttentionTile> single_rows(const StepTable& table) {
+  std::vector<AttentionTile> tiles;
+  for (int32_t run = 0; run < table.runs.count; ++run) {
+    for (int32_t query = 0; query < table.runs[run].queries; ++query)
+      tiles.push_back({run, query, 1});
   }
   return tiles;
 }
@@ -264,7 +302,7 @@ void attend_together(Cpu& cpu, const AttentionArgs& args, std::span<const Attent
 
 void run(Cpu& cpu, const AttentionArgs& args) {
   const StepTable& table = *args.step.table;
-  const std::vector<AttentionTile> tiles = whole_tiles(table);
+  const std::vector<AttentionTile> tiles = args.picked ? single_rows(table) : whole_tiles(table);
   const int32_t heads = args.shape.kv_heads;
   const int32_t count = static_cast<int32_t>(tiles.size()) * heads;
   int32_t most_keys = 0;
@@ -273,6 +311,7 @@ void run(Cpu& cpu, const AttentionArgs& args) {
     most_keys = std::max(most_keys, table.runs[tile.run].keys);
     most_rows = std::max(most_rows, tile.queries * args.shape.group());
   }
+  if (args.picked) most_keys = std::min(most_keys, (args.picked.width + 1) * args.key_blocks.size);
   if (2 * count <= cpu.pool->threads() && most_rows <= kLanes && most_keys > kPageRows)
     return attend_together(cpu, args, tiles, most_keys);
   cpu.pool->run(count, [&](int32_t task) {

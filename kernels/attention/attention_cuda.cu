@@ -4,6 +4,7 @@
 #include "kernels/attention/cuda/splits.cuh"
 #include "kernels/attention/cuda/tiles_hopper.cuh"
 #include "kernels/attention/cuda/unrotate.cuh"
+#include "kernels/attention/sparse_cuda.h"
 #include "kernels/device/cuda/gpu.h"
 #include "kernels/device/cuda/tensor_map.h"
 
@@ -86,20 +87,11 @@ struct Forms {
   }
 };
 
-template <typename Action>
-auto with_forms(const AttentionShape& shape, const Action& action) {
-  const auto with_element = [&]<typename Element>(Element) {
-    if (shape.head_size == 64) return action(Forms<Element, 64>());
-    if (shape.head_size == 128) return action(Forms<Element, 128>());
-    return action(Forms<Element, 256>());
-  };
-  return shape.kv.is_plain() ? with_element(Bf16()) : with_element(Fp16());
-}
-
 }  // namespace
 
 size_t workspace_bytes(const Gpu& gpu, const AttentionArgs& args) {
-  return with_forms(args.shape, [&](auto forms) {
+  if (args.picked.width > 0) return sparse_workspace_bytes(gpu, args);
+  return attention::with_form<Forms>(args.shape, [&](auto forms) {
     return forms.workspace_bytes(gpu, args.step.limits, args.shape);
   });
 }
@@ -108,7 +100,11 @@ void launch(const Gpu& gpu, const AttentionArgs& args) {
   const bool turns_back = is_rotated(args.shape.kv.values);
   AttentionArgs weighing = args;
   if (turns_back) weighing.gate = {};
-  with_forms(args.shape, [&](auto forms) { forms.launch(gpu, weighing); });
+  if (args.picked) {
+    launch_sparse(gpu, weighing);
+  } else {
+    attention::with_form<Forms>(args.shape, [&](auto forms) { forms.launch(gpu, weighing); });
+  }
   if (!turns_back) return;
   constexpr int32_t kWarps = attention::kUnrotateWarps;
   enqueue(gpu, attention::unrotate,

@@ -34,6 +34,21 @@ void check_shape(const Contract& check, const GdnShape& shape) {
   check.multiple("value_heads", shape.value_heads, shape.key_heads);
 }
 
+void check_key_blocks(const Contract& check, KeyBlocks blocks) {
+  check.within("the size of a key block", blocks.size, 2, kPageRows);
+  check.multiple("the rows of a page", kPageRows, blocks.size);
+  check.within("the delay of key blocks", blocks.delay, 0, 1);
+}
+
+void check_strips(const Contract& check, const PageStrips& strips) {
+  check.within("strips.count", strips.count, 1, INT32_MAX);
+  check.within("strips.scale_count", strips.scale_count, 0, INT32_MAX / kPageRows);
+  check.multiple("strips.entry_bytes", strips.entry_bytes, kVectorBytes);
+  check.within("the positions of an entry", strips.entries.positions, 1, kPageRows);
+  check.within("the row that writes an entry", strips.entries.written_at, 0,
+               strips.entries.positions - 1);
+}
+
 void check_matrix(const Contract& check, const Matrix& matrix) {
   check.address("the matrix", matrix.data);
   check.multiple("the matrix's column count", matrix.columns, 8);

@@ -25,9 +25,7 @@ struct PreviousHiddenArgs {
 
   /// Null at position 0.
   REPRISE_ANYWHERE const Bf16* source_of(int32_t row) const {
-    const RowRef previous = *step.rows_before(row, 1);
-    if (previous.is_absent()) return nullptr;
-    return previous.is_in_step() ? x[previous.row()] : kept.at<Bf16>(previous.block());
+    return row_at(*step.rows_before(row, 1), x, kept);
   }
 };
 

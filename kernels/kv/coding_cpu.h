@@ -46,9 +46,11 @@ inline void encode_row(std::span<float> head, const kv::CodedPlane& plane, int32
   });
 }
 
-/// The first `rows` rows, `size` floats each. A rotation stays.
-inline void decode_rows(const kv::CodedPlane& plane, int32_t rows, int32_t size, float* to) {
-  kv::with_codec(plane.encoding, [&]<typename Codec>(Codec) {
+/// Gives `size` floats for each row. A rotation stays.
+inline void decode_rows(const kv::CodedPlane& page, int32_t first_row, int32_t rows, int32_t size,
+                        float* to) {
+  kv::with_codec(page.encoding, [&]<typename Codec>(Codec) {
+    const kv::CodedPlane plane = page.from<Codec>(first_row, 0);
     constexpr int32_t kStrip = 128 / Codec::kBits;
     std::array<float, kPageRows> scales{};
     for (int32_t first = 0; first < size; first += kStrip) {

@@ -14,7 +14,7 @@ struct alignas(16) Segment {
   int32_t end;
 };
 
-/// In device memory. The segments follow it, in the order of their rows.
+/// In device memory. The segments follow it, in any order. Rows that are in none are left alone.
 struct alignas(16) SegmentTable {
   int32_t rows;
   int32_t count;

@@ -15,21 +15,27 @@ struct GatherArgs {
   Rows<std::byte> to;
 };
 
-/// Runs the step's splices. A page is `planes` planes of kPageRows rows of `row_bytes`, and then
-/// `scale_planes` whose rows are two bytes.
+/// Runs the step's splices.
 struct SpliceArgs {
   Step step;
-  Blocks pages;
-  int32_t planes = 0;
-  int32_t row_bytes = 0;
-  int32_t scale_planes = 0;
+  PlanePages pages;
+  PageStrips strips;
 
   REPRISE_ANYWHERE uint16_t* scales_of(BlockId page) const {
-    return pages.at<uint16_t>(page) + int64_t{planes} * kPageRows * row_bytes / 2;
+    return pages.at<uint16_t>(page) + strips.scales_offset() / 2;
+  }
+  /// Where a splice's entries start in a strip, and how many bytes they have.
+  REPRISE_ANYWHERE int64_t offset_of(const KvSplice& splice, int64_t strip) const {
+    return strips.offset_of(strip, strips.entries.of_first(splice.first_row));
+  }
+  REPRISE_ANYWHERE int64_t bytes_of(const KvSplice& splice) const {
+    const Entries entries = strips.entries;
+    return int64_t{strips.entry_bytes} *
+           (entries.of_first(splice.first_row + splice.rows) - entries.of_first(splice.first_row));
   }
 };
 
-SpliceArgs splice_of(const Step& step, Blocks pages, const AttentionShape& shape);
+PageStrips strips_of(const AttentionShape& shape);
 
 REPRISE_KERNEL(GatherArgs, "gather");
 REPRISE_KERNEL(SpliceArgs, "splice");

@@ -14,14 +14,13 @@ void run(Cpu& cpu, const SpliceArgs& args) {
   const Section<KvSplice>& splices = args.step.table->splices;
   cpu.for_each_row(splices.count, [&](int32_t index) {
     const KvSplice& splice = splices[index];
-    for (int64_t plane = 0; plane < args.planes; ++plane) {
-      const int64_t offset = (plane * kPageRows + splice.first_row) * args.row_bytes;
-      std::copy_n(args.pages.at<std::byte>(splice.from) + offset,
-                  int64_t{splice.rows} * args.row_bytes,
+    for (int64_t strip = 0; strip < args.strips.count; ++strip) {
+      const int64_t offset = args.offset_of(splice, strip);
+      std::copy_n(args.pages.at<std::byte>(splice.from) + offset, args.bytes_of(splice),
                   args.pages.at<std::byte>(splice.to) + offset);
     }
-    for (int32_t plane = 0; plane < args.scale_planes; ++plane) {
-      const int32_t offset = plane * kPageRows + splice.first_row;
+    for (int32_t strip = 0; strip < args.strips.scale_count; ++strip) {
+      const int32_t offset = strip * kPageRows + splice.first_row;
       std::copy_n(args.scales_of(splice.from) + offset, splice.rows,
                   args.scales_of(splice.to) + offset);
     }

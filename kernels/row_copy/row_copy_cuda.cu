@@ -24,14 +24,15 @@ __global__ void gather(const __grid_constant__ GatherArgs args) {
 __global__ void splice(const __grid_constant__ SpliceArgs args) {
   await_inputs();
   const Section<KvSplice>& splices = args.step.table->splices;
-  for (int64_t item = blockIdx.x; item < int64_t{splices.count} * args.planes; item += gridDim.x) {
-    const KvSplice one = splices[static_cast<int32_t>(item / args.planes)];
-    const int64_t offset = (item % args.planes * kPageRows + one.first_row) * args.row_bytes;
+  const int32_t strips = args.strips.count;
+  for (int64_t item = blockIdx.x; item < int64_t{splices.count} * strips; item += gridDim.x) {
+    const KvSplice one = splices[static_cast<int32_t>(item / strips)];
+    const int64_t offset = args.offset_of(one, item % strips);
     copy_bytes(args.pages.at<std::byte>(one.to) + offset,
-               args.pages.at<std::byte>(one.from) + offset, int64_t{one.rows} * args.row_bytes);
-    for (auto plane = static_cast<int32_t>(item % args.planes);
-         plane < args.scale_planes && threadIdx.x < one.rows; plane += args.planes) {
-      const int32_t at = plane * kPageRows + one.first_row + threadIdx.x;
+               args.pages.at<std::byte>(one.from) + offset, args.bytes_of(one));
+    for (auto strip = static_cast<int32_t>(item % strips);
+         strip < args.strips.scale_count && threadIdx.x < one.rows; strip += strips) {
+      const int32_t at = strip * kPageRows + one.first_row + threadIdx.x;
       args.scales_of(one.to)[at] = args.scales_of(one.from)[at];
     }
   }

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "kernels/step/attention_work.h"
 
 namespace reprise {
 namespace {
 
-constexpr size_t kSectionCount = 15;
+constexpr size_t kSectionCount = 16;
 
 class TableWriter {
  public:
@@ -75,10 +76,33 @@ bool write_attention(const StepPlan& plan, const StepLimits& limits, TableWriter
   writer.write(table.tiles, tiles);
   writer.write(table.splits, splits);
   writer.write(table.sharers, sharers);
-  writer.write(table.streamed, plan.streamed);
-  table.written_count =
-      static_cast<int32_t>(std::ranges::count(plan.streamed, true, &StreamedPage::is_written));
   return !tiles.empty();
+}
+
+void write_streamed(const StepPlan& plan, TableWriter& writer) {
+  StepTable& table = writer.header();
+  std::vector<StreamedPage> pages = plan.streamed;
+  auto end = pages.begin();
+  const auto put_next = [&](bool StreamedPage::* flag) {
+    end = std::ranges::stable_partition(end, pages.end(), flag).begin();
+    return static_cast<int32_t>(end - pages.begin());
+  };
+  table.written_count = put_next(&StreamedPage::is_written);
+  table.whole_count = put_next(&StreamedPage::is_whole);
+  table.changed_count = put_next(&StreamedPage::is_newly_placed);
+  writer.write(table.streamed, pages);
+
+  table.epoch = plan.epoch;
+  std::vector<int32_t> sources;
+  if (plan.epoch != 0) {
+    std::unordered_map<BlockId, int32_t> indices(pages.size());
+    for (int32_t i = 0; i < std::ssize(pages); ++i) indices[pages[i].place] = i;
+    for (const BlockId page : plan.pages) {
+      const auto found = indices.find(page);
+      sources.push_back(found != indices.end() ? found->second : -1);
+    }
+  }
+  writer.write(table.page_sources, sources);
 }
 
 }  // namespace
@@ -105,6 +129,7 @@ StepLimits limits_for(int32_t rows, int32_t runs, int32_t context, int32_t vocab
       .slice = std::min(rows, kSlice),
       .query_group = query_group,
       .window = window,
+      .context = context,
   };
 }
 
@@ -118,7 +143,8 @@ size_t table_bytes(const StepLimits& limits) {
          limits.splits * (sizeof(AttentionSplit) + sizeof(AttentionTile) +
                           kSplitQueryRows * sizeof(SharedQuery)) +
          limits.seen * sizeof(SeenToken) + limits.targets * sizeof(TokenId) +
-         limits.streamed * sizeof(StreamedPage);
+         limits.streamed * sizeof(StreamedPage) +
+         (limits.streamed > 0 ? limits.pages * sizeof(int32_t) : 0);
 }
 
 EncodedStep encode(const StepPlan& plan, const StepLimits& limits, std::span<std::byte> table) {
@@ -128,6 +154,7 @@ EncodedStep encode(const StepPlan& plan, const StepLimits& limits, std::span<std
   writer.write(header.earlier, plan.earlier);
   const bool chunked = write_scan(plan, writer);
   const bool tiled = write_attention(plan, limits, writer);
+  write_streamed(plan, writer);
   writer.write(header.outputs, plan.outputs);
   writer.write(header.seen, plan.seen);
   writer.write(header.targets, plan.targets);

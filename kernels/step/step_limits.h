@@ -25,6 +25,8 @@ struct StepLimits {
   int32_t streamed = 0;
   /// The earlier positions that the table lists for each row.
   int32_t window = 0;
+  /// Tokens in a sequence.
+  int32_t context = 0;
 };
 
 }  // namespace reprise

@@ -28,6 +28,7 @@ struct StepPlan {
   std::vector<SeenToken> seen;
   std::vector<TokenId> targets;
   std::vector<StreamedPage> streamed;
+  uint32_t epoch = 0;
   /// Whether tiles may read the segments that short runs have in common.
   bool shares_segments = true;
 };

@@ -30,6 +30,13 @@ class RowRef {
   int32_t code_ = -1;
 };
 
+/// The row of a window plane that `where` refers to. Null if it is absent.
+template <typename T>
+REPRISE_ANYWHERE const T* row_at(RowRef where, Rows<const T> in_step, Blocks kept) {
+  if (where.is_absent()) return nullptr;
+  return where.is_in_step() ? in_step[where.row()] : kept.at<T>(where.block());
+}
+
 /// One new token. The rows of a run are consecutive.
 struct StepRow {
   TokenId token = 0;
@@ -126,6 +133,12 @@ struct StreamedPage {
   /// It has rows of earlier steps, and rows of this one.
   bool is_read;
   bool is_written = false;
+  /// The step writes it or copies from it, so it comes whole even where only picked keys are read.
+  bool is_whole = false;
+  /// The parts that stay at its place from step to step are not there yet.
+  bool is_newly_placed = false;
+  /// Names its contents. It is never 0.
+  uint32_t version = 0;
 };
 
 /// A row whose logits are read.
@@ -182,9 +195,16 @@ struct StepTable {
   Section<AttentionTile> tiles;
   Section<AttentionSplit> splits;
   Section<SharedQuery> sharers;
-  /// The first `written_count` are those that are written.
+  /// First those that are written, then the other whole ones, then the other newly placed ones.
   Section<StreamedPage> streamed;
+  /// Where each of those three groups ends.
   int32_t written_count;
+  int32_t whole_count;
+  int32_t changed_count;
+  /// Numbers the tables of a model with sparse attention that streams pages. Otherwise it is 0.
+  uint32_t epoch;
+  /// With an epoch, for each of `pages`: its index in `streamed`, or -1.
+  Section<int32_t> page_sources;
 
   Section<StepOutput> outputs;
   Section<SeenToken> seen;

@@ -6,7 +6,7 @@ namespace reprise {
 
 void validate(const StreamPagesArgs& args) {
   const Contract check = step_contract("stream_pages", args.step);
-  check.state("pages", args.pages.base);
+  check.state("pages", args.pages.blocks.base);
   check.multiple("bytes", args.bytes, kVectorBytes);
 }
 

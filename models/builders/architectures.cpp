@@ -26,12 +26,28 @@ constexpr Architecture kArchitectures[] = {
     {"qwen3_5_text", build_qwen3_5},
     {"qwen3_5_moe", build_qwen3_5_moe},
     {"qwen3_5_moe_text", build_qwen3_5_moe},
+    {"qwen4_exp", build_qwen4},
+    {"qwen4_exp_text", build_qwen4},
+    {"qwen4_moe", build_qwen4},
+    {"qwen4_moe_text", build_qwen4},
 };
 
 OrderedJson read_config(const std::filesystem::path& path) {
   if (!is_gguf(path)) return read_settings(path);
   const GgufFiles files(path);
   return gguf_config(files.first.contents, files.tensors);
+}
+
+ModelBuilder::EncodingsByName random_encodings_of(const JsonFields& config) {
+  ModelBuilder::EncodingsByName encodings;
+  if (!config.has("random_encodings")) return encodings;
+  const JsonFields by_name = config.object("random_encodings");
+  for (const std::string& name : by_name.names()) {
+    const std::optional<WeightEncoding> encoding = weight_encoding_named(by_name.string(name));
+    if (!encoding) by_name.refuse(name, "that is no encoding of weights");
+    encodings.emplace_back(name, *encoding);
+  }
+  return encodings;
 }
 
 const Architecture& architecture_of(const JsonFields& config) {
@@ -53,6 +69,8 @@ void build_model(const std::filesystem::path& folder, ModelBuilder& builder) {
   FaultList faults;
   const Config config{top.has("text_config") ? top.object("text_config") : top, top, faults};
   if (path != folder) builder.schemes = schemes_of(folder, top, faults);
+  if (!builder.has_checkpoint())
+    faults.note([&] { builder.random_encodings = random_encodings_of(top); });
   faults.note([&] { architecture_of(top).build(config, builder); });
   faults.raise();
 }

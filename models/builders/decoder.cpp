@@ -4,6 +4,8 @@
 #include <cmath>
 #include <ranges>
 
+#include <nlohmann/json.hpp>
+
 #include "kernels/norm/norm.h"
 #include "kernels/support/format.h"
 #include "runtime/program/limits.h"
@@ -65,6 +67,15 @@ int32_t read_heads(const JsonFields& config, const char* name, int32_t unit,
   return heads;
 }
 
+std::set<int64_t> read_layer_list(const JsonFields& config, const char* name) {
+  if (!config.has(name)) return {};
+  const OrderedJson& list = *config.find(name);
+  const auto is_layer = [](const OrderedJson& item) { return item.is_number_unsigned(); };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_layer))
+    config.refuse(name, "it must be a list of layer numbers");
+  return list.get<std::set<int64_t>>();
+}
+
 void expect_silu(const JsonFields& config, const char* name) {
   const std::string activation = config.string(name, "silu");
   if (activation != "silu" && activation != "swish") config.refuse(name, "only silu is supported");
@@ -110,10 +121,12 @@ Decoder::Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& 
   faults.note([&] { expect_silu(sizes, "hidden_act"); });
   config.expect_flag("mlp_bias", false, "MLP biases are not supported");
   config.expect_flag("is_causal", true, "only causal attention is supported");
+  if (style.has_streams) read_streams();
 }
 
 void Decoder::build(const Mixer& mixer, bool has_mtp) {
   config_.faults.raise();
+  if (style_.has_streams) return build_with_streams(mixer, has_mtp);
   const Value tokens = builder_.begin(config_.top.string("model_type"), rope_.max_positions);
   const Value table = embedding_table();
   Value x = builder_.scale(builder_.embed(tokens, table), style_.embedding_factor);
@@ -194,13 +207,20 @@ Value Decoder::attention(const std::string& prefix, Value x, bool is_drafter) {
   q = builder_.rope(q, size, rope_);
   k = builder_.rope(k, size, rope_);
 
+  const Value picked = indexer_ ? indexer_->pick(prefix, x, is_drafter) : Value();
   Value kv = builder_.kv_state(kv_heads_, size, is_drafter);
   kv = builder_.make<ir::KvAppendOp>(kv.getType(), k, v, kv);
-  auto attended = builder_.make<ir::AttentionOp>(
-      q.getType(), kv.getType(), q, kv, Value(),
-      style_.score_factor.value_or(1 / std::sqrt(static_cast<float>(size))));
-  builder_.keep(attended.getNewKv());
-  Value y = attended.getY();
+  const float scale = style_.score_factor.value_or(1 / std::sqrt(static_cast<float>(size)));
+  mlir::Operation* attended = nullptr;
+  if (picked) {
+    attended =
+        builder_.make<ir::SparseAttentionOp>(q.getType(), kv.getType(), q, kv, picked, Value(),
+                                             scale, indexer_->block(), Indexer::delay(is_drafter));
+  } else {
+    attended = builder_.make<ir::AttentionOp>(q.getType(), kv.getType(), q, kv, Value(), scale);
+  }
+  builder_.keep(attended->getResult(1));
+  Value y = attended->getResult(0);
   if (gate) y = builder_.like_first<ir::SigmoidGateOp>(y, gate);
   return project(prefix + "o_proj", y, hidden_, style_.has_output_bias);
 }
@@ -232,6 +252,12 @@ Value Decoder::project(const std::string& name, Value x, int32_t outputs, bool h
   return projection(name, x, outputs, has_bias)(std::identity());
 }
 
+Value Decoder::project_to_fp32(const std::string& name, Value x, int32_t outputs) {
+  const int32_t columns = ModelBuilder::width_of(x);
+  const Value weight = builder_.tensor(name + ".weight", {outputs, columns}, for_product(columns));
+  return builder_.linear(x, builder_.matrix(weight), {}, ir::Encoding::kF32);
+}
+
 Value Decoder::norm_weight(const std::string& name, int32_t size, float offset) {
   return builder_.vector(
       builder_.tensor(name + ".weight", {size}, {0.75F - offset, 1.25F - offset}));
@@ -239,7 +265,8 @@ Value Decoder::norm_weight(const std::string& name, int32_t size, float offset) 
 
 Value Decoder::norm(const std::string& name, Value x) {
   const float offset = style_.norm_offset;
-  return builder_.rms_norm(x, norm_weight(name, hidden_, offset), offset, epsilon_);
+  return builder_.rms_norm(x, norm_weight(name, ModelBuilder::width_of(x), offset), offset,
+                           epsilon_);
 }
 
 }  // namespace reprise

@@ -6,6 +6,8 @@
 #include <functional>
 
 #include "models/builders/experts.h"
+#include "models/builders/indexer.h"
+#include "models/builders/ngrams.h"
 #include "runtime/support/fault_list.h"
 
 namespace reprise {
@@ -38,6 +40,8 @@ struct DecoderStyle {
   /// See `read_rope`.
   std::optional<double> rotated_share;
   std::optional<ExpertStyle> experts;
+  /// As Qwen4: several residual streams, sparse attention and n-gram embeddings.
+  bool has_streams = false;
 
   // Granite multiplies these by numbers of its config.
   float embedding_factor = 1;
@@ -65,6 +69,7 @@ class Decoder {
   Value attention(const std::string& prefix, Value x, bool is_drafter = false);
   /// A `torch.nn.Linear` of that name.
   Value project(const std::string& name, Value x, int32_t outputs, bool has_bias = false);
+  Value project_to_fp32(const std::string& name, Value x, int32_t outputs);
   Value norm_weight(const std::string& name, int32_t size, float offset);
 
  private:
@@ -80,10 +85,18 @@ class Decoder {
   /// Adds a layer's mixer and its MLP to the residual stream.
   Value layer(const std::string& prefix, Value x, bool has_experts,
               const std::function<Value(Value)>& mix);
-  // These three are in mtp.cpp.
+  // These are in mtp.cpp.
   Value mtp_input(Value embedding, Value previous_hidden);
   void append_for_mtp(Value embedding, Value hidden);
+  void append_keys_for_mtp(Value x);
   void build_mtp(Value tokens);
+  // These are in stream_decoder.cpp.
+  void read_streams();
+  void build_with_streams(const Mixer& mixer, bool has_mtp);
+  void layer(const std::string& prefix, Streams& streams, const std::function<Value(Value)>& mix);
+  Streams mtp_streams(Value embedding, Value previous);
+  void append_for_stream_mtp(Value embedding, Value values);
+  void build_stream_mtp(Value tokens);
 
   std::function<Value(const Part&)> projection(const std::string& name, Value x, int32_t outputs,
                                                bool has_bias);
@@ -108,6 +121,9 @@ class Decoder {
   float epsilon_ = 0;
   Rope rope_;
   std::optional<Experts> experts_;
+  Streams::Shape streams_;
+  std::optional<Indexer> indexer_;
+  std::optional<Ngrams> ngrams_;
 };
 
 /// Keeps the size of what passes through a product.
@@ -117,6 +133,8 @@ int32_t read_width(const JsonFields& config, const char* name, int64_t most);
 /// Reads a number of heads that must be a multiple of `unit`, which the field `unit_name` gave.
 int32_t read_heads(const JsonFields& config, const char* name, int32_t unit = 1,
                    const char* unit_name = "");
+/// Empty if the field is absent.
+std::set<int64_t> read_layer_list(const JsonFields& config, const char* name);
 /// Refuses an activation other than SiLU.
 void expect_silu(const JsonFields& config, const char* name);
 
@@ -128,5 +146,6 @@ void build_qwen3_moe(const Config& config, ModelBuilder& builder);
 void build_qwen3_next(const Config& config, ModelBuilder& builder);
 void build_qwen3_5(const Config& config, ModelBuilder& builder);
 void build_qwen3_5_moe(const Config& config, ModelBuilder& builder);
+void build_qwen4(const Config& config, ModelBuilder& builder);
 
 }  // namespace reprise

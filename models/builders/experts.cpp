@@ -1,25 +1,11 @@
 #include "models/builders/experts.h"
 
-#include <nlohmann/json.hpp>
-
 #include "kernels/route/route.h"
 #include "kernels/support/format.h"
 #include "models/builders/decoder.h"
 #include "runtime/program/limits.h"
 
 namespace reprise {
-namespace {
-
-std::set<int64_t> read_layer_list(const JsonFields& config, const char* name) {
-  if (!config.has(name)) return {};
-  const OrderedJson& list = *config.find(name);
-  const auto is_layer = [](const OrderedJson& item) { return item.is_number_unsigned(); };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_layer))
-    config.refuse(name, "it must be a list of layer numbers");
-  return list.get<std::set<int64_t>>();
-}
-
-}  // namespace
 
 struct Experts::Names {
   std::string router;

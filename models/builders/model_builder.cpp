@@ -2,6 +2,7 @@
 
 #include "kernels/codecs/blocks.h"
 #include "kernels/support/format.h"
+#include "runtime/weights/quantised_matrix.h"
 
 namespace reprise {
 namespace {
@@ -11,6 +12,11 @@ using mlir::Value;
 ir::RowsType rows_type(Value rows) { return mlir::cast<ir::RowsType>(rows.getType()); }
 ir::WeightType weight_type(Value weight) { return mlir::cast<ir::WeightType>(weight.getType()); }
 mlir::ShapedType shape_of(Value tensor) { return mlir::cast<mlir::ShapedType>(tensor.getType()); }
+
+ir::TensorOp whole_of(Value part) {
+  auto taken = part.getDefiningOp<ir::TakeRowsOp>();
+  return (taken ? taken.getTensor() : part).getDefiningOp<ir::TensorOp>();
+}
 
 ir::QuantisationAttr attribute_of(mlir::MLIRContext* context,
                                   const std::optional<Quantisation>& it) {
@@ -105,6 +111,25 @@ Value ModelBuilder::tensor(const std::string& name, const std::vector<int64_t>& 
   return reshaped_tensor(name, shape, shape, random);
 }
 
+Value ModelBuilder::scaled_tensor(const std::string& name, const std::string& scale,
+                                  const std::vector<int64_t>& shape, RandomRange random) {
+  const StoredTensor* codes = checkpoint_ != nullptr ? checkpoint_->find(name) : nullptr;
+  if (codes == nullptr || !holds_codes(CodeLayout::kE4m3, codes->type) ||
+      checkpoint_->find(scale) == nullptr)
+    return tensor(name, shape, random);
+  const Quantisation how{.layout = CodeLayout::kE4m3,
+                         .bits = 8,
+                         .group_rows = static_cast<int32_t>(shape[0]),
+                         .group_columns = static_cast<int32_t>(shape[1]),
+                         .scales = scale};
+  StoredTensor found;
+  within(checkpoint_->path().string(), [&] {
+    found = quantised_tensor(*codes, {.source = name, .quantisation = how}, shape,
+                             checkpoint_->tensors());
+  });
+  return make_tensor(name, shape, &found, random);
+}
+
 Value ModelBuilder::stack(const std::string& name, int64_t count, int64_t rows, int64_t columns,
                           RandomRange random) {
   return reshaped_tensor(name, std::array{count, rows, columns}, {count * rows, columns}, random);
@@ -112,27 +137,33 @@ Value ModelBuilder::stack(const std::string& name, int64_t count, int64_t rows, 
 
 Value ModelBuilder::reshaped_tensor(const std::string& name, std::span<const int64_t> stored_shape,
                                     const std::vector<int64_t>& shape, RandomRange random) {
+  if (checkpoint_ == nullptr) return make_tensor(name, shape, nullptr, random);
+  StoredTensor found = require(name, stored_shape);
+  // Only a tensor with a recipe may have another shape in its file.
+  if (stored_shape.size() != shape.size() && found.recipe.source.empty())
+    found.recipe.source = name;
+  return make_tensor(name, shape, &found, random);
+}
+
+Value ModelBuilder::make_tensor(const std::string& name, const std::vector<int64_t>& shape,
+                                const StoredTensor* found, RandomRange random) {
   location_ = mlir::NameLoc::get(builder_.getStringAttr(name));
   mlir::Type element = builder_.getBF16Type();
   mlir::DenseF32ArrayAttr range;
   mlir::IntegerAttr hash;
   mlir::StringAttr packed;
   ir::RecipeAttr recipe;
-  if (checkpoint_ == nullptr) {
+  if (found == nullptr) {
     range = builder_.getDenseF32ArrayAttr({random.low, random.high});
   } else {
-    StoredTensor found = require(name, stored_shape);
-    // Only a tensor with a recipe may have another shape in its file.
-    if (stored_shape.size() != shape.size() && found.recipe.source.empty())
-      found.recipe.source = name;
-    if (found.type == "F16") element = builder_.getF16Type();
-    if (found.type == "F32") element = builder_.getF32Type();
-    if (found.packing != WeightEncoding::kBf16) {
+    if (found->type == "F16") element = builder_.getF16Type();
+    if (found->type == "F32") element = builder_.getF32Type();
+    if (found->packing != WeightEncoding::kBf16) {
       element = builder_.getF32Type();
-      packed = builder_.getStringAttr(name_of(found.packing));
+      packed = builder_.getStringAttr(name_of(found->packing));
     }
-    recipe = attribute_of(builder_.getContext(), found.recipe);
-    if (fingerprints_) hash = builder_.getI64IntegerAttr(static_cast<int64_t>(fingerprint(found)));
+    recipe = attribute_of(builder_.getContext(), found->recipe);
+    if (fingerprints_) hash = builder_.getI64IntegerAttr(static_cast<int64_t>(fingerprint(*found)));
   }
   return make<ir::TensorOp>(mlir::RankedTensorType::get(shape, element),
                             builder_.getStringAttr(name), range, hash, packed, recipe);
@@ -161,15 +192,21 @@ ir::WeightType ModelBuilder::type_of(mlir::ValueRange parts, ir::WeightKind kind
                              up_encoding == encoding ? std::nullopt : up_encoding);
 }
 
+std::optional<WeightEncoding> ModelBuilder::wanted_for(Value part) const {
+  const int64_t columns = shape_of(part).getShape().back();
+  if (matrices_) return encoding_to_fit(*matrices_, columns);
+  for (const auto& [name, encoding] : random_encodings) {
+    if (whole_of(part).getName().contains(name)) return encoding_to_fit(encoding, columns);
+  }
+  return std::nullopt;
+}
+
 ir::Encoding ModelBuilder::encoding_of(mlir::ValueRange parts) {
-  const auto wanted = matrices_
-                          ? encoding_to_fit(*matrices_, shape_of(parts.front()).getShape().back())
-                          : std::nullopt;
+  const std::optional<WeightEncoding> wanted = wanted_for(parts.front());
   std::set<llvm::StringRef> encodings;
   std::string last;
   for (const Value part : parts) {
-    auto taken = part.getDefiningOp<ir::TakeRowsOp>();
-    auto whole = (taken ? taken.getTensor() : part).getDefiningOp<ir::TensorOp>();
+    ir::TensorOp whole = whole_of(part);
     llvm::StringRef encoding = whole.getPacked().value_or("bf16");
     if (const StoredTensor* own = imitated != nullptr ? imitated->find(whole.getName()) : nullptr)
       encoding = name_of(own->packing);
@@ -193,6 +230,15 @@ Value ModelBuilder::vector(Value tensor) {
 
 Value ModelBuilder::matrix(mlir::ValueRange parts) {
   return make<ir::WeightOp>(type_of(parts, ir::WeightKind::kMatrix, encoding_of(parts)), parts);
+}
+
+Value ModelBuilder::table(const std::vector<Value>& parts) {
+  const ir::Encoding encoding =
+      checkpoint_ == nullptr
+          ? encoding_of(parts)
+          : *ir::symbolizeEncoding(whole_of(parts.front()).getPacked().value_or("bf16"));
+  return make<ir::WeightOp>(type_of(parts, ir::WeightKind::kTable, encoding),
+                            mlir::ValueRange(parts));
 }
 
 Value ModelBuilder::groups(ir::WeightKind kind, int64_t count, const std::vector<Value>& parts) {

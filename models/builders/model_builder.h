@@ -45,6 +45,10 @@ class ModelBuilder {
   bool has_values = true;
   /// If set, random matrices have the encodings of its tensors.
   const CheckpointTensors* imitated = nullptr;
+  using EncodingsByName = std::vector<std::pair<std::string, WeightEncoding>>;
+  /// A random matrix takes the first encoding whose name is part of its own, unless `matrices` is
+  /// set.
+  EncodingsByName random_encodings;
   /// How the checkpoint may hold a matrix, if it is quantised.
   Schemes schemes;
   /// The quantised matrices whose groups fit no packed encoding.
@@ -58,6 +62,9 @@ class ModelBuilder {
   /// Whether the checkpoint has it, or the file that random weights imitate.
   bool has_tensor(const std::string& name) const;
   Value tensor(const std::string& name, const std::vector<int64_t>& shape, RandomRange random);
+  /// The same, of which the checkpoint may have FP8 codes, with the one factor `scale` for all.
+  Value scaled_tensor(const std::string& name, const std::string& scale,
+                      const std::vector<int64_t>& shape, RandomRange random);
   /// A tensor of `count` matrices, as one that has all of their rows.
   Value stack(const std::string& name, int64_t count, int64_t rows, int64_t columns,
               RandomRange random);
@@ -67,6 +74,8 @@ class ModelBuilder {
   Value vector(Value tensor);
   /// Of the rows of its parts, one part after another.
   Value matrix(mlir::ValueRange parts);
+  /// The same, as a table. It keeps the encoding of its files.
+  Value table(const std::vector<Value>& parts);
   /// `count` matrices of that kind, which the rows of the parts fill one after another.
   Value groups(ir::WeightKind kind, int64_t count, const std::vector<Value>& parts);
   /// A gated matrix for each pair. The gates may differ from the ups in encoding.
@@ -114,6 +123,10 @@ class ModelBuilder {
   /// The checkpoint has it in the shape `stored_shape`.
   Value reshaped_tensor(const std::string& name, std::span<const int64_t> stored_shape,
                         const std::vector<int64_t>& shape, RandomRange random);
+  /// `found` is null if the weights are random.
+  Value make_tensor(const std::string& name, const std::vector<int64_t>& shape,
+                    const StoredTensor* found, RandomRange random);
+  std::optional<WeightEncoding> wanted_for(Value part) const;
   ir::Encoding encoding_of(mlir::ValueRange parts);
   /// Of one of the `groups` weights that the parts fill.
   ir::WeightType type_of(mlir::ValueRange parts, ir::WeightKind kind, ir::Encoding encoding,

@@ -30,9 +30,12 @@ void Decoder::append_for_mtp(Value embedding, Value hidden) {
   builder_.keep(
       builder_.make<ir::KeepHiddenOp>(history.getType(), hidden, previous.getNewHistory()));
 
+  append_keys_for_mtp(
+      norm(std::string(kLayer) + "input_layernorm", mtp_input(embedding, previous.getY())));
+}
+
+void Decoder::append_keys_for_mtp(Value x) {
   const std::string prefix = std::string(kLayer) + "self_attn.";
-  const Value x =
-      norm(std::string(kLayer) + "input_layernorm", mtp_input(embedding, previous.getY()));
   const auto [q, gate, k, v] = project_heads(prefix, x);
   const float offset = style_.norm_offset;
   const Value norms[] = {norm_weight(prefix + "q_norm", head_size_, offset),

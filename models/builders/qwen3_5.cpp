@@ -1,4 +1,4 @@
-// Qwen3-Next, and Qwen3.5, 3.6 and 3.8: Gated DeltaNet layers, with gated attention in every few.
+// Qwen3-Next, and Qwen3.5 to Qwen4: Gated DeltaNet layers, with gated attention in every few.
 
 #include <algorithm>
 #include <numeric>
@@ -12,7 +12,19 @@ namespace {
 
 using mlir::Value;
 
-void expect_supported(const Config& config) {
+/// How one of these architectures departs from Qwen3.5.
+struct HybridStyle {
+  std::optional<ExpertStyle> experts;
+  bool joins_projections = false;
+  /// See DecoderStyle.
+  bool has_streams = false;
+};
+
+bool has_sigmoid_gate(const JsonFields& config, const HybridStyle& style) {
+  return style.has_streams && config.string("output_gate_type", "") == "sigmoid";
+}
+
+void expect_supported(const Config& config, const HybridStyle& style) {
   const auto fixed = [&](const char* name, int64_t supported) {
     config.faults.note([&] {
       if (config.text.integer(name, 1, INT32_MAX, supported) != supported)
@@ -22,7 +34,9 @@ void expect_supported(const Config& config) {
   fixed("linear_key_head_dim", ir::kGdnHeadSize);
   fixed("linear_value_head_dim", ir::kGdnHeadSize);
   fixed("linear_conv_kernel_dim", ir::kGdnConvTaps);
-  config.faults.note([&] { expect_silu(config.text, "output_gate_type"); });
+  config.faults.note([&] {
+    if (!has_sigmoid_gate(config.text, style)) expect_silu(config.text, "output_gate_type");
+  });
   config.expect_flag("attn_output_gate", true, "only gated attention is supported");
 }
 
@@ -36,7 +50,8 @@ struct LinearHeads {
 };
 
 // For each layer, whether it is an attention layer.
-std::vector<bool> read_attention_layers(const JsonFields& config, int32_t layers) {
+std::vector<bool> read_attention_layers(const JsonFields& config, const HybridStyle& style,
+                                        int32_t layers) {
   std::vector<bool> attends;
   if (!config.has("layer_types")) {
     const int64_t interval = config.integer("full_attention_interval", 1, INT32_MAX, 4);
@@ -44,10 +59,12 @@ std::vector<bool> read_attention_layers(const JsonFields& config, int32_t layers
     return attends;
   }
   for (const std::string& type : config.strings("layer_types")) {
-    if (type != "full_attention" && type != "linear_attention") {
+    const bool is_attention =
+        type == "full_attention" || (style.has_streams && type == "qwen_sparse_attention");
+    if (!is_attention && type != "linear_attention") {
       config.refuse("layer_types", "only full_attention and linear_attention are supported");
     }
-    attends.push_back(type == "full_attention");
+    attends.push_back(is_attention);
   }
   if (std::ssize(attends) != layers) {
     config.refuse("num_hidden_layers", text("layer_types has {} entries", attends.size()));
@@ -66,7 +83,9 @@ bool has_mtp(const JsonFields& config, const ModelBuilder& builder,
     return false;
   if (!builder.has_checkpoint())
     return config.integer("mtp_num_hidden_layers", 0, INT32_MAX, 0) > 0;
-  if (builder.stored("mtp.fc.weight") == nullptr) return false;
+  if (builder.stored("mtp.fc.weight") == nullptr &&
+      builder.stored("mtp.fc_hidden.weight") == nullptr)
+    return false;
   if (config.flag("mtp_use_dedicated_embeddings"))
     config.refuse("mtp_use_dedicated_embeddings",
                   "only shared ones are supported; use ‹drafter› lookup");
@@ -89,7 +108,8 @@ std::vector<Value> parts_by_key_head(ModelBuilder& builder, const std::string& n
 }
 
 Value gated_delta_net(const JsonFields& config, Decoder& decoder, ModelBuilder& builder,
-                      const std::string& prefix, Value x, bool joins_projections) {
+                      const std::string& prefix, Value x, const HybridStyle& style) {
+  const bool joins_projections = style.joins_projections;
   const auto [key_heads, heads] = LinearHeads(config);
   const int32_t head_size = ir::kGdnHeadSize;
   const int32_t qkv_width = (2 * key_heads + heads) * head_size;
@@ -134,13 +154,16 @@ Value gated_delta_net(const JsonFields& config, Decoder& decoder, ModelBuilder& 
   builder.keep(scan.getNewState());
 
   const Value gain = decoder.norm_weight(prefix + "norm", head_size, 0);
-  const Value y = builder.like_first<ir::GatedNormOp>(scan.getY(), z, gain, decoder.epsilon());
+  const Value y =
+      has_sigmoid_gate(config, style)
+          ? builder.like_first<ir::SigmoidGateOp>(
+                builder.like_first<ir::HeadNormOp>(scan.getY(), gain, 0.0F, decoder.epsilon()), z)
+          : builder.like_first<ir::GatedNormOp>(scan.getY(), z, gain, decoder.epsilon());
   return decoder.project(prefix + "out_proj", y, ModelBuilder::width_of(x));
 }
 
-void build_hybrid(const Config& config, ModelBuilder& builder, std::optional<ExpertStyle> experts,
-                  bool joins_projections) {
-  expect_supported(config);
+void build_hybrid(const Config& config, ModelBuilder& builder, const HybridStyle& style) {
+  expect_supported(config, style);
   const bool bias = config.text.flag("attention_bias");
   Decoder decoder(config,
                   {.norm_offset = 1,
@@ -150,18 +173,19 @@ void build_hybrid(const Config& config, ModelBuilder& builder, std::optional<Exp
                    .has_output_bias = bias,
                    .head_size = 256,
                    .rotated_share = 0.25,
-                   .experts = experts},
+                   .experts = style.experts,
+                   .has_streams = style.has_streams},
                   builder);
   std::vector<bool> attends;
   if (decoder.layers() > 0)
-    config.faults.note([&] { attends = read_attention_layers(config.text, decoder.layers()); });
+    config.faults.note(
+        [&] { attends = read_attention_layers(config.text, style, decoder.layers()); });
   if (!std::ranges::all_of(attends, std::identity()))
     config.faults.note([&] { return LinearHeads(config.text); });
   decoder.build(
       [&](int32_t layer, const std::string& prefix, Value x) {
         if (attends[layer]) return decoder.attention(prefix + "self_attn.", x);
-        return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x,
-                               joins_projections);
+        return gated_delta_net(config.text, decoder, builder, prefix + "linear_attn.", x, style);
       },
       builder.wants_drafter && has_mtp(config.text, builder, attends));
 }
@@ -169,17 +193,23 @@ void build_hybrid(const Config& config, ModelBuilder& builder, std::optional<Exp
 }  // namespace
 
 void build_qwen3_next(const Config& config, ModelBuilder& builder) {
-  build_hybrid(config, builder, ExpertStyle{.has_shared_expert = true, .normalises = true},
-               /*joins_projections=*/true);
+  build_hybrid(config, builder,
+               {.experts = ExpertStyle{.has_shared_expert = true, .normalises = true},
+                .joins_projections = true});
 }
 
 void build_qwen3_5(const Config& config, ModelBuilder& builder) {
-  build_hybrid(config, builder, std::nullopt, /*joins_projections=*/false);
+  build_hybrid(config, builder, {});
 }
 
 void build_qwen3_5_moe(const Config& config, ModelBuilder& builder) {
-  build_hybrid(config, builder, ExpertStyle{.has_shared_expert = true},
-               /*joins_projections=*/false);
+  build_hybrid(config, builder, {.experts = ExpertStyle{.has_shared_expert = true}});
+}
+
+void build_qwen4(const Config& config, ModelBuilder& builder) {
+  build_hybrid(
+      config, builder,
+      {.experts = ExpertStyle{.has_shared_expert = true, .normalises = true}, .has_streams = true});
 }
 
 }  // namespace reprise

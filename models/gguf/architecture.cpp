@@ -68,6 +68,16 @@ constexpr GgufTraits kArchitectures[] = {
      .has_shared_expert = true,
      .has_output_gate = true,
      .adds_one_to_norms = true},
+    {.name = "qwen4exp",
+     .model_type = "qwen4_exp_text",
+     .has_output_bias = true,
+     .has_head_norms = true,
+     .has_linear_layers = true,
+     .has_experts = true,
+     .has_shared_expert = true,
+     .has_streams = true,
+     .has_output_gate = true,
+     .adds_one_to_norms = true},
 };
 
 /// Ollama lists them by layer, with 0 for a linear one.
@@ -113,6 +123,16 @@ GgufArchitecture::GgufArchitecture(const Gguf& file) : traits(gguf_traits(file))
   head_size = count("attention.key_length", 1, limits::kExtent,
                     count("embedding_length", query_heads, limits::kExtent) / query_heads);
   if (traits.has_experts) experts = count("expert_count", 2, kMaxExperts);
+  if (traits.has_streams) {
+    streams = count("hyper_connection.count", 1, limits::kHeads);
+    stream_rank = count("hyper_connection.low_rank", 1, limits::kExtent);
+    const std::vector<int64_t> with_ngrams = file.integers(key("ple.layers"));
+    if (with_ngrams.size() > 1 || std::ranges::any_of(with_ngrams, [&](int64_t layer) {
+          return layer < 0 || layer >= layers;
+        }))
+      fields.refuse(key("ple.layers"), text("it must name one layer, from 0 to {}", layers - 1));
+    if (!with_ngrams.empty()) ngram_layer = static_cast<int32_t>(with_ngrams[0]);
+  }
   if (!traits.has_linear_layers) return;
   if (count("ssm.state_size", 1, INT32_MAX) != kGdnHead)
     fields.refuse(key("ssm.state_size"), text("only {} is supported", kGdnHead));

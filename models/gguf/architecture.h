@@ -25,6 +25,8 @@ struct GgufTraits {
   bool joins_by_key_head = false;
   bool has_experts = false;
   bool has_shared_expert = false;
+  /// Those of Qwen4's residual streams, indexers and n-grams, in place of the layers' norms.
+  bool has_streams = false;
 
   /// The rows of a query head are followed by as many of its gate.
   bool has_output_gate = false;
@@ -58,6 +60,11 @@ struct GgufArchitecture {
   int32_t kv_heads = 0;
   int32_t head_size = 0;
   int32_t experts = 0;
+  /// The residual streams, and the rank of the gates by which a block reads them.
+  int32_t streams = 0;
+  int32_t stream_rank = 0;
+  /// The layer with n-gram embeddings, or -1.
+  int32_t ngram_layer = -1;
   /// The heads of the linear layers, if there are any.
   int32_t key_heads = 1;
   int32_t value_heads = 1;

@@ -17,6 +17,10 @@ struct JoinedPart {
 /// In the order of their rows. Empty for a tensor that is not joined.
 std::vector<JoinedPart> joined_parts(const GgufArchitecture& model, std::string_view stem,
                                      bool is_linear) {
+  if (model.traits.has_streams && stem == "hc_attn_down_inject")
+    return {{"hc_attn_down", model.stream_rank}, {"hc_attn_inject", model.streams}};
+  if (model.traits.has_streams && stem == "hc_ffn_down_inject")
+    return {{"hc_ffn_down", model.stream_rank}, {"hc_ffn_inject", model.streams}};
   if (is_linear) {
     const int64_t values = int64_t{model.value_heads} * kGdnHead;
     if (stem == "attn_qkv_gate")

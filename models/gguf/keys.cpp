@@ -48,12 +48,28 @@ constexpr std::string_view kKeysOfExperts[] = {"expert_count", "expert_feed_forw
 constexpr std::string_view kKeysOfFactors[] = {"attention.scale", "embedding_scale", "logit_scale",
                                                "residual_scale"};
 
+constexpr std::string_view kKeysOfStreams[] = {"attention.compress_ratios",
+                                               "attention.indexer.head_count",
+                                               "attention.indexer.key_length",
+                                               "attention.indexer.top_k",
+                                               "embedding_length_per_layer_input",
+                                               "hyper_connection.count",
+                                               "hyper_connection.low_rank",
+                                               "ple.conv_kernel",
+                                               "ple.eos_token_id",
+                                               "ple.head_offsets",
+                                               "ple.head_vocab_sizes",
+                                               "ple.heads_per_ngram",
+                                               "ple.layer_multipliers",
+                                               "ple.layers",
+                                               "ple.ngram_size"};
+
 constexpr std::string_view kHarmlessKeys[] = {
     // The tensors and their shapes say the same.
     "attention.recurrent_layers", "full_attention_interval", "ssm.inner_size", "vocab_size",
     // They matter only for images. In text, all of a token's rotary positions are equal.
-    "image_token_id", "mrope_sections", "rope.dimension_sections", "rope.mrope_interleaved",
-    "rope.mrope_section", "video_token_id", "vision.", "vision_",
+    "image_token_id", "mrope_sections", "ple.image_token_id", "rope.dimension_sections",
+    "rope.mrope_interleaved", "rope.mrope_section", "video_token_id", "vision.", "vision_",
     // They matter only with a sliding window or a layer norm.
     "attention.layer_norm_epsilon", "attention.sliding_window_pattern", "rope.freq_base_swa",
     // They describe the model, or what others do with its results.
@@ -107,7 +123,8 @@ bool is_among(std::span<const std::string_view> list, std::string_view key) {
 bool is_known(const GgufTraits& traits, std::string_view key) {
   return is_among(kHonouredKeys, key) || is_among(kHarmlessKeys, key) ||
          (traits.has_experts ? is_among(kKeysOfExperts, key) : key.starts_with("expert_")) ||
-         (traits.has_factors && is_among(kKeysOfFactors, key));
+         (traits.has_factors && is_among(kKeysOfFactors, key)) ||
+         (traits.has_streams && is_among(kKeysOfStreams, key));
 }
 
 }  // namespace

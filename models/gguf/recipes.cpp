@@ -7,147 +7,14 @@
 #include "kernels/gdn_scan/gdn_shape.h"
 #include "kernels/support/format.h"
 #include "models/gguf/joined_tensors.h"
+#include "models/gguf/tensor_names.h"
 #include "runtime/weights/quantised_matrix.h"
 #include "runtime/weights/row_ranges.h"
 
 namespace reprise {
 namespace {
 
-/// What llama.cpp's converter does to a tensor.
-enum class Change : uint8_t {
-  kNone,
-  /// A norm's weight, to which 1 is added if the architecture `adds_one_to_norms`.
-  kNorm,
-  /// Queries or keys, whose heads have their two halves interleaved if the architecture
-  /// `interleaves_rotated_heads`.
-  kRotated,
-  /// A matrix of one row, which is stored as a vector.
-  kSingleRow,
-  /// The matrices of all experts, one after another.
-  kStack,
-
-  // In the tensors of a linear layer, the value heads of each key head are spread out.
-  /// Each value head has one row.
-  kOneRow,
-  /// Each value head has one element, which is stored as −exp(x).
-  kDecay,
-  /// Each value head has a head's worth of rows.
-  kRows,
-  /// The rows of the queries and keys, which stay in place, come before those of the value heads.
-  kRowsAfterKeys,
-  /// The conv's taps: ordered like kRowsAfterKeys, and stored without their middle dimension.
-  kTaps,
-  /// Each value head has a head's worth of columns.
-  kColumns,
-};
-
-struct Renaming {
-  std::string_view stored;
-  std::string_view name;
-  Change change = Change::kNone;
-  /// The trait of the architectures that have the tensor, or null if all do.
-  bool GgufTraits::* only_if = nullptr;
-};
-
-constexpr Renaming kOutsideLayers[] = {
-    {"token_embd.weight", "model.embed_tokens.weight"},
-    {"output_norm.weight", "model.norm.weight", Change::kNorm},
-};
-
-constexpr Renaming kOptionalOutsideLayers[] = {
-    {"output.weight", "lm_head.weight"},
-    {kRopeDivisors, kRopeDivisors},
-};
-
-constexpr Renaming kInAllLayers[] = {
-    {"attn_norm.weight", "input_layernorm.weight", Change::kNorm},
-    {"ffn_norm.weight", "post_attention_layernorm.weight", Change::kNorm,
-     &GgufTraits::has_ffn_norm},
-    {"post_attention_norm.weight", "post_attention_layernorm.weight", Change::kNorm,
-     &GgufTraits::has_post_attention_norm},
-};
-
-constexpr Renaming kInDenseLayers[] = {
-    {"ffn_gate.weight", "mlp.gate_proj.weight"},
-    {"ffn_up.weight", "mlp.up_proj.weight"},
-    {"ffn_down.weight", "mlp.down_proj.weight"},
-};
-
-constexpr Renaming kInMixtures[] = {
-    {"ffn_gate_inp.weight", "mlp.gate.weight"},
-    {"ffn_down_exps.weight", "mlp.experts.down_proj", Change::kStack},
-};
-
-constexpr Renaming kJoinedExperts[] = {
-    {"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj", Change::kStack}};
-
-constexpr Renaming kGatesAndUpsOfExperts[] = {
-    {"ffn_gate_exps.weight", "mlp.experts.gate_proj", Change::kStack},
-    {"ffn_up_exps.weight", "mlp.experts.up_proj", Change::kStack},
-};
-
-constexpr Renaming kSharedExpert[] = {
-    {"ffn_gate_inp_shexp.weight", "mlp.shared_expert_gate.weight", Change::kSingleRow},
-    {"ffn_gate_shexp.weight", "mlp.shared_expert.gate_proj.weight"},
-    {"ffn_up_shexp.weight", "mlp.shared_expert.up_proj.weight"},
-    {"ffn_down_shexp.weight", "mlp.shared_expert.down_proj.weight"},
-};
-
-constexpr Renaming kInAttentionLayers[] = {
-    {"attn_q.weight", "self_attn.q_proj.weight", Change::kRotated},
-    {"attn_k.weight", "self_attn.k_proj.weight", Change::kRotated},
-    {"attn_v.weight", "self_attn.v_proj.weight"},
-    {"attn_output.weight", "self_attn.o_proj.weight"},
-    {"attn_q_norm.weight", "self_attn.q_norm.weight", Change::kNorm, &GgufTraits::has_head_norms},
-    {"attn_k_norm.weight", "self_attn.k_norm.weight", Change::kNorm, &GgufTraits::has_head_norms},
-};
-
-constexpr Renaming kAttentionBiases[] = {
-    {"attn_q.bias", "self_attn.q_proj.bias", Change::kRotated},
-    {"attn_k.bias", "self_attn.k_proj.bias", Change::kRotated},
-    {"attn_v.bias", "self_attn.v_proj.bias"},
-    {"attn_output.bias", "self_attn.o_proj.bias", Change::kNone, &GgufTraits::has_output_bias},
-};
-
-constexpr Renaming kQkvAndZ[] = {
-    {"attn_qkv.weight", "linear_attn.in_proj_qkv.weight", Change::kRowsAfterKeys},
-    {"attn_gate.weight", "linear_attn.in_proj_z.weight", Change::kRows},
-};
-
-constexpr Renaming kJoinedQkvAndZ[] = {{"ssm_in.weight", "linear_attn.in_proj_qkvz.weight"}};
-
-constexpr Renaming kAAndB[] = {
-    {"ssm_alpha.weight", "linear_attn.in_proj_a.weight", Change::kOneRow},
-    {"ssm_beta.weight", "linear_attn.in_proj_b.weight", Change::kOneRow},
-};
-
-constexpr Renaming kJoinedAAndB[] = {{"ssm_ba.weight", "linear_attn.in_proj_ba.weight"}};
-
-constexpr Renaming kInLinearLayers[] = {
-    {"ssm_conv1d.weight", "linear_attn.conv1d.weight", Change::kTaps},
-    {"ssm_a", "linear_attn.A_log", Change::kDecay},
-    {"ssm_dt.bias", "linear_attn.dt_bias", Change::kOneRow},
-    {"ssm_norm.weight", "linear_attn.norm.weight"},
-    {"ssm_out.weight", "linear_attn.out_proj.weight", Change::kColumns},
-};
-
-constexpr Renaming kInOllamasLinearLayers[] = {{"ssm_dt", "linear_attn.dt_bias", Change::kOneRow}};
-
-/// The tensors around the MTP layers, which the file keeps in the first of those.
-constexpr Renaming kAroundMtpLayers[] = {
-    {"nextn.eh_proj.weight", kMtpInput},
-    {"nextn.enorm.weight", "mtp.pre_fc_norm_embedding.weight", Change::kNorm},
-    {"nextn.hnorm.weight", "mtp.pre_fc_norm_hidden.weight", Change::kNorm},
-    {"nextn.shared_head_norm.weight", "mtp.norm.weight", Change::kNorm},
-};
-
-/// Ollama's converter leaves the same tensors as they are, even the norms.
-constexpr Renaming kAroundOllamasMtpLayers[] = {
-    {"fc.weight", "fc.weight"},
-    {"pre_fc_norm_embedding.weight", "pre_fc_norm_embedding.weight"},
-    {"pre_fc_norm_hidden.weight", "pre_fc_norm_hidden.weight"},
-    {"norm.weight", "norm.weight"},
-};
+using namespace gguf_names;
 
 /// Ollama keeps a vision tower and its projector in the model's file.
 bool is_for_images(std::string_view stored) {
@@ -219,6 +86,9 @@ void undo(Change change, const GgufArchitecture& model, StoredTensor& tensor) {
     case Change::kSingleRow:
       if (tensor.shape.size() == 1) tensor.shape.insert(tensor.shape.begin(), 1);
       break;
+    case Change::kPlainTaps:
+      tensor.shape.insert(tensor.shape.begin() + 1, 1);
+      break;
     case Change::kStack:
       if (tensor.shape.size() != 3 || rows != model.experts)
         fail("it has the shape {}, and {} is {}", shape_text(tensor.shape),
@@ -279,8 +149,16 @@ class Renamer {
   }
 
   void take_layer(const std::string& from, const std::string& to, Need need) {
-    take(kInAllLayers, need, from, to);
     const GgufTraits& traits = model_.traits;
+    if (traits.has_streams) {
+      for (const auto& [stored, name] : {std::pair{"hc_attn_", "attn"}, {"hc_ffn_", "mlp"}}) {
+        for (const std::span<const Renaming> table :
+             {std::span<const Renaming>(kStreamMixer), {kStreamGates}})
+          take(table, need, from + stored, text("{}{}_hyper_connection.", to, name));
+      }
+    } else {
+      take(kLayerNorms, need, from, to);
+    }
     const auto take_either = [&](bool is_joined, std::span<const Renaming> joined,
                                  std::span<const Renaming> apart) {
       take(is_joined ? joined : apart, need, from, to);
@@ -301,12 +179,23 @@ class Renamer {
       take(kInLinearLayers, need, from, to);
     } else {
       take(kInAttentionLayers, need, from, to);
+      if (traits.has_streams) take(kIndexer, need, from, to);
       take(kAttentionBiases, Need::kOptional, from, to);
     }
   }
 
   void take_model() {
-    take(kOutsideLayers, Need::kRequired);
+    take(kEmbedding, Need::kRequired);
+    if (model_.traits.has_streams) {
+      take(kStreamMixer, Need::kRequired, "output_hc_", "model.hyper_connection_mixer.");
+    } else {
+      take(kFinalNorm, Need::kRequired);
+    }
+    if (model_.ngram_layer >= 0) {
+      const std::string to = text("model.layers.{}.ple.", model_.ngram_layer);
+      take(kNgrams, Need::kRequired, text("blk.{}.ple_", model_.ngram_layer), to);
+      take(kNgramTable, Need::kRequired, "", to);
+    }
     take(kOptionalOutsideLayers, Need::kOptional);
     for (int32_t layer = 0; layer < model_.layers; ++layer)
       take_layer(text("blk.{}.", layer), text("model.layers.{}.", layer), Need::kRequired);
@@ -319,7 +208,12 @@ class Renamer {
   void take_mtp_layers(Need need) {
     for (int32_t layer = 0; layer < model_.mtp_layers; ++layer) {
       const std::string from = text("blk.{}.", model_.layers + layer);
-      if (layer == 0) take(kAroundMtpLayers, need, from);
+      if (layer == 0) take(kBeforeMtpLayers, need, from);
+      if (layer == 0 && model_.traits.has_streams) {
+        take(kStreamMixer, need, from + "nextn.hc_head_", "mtp.hyper_connection_mixer.");
+      } else if (layer == 0) {
+        take(kAfterMtpLayers, need, from);
+      }
       take_layer(from, text("mtp.layers.{}.", layer), need);
     }
   }
@@ -402,7 +296,9 @@ StoredTensors with_recipes(const GgufArchitecture& model, const StoredTensors& t
   });
   if (part == GgufPart::kMtpLayer) {
     // Such a file has copies of these, so that llama.cpp can load it alone.
-    for (const char* copy : {"token_embd.weight", "output_norm.weight", "output.weight"})
+    for (const char* copy :
+         {"token_embd.weight", "output_norm.weight", "output.weight", "output_hc_norm.weight",
+          "output_hc_down.weight", "output_hc_up.weight"})
       wanted.erase(copy);
   }
   Renamer renamer(model, split_joined_tensors(model, wanted, faults), faults);

@@ -49,6 +49,48 @@ OrderedJson rope_of(const Gguf& file, const GgufArchitecture& model, const Store
   return rope;
 }
 
+int64_t key_block_size(const Gguf& file, const std::string& key) {
+  if (!file.fields().has(key) || !file.fields().find(key)->is_array())
+    return file.fields().integer(key, 1, INT32_MAX);
+  // It is listed by layer, with 0 for a linear one.
+  std::vector<int64_t> sizes = file.integers(key);
+  std::erase(sizes, 0);
+  if (sizes.empty() || std::ranges::count(sizes, sizes[0]) != std::ssize(sizes))
+    file.fields().refuse(key, "all attention layers must have the same");
+  return sizes[0];
+}
+
+void add_streams(const Gguf& file, const GgufArchitecture& model, OrderedJson& config) {
+  const JsonFields fields = file.fields();
+  const auto count = [&](const char* rest) {
+    return fields.integer(model.key(rest), 1, INT32_MAX);
+  };
+  config.update(
+      {{"hc_count", model.streams},
+       {"hc_lowrank", model.stream_rank},
+       // The converter does not record it, and llama.cpp always takes this one.
+       {"output_gate_type", "sigmoid"},
+       {"indexer_n_heads", count("attention.indexer.head_count")},
+       {"indexer_head_dim", count("attention.indexer.key_length")},
+       {"indexer_budget", count("attention.indexer.top_k")},
+       {"indexer_compress_ratio", key_block_size(file, model.key("attention.compress_ratios"))}});
+  if (model.ngram_layer < 0) return;
+  const auto list = [&](const char* rest) {
+    if (!fields.has(model.key(rest))) fields.refuse(model.key(rest), "the n-grams need it");
+    return file.integers(model.key(rest));
+  };
+  const int64_t heads = std::ssize(list("ple.head_offsets"));
+  config.update({{"ple_layer_ids", {static_cast<uint32_t>(model.ngram_layer + 1)}},
+                 {"ngram_size", count("ple.ngram_size")},
+                 {"heads_per_ngram", count("ple.heads_per_ngram")},
+                 {"ple_conv_kernel_size", count("ple.conv_kernel")},
+                 {"ple_embed_dim", heads * count("embedding_length_per_layer_input")},
+                 {"eos_token_id", fields.integer(model.key("ple.eos_token_id"), 0, INT32_MAX)},
+                 {"layer_multipliers", list("ple.layer_multipliers")},
+                 {"ngram_heads_offsets", list("ple.head_offsets")},
+                 {"ngram_heads_vocab_sizes", list("ple.head_vocab_sizes")}});
+}
+
 }  // namespace
 
 OrderedJson config_of(const Gguf& file, const GgufArchitecture& model, const StoredTensors& tensors,
@@ -108,6 +150,7 @@ OrderedJson config_of(const Gguf& file, const GgufArchitecture& model, const Sto
                {"logit_scale", "logits_scaling"}},
               config);
   }
+  if (traits.has_streams) faults.note([&] { add_streams(file, model, config); });
   if (!traits.has_linear_layers) return config;
   config["linear_num_key_heads"] = model.key_heads;
   config["linear_num_value_heads"] = model.value_heads;

@@ -44,6 +44,9 @@ OrderedJson info_of(const Session& session) {
             {"generated_tokens", counts.generated_tokens.load()},
             {"drafted_tokens", counts.drafted_tokens.load()},
             {"accepted_tokens", counts.accepted_tokens.load()},
+            {"expert_hits", counts.expert_hits.load()},
+            {"expert_misses", counts.expert_misses.load()},
+            {"expert_fetched_bytes", counts.expert_fetched_bytes.load()},
             {"cache_device_bytes", counts.cache_device_bytes.load()},
             {"cache_ram_bytes", counts.cache_ram_bytes.load()}}}};
 }

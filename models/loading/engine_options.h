@@ -34,6 +34,10 @@ struct EngineOptions {
   /// The most tokens that a step verifies for one sequence. 0 is off.
   int32_t spec = 0;
   DrafterKind drafter = DrafterKind::kAuto;
+  /// The most experts on the device. By default all, if they fit, and else as many as do.
+  std::optional<int64_t> expert_cache;
+  /// Whether the n-gram table is read into memory at the start. By default it is, if there is room.
+  std::optional<bool> reads_ngram_table_in;
 
   ExecutorOptions executor() const {
     return {.step_rows = step_rows,
@@ -42,7 +46,8 @@ struct EngineOptions {
             .sequences = parallel,
             .kv_resident = kv_resident,
             .spec = spec,
-            .drafter = drafter};
+            .drafter = drafter,
+            .expert_cache = expert_cache};
   }
 };
 

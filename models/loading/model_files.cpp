@@ -6,6 +6,7 @@
 #include "models/loading/memory_planner.h"
 #include "models/loading/model_check.h"
 #include "runtime/program/mixers.h"
+#include "runtime/program/weight_bytes.h"
 #include "runtime/program/weight_encodings.h"
 #include "runtime/weights/gguf_files.h"
 
@@ -43,7 +44,7 @@ void require_encoding(const EngineOptions& options, const Program& program) {
   if (!wanted) return;
   for (const rpx::Weight* weight : *program.root().weights()) {
     const std::optional<WeightEncoding> fitting = encoding_to_fit(*wanted, weight->columns());
-    if (weight->kind() == rpx::WeightKind::Vector || !fitting) continue;
+    if (!is_matrix(*weight) || !fitting) continue;
     for (const WeightEncoding compiled : encodings_of(*weight)) {
       if (compiled == *fitting) continue;
       fail("‹weights› {} conflicts with {}, which was compiled for {}", options.weights,
@@ -140,11 +141,16 @@ ModelFiles find_model(const EngineOptions& options, Needs needs, const Precheck&
                                    : find_checkpoint(options, needs, precheck);
 }
 
-std::unique_ptr<LoadedModel> load_model(ModelFiles files, const DeviceOptions& options,
+std::unique_ptr<LoadedModel> load_model(ModelFiles files, const EngineOptions& options,
                                         const Compiler& compiler) {
   Program program = files.program ? std::move(*files.program) : compiler.compile(files.checkpoint);
+  const auto load = [&](Device& device, const Program& own, const fs::path& path) {
+    const MemoryPlanner planner(own, options, device.kind(), &device);
+    return load_weights(device, own, path,
+                        planner.placement(planner.present_limit(), options.context));
+  };
   return std::make_unique<LoadedModel>(std::move(program), std::move(files.checkpoint.folder),
-                                       std::move(files.stamps), options, load_weights);
+                                       std::move(files.stamps), options.device, load);
 }
 
 }  // namespace reprise

@@ -45,7 +45,7 @@ CompileOptions compile_options(const EngineOptions& options, const std::filesyst
                                const std::string& source);
 
 /// Compiles the model unless it is a program, opens the device, and loads the weights onto it.
-std::unique_ptr<LoadedModel> load_model(ModelFiles files, const DeviceOptions& options,
+std::unique_ptr<LoadedModel> load_model(ModelFiles files, const EngineOptions& options,
                                         const Compiler& compiler);
 
 }  // namespace reprise

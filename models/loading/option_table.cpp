@@ -46,6 +46,21 @@ void set_drafter(EngineOptions& options, const std::string& name) {
                                        : DrafterKind::kAuto;
 }
 
+void set_expert_cache(EngineOptions& options, const std::string& value) {
+  options.expert_cache.reset();
+  if (value == "auto") return;
+  uint32_t count = 0;
+  const char* end = value.data() + value.size();
+  if (const auto [stop, error] = std::from_chars(value.data(), end, count);
+      error != std::errc() || stop != end)
+    fail("'{}' is neither auto nor a number of experts", printable(value));
+  options.expert_cache = count;
+}
+
+void set_ngram_table(EngineOptions& options, const std::string& place) {
+  options.reads_ngram_table_in = place == "auto" ? std::nullopt : std::optional(place == "memory");
+}
+
 void add_model_options(std::vector<EngineOption>& table) {
   table.insert(
       table.end(),
@@ -58,6 +73,11 @@ void add_model_options(std::vector<EngineOption>& table) {
         Text{[](auto& to, auto& name) { to.kv = kv_format_named(name); }}},
        {"kv_resident", "A sequence's positions on the GPU; the others stream from host memory",
         Integer{kPageRows, INT32_MAX, [](auto& to, auto tokens) { to.kv_resident = tokens; }}},
+       {"expert_cache",
+        "The most experts on the device, over all layers (default: auto, as many as fit)",
+        Text{set_expert_cache}},
+       {"ngram_table", "Where a model's n-gram table lies (default: in memory, if there is room)",
+        Text{set_ngram_table, {"auto", "memory", "disk"}}},
        {"weights",
         "Load the matrices as bf16, fp8, q8_0 or q4_0; random ones may have any encoding",
         Text{[](auto& to, auto& name) { to.weights = name; },

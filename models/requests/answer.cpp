@@ -86,6 +86,11 @@ void add_hit_and_timings(OrderedJson& object, const Generation& generation) {
                      {"gap", name_of(hit.gap)}};
   object["timings"] = {{"prefill_ms", to_microseconds(generation.prefill_ms)},
                        {"decode_ms", to_microseconds(generation.decode_ms)}};
+  if (const ExpertCounts& experts = generation.experts; experts.hits + experts.misses > 0) {
+    object["timings"].update({{"expert_hits", experts.hits},
+                              {"expert_misses", experts.misses},
+                              {"expert_fetched_bytes", experts.fetched_bytes}});
+  }
   if (generation.drafted_tokens == 0) return;
   object["timings"].update({{"drafted_tokens", generation.drafted_tokens},
                             {"accepted_tokens", generation.accepted_tokens}});

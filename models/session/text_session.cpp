@@ -6,6 +6,7 @@
 
 #include "models/scoring/answer.h"
 #include "models/scoring/binding.h"
+#include "runtime/support/log.h"
 
 namespace reprise {
 
@@ -16,11 +17,13 @@ TextSession::TextSession(const EngineOptions& options, const std::optional<Scori
                  {.compiler = compiler, .bears_bad_text = refusal == ModelText::Refusal::kOnUse});
   text_.emplace(files.checkpoint.folder, options.chat_template, refusal);
   if (scoring) plans_ = plans_to_offer(scoring->plans, files, *text_, compiler);
-  std::unique_ptr<const LoadedModel> model = load_model(std::move(files), options.device, compiler);
+  std::unique_ptr<const LoadedModel> model = load_model(std::move(files), options, compiler);
   if (scoring && !scoring->head.empty())
     head_.emplace(scoring->head, model->program.geometry().hidden);
   const SessionOptions wiring = session_options(options, *model->device, scoring.has_value());
   session_.emplace(std::move(model), wiring);
+  if (const std::string split = session_->executor().expert_split(); !split.empty())
+    log_info(split);
 }
 
 TextSession::TextSession(const LoadedModel& model, const EngineOptions& options) {

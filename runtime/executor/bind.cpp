@@ -21,16 +21,16 @@ OutputResult* results_of(const StepMemory& memory) {
 std::vector<Launch> Binder::bind(std::string_view stage_name, const Step& step,
                                  RowCount count) const {
   const Stage& stage = *program_.computation().stage(stage_name);
-  const PageMoves moves(stage, program_.geometry().state, memory_.heap.get(), step,
-                        memory_.window.places > 0);
+  const PageMoves moves(stage, program_.geometry().state, memory_.heap.get(), step, memory_.window);
   std::vector<Launch> launches;
   for (size_t i = 0; i < stage.operations.size(); ++i) {
     const Operation& operation = stage.operations[i];
-    moves.add_before(i, launches);
-    launches.push_back(operation.kind->bind({program_.view(stage, operation), *this, step, count}));
+    Launch own = operation.kind->bind({program_.view(stage, operation), *this, step, count});
+    moves.add_before(i, own, launches);
+    launches.push_back(std::move(own));
     moves.add_after(i, launches);
   }
-  return launches;
+  return experts_ != nullptr ? experts_->with_fetches(launches) : launches;
 }
 
 std::vector<Launch> Binder::trunk(int32_t bucket, bool decode_only) const {
@@ -99,6 +99,10 @@ const float* Binder::vector(const Operand& operand) const { return weights_.vect
 
 Blocks Binder::blocks(const Operand& operand, BlockKind kind) const {
   return {memory_.heap.get() + program_.geometry().state.plane_offset(kind, operand.index)};
+}
+
+PlanePages Binder::pages(const Operand& operand) const {
+  return memory_.window.pages(program_.geometry().state, operand.index, memory_.heap.get());
 }
 
 std::byte* Binder::workspace(std::string_view kernel) const {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "runtime/executor/attribute_lists.h"
+#include "runtime/executor/expert_cache.h"
 #include "runtime/executor/step_memory.h"
 #include "runtime/operations/bound_operation.h"
 
@@ -12,10 +13,10 @@ namespace reprise {
 /// any one kind of operation. All that it is made from must outlive it.
 class Binder final : private OperandAddresses {
  public:
-  /// `lists` has the device's copy of the program's lists of numbers.
+  /// `lists` has the device's copy of the program's lists of numbers. `experts` may be null.
   Binder(const Program& program, const DeviceWeights& weights, const AttributeLists& lists,
-         const StepMemory& memory)
-      : program_(program), weights_(weights), lists_(lists), memory_(memory) {}
+         const StepMemory& memory, const ExpertCache* experts)
+      : program_(program), weights_(weights), lists_(lists), memory_(memory), experts_(experts) {}
 
   std::vector<Launch> trunk(int32_t bucket, bool decode_only) const;
   /// Ends with the readout, and for a full slice moves on to the next.
@@ -51,6 +52,10 @@ class Binder final : private OperandAddresses {
   }
   const float* vector(const Operand& operand) const override;
   Blocks blocks(const Operand& operand, BlockKind kind) const override;
+  PlanePages pages(const Operand& operand) const override;
+  TableReader* table(const Operand& operand, int32_t capacity) const override {
+    return &weights_.table(operand.index).reader(capacity);
+  }
   const float* list(const Attribute& attribute) const override { return lists_.at(attribute); }
   std::byte* workspace(std::string_view kernel) const override;
   const OutputResult* last_results() const override;
@@ -59,6 +64,7 @@ class Binder final : private OperandAddresses {
   const DeviceWeights& weights_;
   const AttributeLists& lists_;
   const StepMemory& memory_;
+  const ExpertCache* experts_;
 };
 
 }  // namespace reprise

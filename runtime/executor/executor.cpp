@@ -8,6 +8,7 @@
 #include "runtime/executor/draft_passes.h"
 #include "runtime/executor/head_stage.h"
 #include "runtime/executor/packer.h"
+#include "runtime/executor/page_places.h"
 #include "runtime/executor/pinned_slabs.h"
 #include "runtime/executor/staging.h"
 #include "runtime/executor/step_inputs.h"
@@ -26,10 +27,14 @@ struct Executor::State {
         speculation(speculation_of(device.kind(), program, options.spec, options.drafter)),
         inputs(program.computation().inputs),
         lists(device, program.computation()),
-        memory(device, program, options),
+        memory(device, program, options, expert_sizes(program, weights)),
         heap(geometry.state, memory.heap_bytes),
         streamed_pages(device, heap.layout()),
-        binder(program, weights, lists, memory),
+        places(device, memory.window, heap, memory.heap.get()),
+        experts(weights.has_experts_on_host()
+                    ? std::make_unique<ExpertCache>(device, program, weights, memory, heap)
+                    : nullptr),
+        binder(program, weights, lists, memory, experts.get()),
         table(table_bytes(memory.limits)),
         staging(device, staging_bytes()),
         spare_staging(device, staging_bytes()),
@@ -71,9 +76,10 @@ struct Executor::State {
       fail("a run takes its token from read {}; the step before has {}", run.drawn_by, last_reads);
     }
     StepInputs::check(inputs, runs);
+    if (experts) experts->take_back_room();
     PackedStep packed = reprise::pack(runs, heap, geometry, memory.limits, memory.context);
     if (memory.window.places > 0)
-      memory.window.stage(packed.plan, [this](BlockId page) { return address_of(page); });
+      places.stage(packed.plan, [this](BlockId page) { return address_of(page); });
     return packed;
   }
 
@@ -83,8 +89,8 @@ struct Executor::State {
   }
 
   StepResults queue(PackedStep packed, std::span<const Run> runs, const StepOptions& options) {
-    const StepPlan& plan = packed.plan;
-    const std::vector<StepPlan> passes = draft_passes(plan, runs, memory.limits);
+    StepPlan& plan = packed.plan;
+    std::vector<StepPlan> passes = draft_passes(plan, runs, memory.limits);
     const bool decode_only = upload(plan, memory.table);
     StepInputs values(inputs, memory.inputs, runs, staging);
     values.upload_rows(device);
@@ -96,19 +102,26 @@ struct Executor::State {
     // The trunk changes state in place, so nothing after it may run out of memory and be retried.
     const StepResults results = head.prepare(plan, runs, std::move(values), options);
     last_trunk->run(rows, options, spans);
+    places.commit();
     last_reads = static_cast<int32_t>(plan.outputs.size());
     if (is_masked) {
       trunk_end = device.stamp();
     } else {
-      head.queue();
+      queue_head();
     }
     if (executor.on_step) executor.on_step(runs, packed);
     packed.commit();
     return results;
   }
 
+  void queue_head(std::span<const TokenMask> masks = {}) {
+    head.queue(masks);
+    if (experts) experts->fetch_counts();
+  }
+
   /// Returns whether the step only decodes.
-  bool upload(const StepPlan& plan, const Buffer& to) {
+  bool upload(StepPlan& plan, const Buffer& to) {
+    plan.epoch = places.next_epoch();
     const EncodedStep encoded = encode(plan, memory.limits, table);
     const std::span<std::byte> copy = staging.take<std::byte>(encoded.bytes);
     std::copy_n(table.begin(), copy.size(), copy.begin());
@@ -116,9 +129,9 @@ struct Executor::State {
     return encoded.decode_only;
   }
 
-  void run_drafter(std::span<const StepPlan> passes, const StepOptions& options) {
+  void run_drafter(std::span<StepPlan> passes, const StepOptions& options) {
     float* next_logits = options.draft_logits;
-    for (const StepPlan& pass : passes) {
+    for (StepPlan& pass : passes) {
       const auto rows = static_cast<int32_t>(pass.rows.size());
       upload(pass, memory.draft_table);
       drafter.run(rows, options, spans);
@@ -154,6 +167,8 @@ struct Executor::State {
   StepMemory memory;
   Heap heap;
   PinnedSlabs streamed_pages;
+  PagePlaces places;
+  std::unique_ptr<ExpertCache> experts;
   Binder binder;
   /// Where a step is encoded, before its size is known.
   std::vector<std::byte> table;
@@ -220,7 +235,7 @@ StepResults Executor::overtake(std::span<const Run> runs, const StepOptions& opt
 
 void Executor::queue_head(std::span<const TokenMask> masks) {
   const TraceSpan span("queue a head");
-  state_->head.queue(masks);
+  state_->queue_head(masks);
 }
 
 bool Executor::is_trunk_done() const { return state_->trunk_end->is_reached(); }
@@ -260,6 +275,15 @@ const Geometry& Executor::geometry() const { return state_->geometry; }
 const StepLimits& Executor::limits() const { return state_->memory.limits; }
 bool Executor::runs_ahead() const { return state_->runs_ahead; }
 const Speculation& Executor::speculation() const { return state_->speculation; }
+ExpertCounts Executor::expert_counts() const {
+  return state_->experts ? state_->experts->counts() : ExpertCounts();
+}
+int64_t Executor::expert_slots() const {
+  return state_->experts ? state_->experts->open_slots() : 0;
+}
+std::string Executor::expert_split() const {
+  return state_->experts ? describe_split(state_->memory) : "";
+}
 int32_t Executor::context() const { return state_->memory.context; }
 const Heap& Executor::heap() const { return state_->heap; }
 

@@ -39,6 +39,9 @@ struct ExecutorOptions {
   /// The most tokens that an engine verifies for a sequence in one step, up to kMaxSpec. 0 is off.
   int32_t spec = 0;
   DrafterKind drafter = DrafterKind::kAuto;
+  /// If the weights have their experts on the host: the most of them on the device. By default they
+  /// take what memory is left.
+  std::optional<int64_t> expert_cache;
 };
 
 /// For the wide steps of plans.
@@ -72,6 +75,11 @@ class Executor final : public StepRunner {
   int32_t context() const override;
   bool runs_ahead() const override;
   const Speculation& speculation() const override;
+  ExpertCounts expert_counts() const override;
+  /// The experts that the device has room for now, or 0 if it has no cache of them.
+  int64_t expert_slots() const;
+  /// Says how experts and sequences share the device. Empty if it has no cache of experts.
+  std::string expert_split() const;
   const Heap& heap() const override;
   Heap& heap();
   /// Where the heap's blocks are.

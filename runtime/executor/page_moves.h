@@ -4,8 +4,8 @@
 
 #include "kernels/device/launch.h"
 #include "kernels/stream_pages/stream_pages.h"
+#include "runtime/executor/page_window.h"
 #include "runtime/program/computation.h"
-#include "runtime/state/state_layout.h"
 
 namespace reprise {
 
@@ -14,12 +14,12 @@ namespace reprise {
 class PageMoves {
  public:
   /// `heap` is where the blocks are. Refuses to stream planes that are in use at the same time,
-  /// since the device has room for one.
+  /// unless they are pooled, since the window has room for one.
   PageMoves(const Stage& stage, const StateLayout& layout, std::byte* heap, const Step& step,
-            bool streams);
+            const PageWindow& window);
 
-  // These two add the moves around the stage's operation with that index.
-  void add_before(size_t operation, std::vector<Launch>& launches) const;
+  // These two add the moves around the stage's operation with that index, whose launch is `own`.
+  void add_before(size_t operation, const Launch& own, std::vector<Launch>& launches) const;
   void add_after(size_t operation, std::vector<Launch>& launches) const;
 
  private:
@@ -28,14 +28,21 @@ class PageMoves {
     /// The operations that write it and that read it last.
     size_t first;
     size_t last;
+    /// Whether sparse attention is all that reads it.
+    bool is_picked = true;
+    StreamPagesArgs::Phase fetch = StreamPagesArgs::Phase::kFetch;
+    /// The window is free for it from this operation on.
+    size_t free_from = 0;
   };
 
+  void choose_fetches();
+  PageStrips strips_of(const Use& use) const;
   void stream(StreamPagesArgs::Phase phase, const Use& use, std::vector<Launch>& launches) const;
 
   const StateLayout& layout_;
   std::byte* heap_;
   Step step_;
-  bool streams_;
+  const PageWindow& window_;
   bool splices_;
   /// In the order that they are written.
   std::vector<Use> uses_;

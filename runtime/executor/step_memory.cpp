@@ -91,18 +91,17 @@ struct Needs {
 struct SequenceBytes {
   SequenceBytes(const Geometry& geometry, const ExecutorOptions& options)
       : layout(geometry.state),
-        layers(static_cast<int32_t>(
-            std::ranges::count(layout.planes(), Retention::kPaged, &Plane::retention))),
+        sequence_count(options.sequences),
         drafts(std::max(options.spec - 1, 0)),
-        resident_pages(options.kv_resident > 0 && layers > 0 ? options.kv_resident / kPageRows
-                                                             : INT32_MAX) {}
+        resident_pages(options.kv_resident > 0 && layout.has(BlockKind::kPage)
+                           ? options.kv_resident / kPageRows
+                           : INT32_MAX) {}
 
   int64_t streamed_pages(int32_t length) const {
     return std::max(divide_up(length, kPageRows) - resident_pages, 0);
   }
-  uint64_t place_bytes() const { return layout.widest_part(BlockKind::kPage); }
-  uint64_t window_bytes(int64_t places) const {
-    return places > 0 ? (places + layers) * place_bytes() : 0;
+  PageWindow window(int64_t places, int32_t length) const {
+    return {layout, static_cast<int32_t>(places), streamed_pages(length), sequence_count};
   }
   /// A copy of an open page takes one more place.
   int64_t least_places(int32_t length) const {
@@ -112,14 +111,14 @@ struct SequenceBytes {
     return layout.heap_bytes(sequences, length, resident_pages, drafts);
   }
   uint64_t of_one(int32_t length) const {
-    return heap_bytes(1, length) + window_bytes(least_places(length));
+    return heap_bytes(1, length) + window(least_places(length), length).bytes;
   }
   uint64_t on_host(int32_t length) const {
     return least_places(length) * layout.block_bytes(BlockKind::kPage) + 2 * layout.slab_bytes();
   }
 
   StateLayout layout;
-  int32_t layers;
+  int32_t sequence_count;
   int32_t drafts;
   int32_t resident_pages;
 };
@@ -207,11 +206,14 @@ int32_t longest_that_fits(const SequenceBytes& sequences, uint64_t bytes, uint64
 
 // `available` is what the steps' own buffers leave.
 MemorySizes divide_memory(const StepLimits& limits, uint64_t available, uint64_t host_bytes,
-                          const Geometry& geometry, const ExecutorOptions& options) {
+                          const Geometry& geometry, const ExecutorOptions& options,
+                          const ExpertSizes& experts) {
   MemorySizes sizes{limits};
   const SequenceBytes sequences(geometry, options);
   const StateLayout& layout = sequences.layout;
   uint64_t room = std::min(available, Heap::kMaxBytes);
+  sizes.experts = ExpertRoom(experts, options.expert_cache, room);
+  room -= sizes.experts.own_bytes();
   sizes.streamed_bytes = std::min(host_bytes / 2, Heap::kMaxBytes);
   sizes.context =
       longest_that_fits(sequences, room, sizes.streamed_bytes, wanted_context(geometry, options));
@@ -232,43 +234,67 @@ MemorySizes divide_memory(const StepLimits& limits, uint64_t available, uint64_t
   }
   if (const int64_t least = sequences.least_places(sizes.context); least > 0) {
     const auto more = static_cast<int64_t>((room - sequences.of_one(sizes.context)) / 4 /
-                                           sequences.place_bytes());
-    sizes.window.places = static_cast<int32_t>(std::min<int64_t>(least + more, limits.streamed));
+                                           sequences.window(least, sizes.context).place_bytes());
+    sizes.window =
+        sequences.window(std::min<int64_t>(least + more, limits.streamed), sizes.context);
     sizes.resident_pages = sequences.resident_pages;
-    room -= sequences.window_bytes(sizes.window.places);
+    room -= sizes.window.bytes;
   }
   const uint64_t for_forks = options.forks ? fork_bytes(layout, limits) : 0;
+  const uint64_t shared_room = room;
+  // Many sequences may not push out the last of the experts, though a single long one may.
+  const bool shares = experts.layers > 0;
+  if (shares) room = std::max(room / 4 * 3, sequences.heap_bytes(1, sizes.context));
   sizes.heap_bytes =
       std::min(sequences.heap_bytes(options.sequences, sizes.context) + for_forks, room);
   if (options.has_cache) {
-    const uint64_t spare = usual_cache_bytes(layout, room - sizes.heap_bytes);
+    const uint64_t spare = usual_cache_bytes(layout, shares ? room / 3 : room - sizes.heap_bytes);
     // The cache may also fill the room of sequences that are not there, and gives it back on
-    // demand.
-    sizes.cache_bytes = options.cache_bytes.value_or(spare + sizes.heap_bytes / 2);
+    // demand. Experts make better use of that.
+    sizes.cache_bytes = options.cache_bytes.value_or(spare + (shares ? 0 : sizes.heap_bytes / 2));
     // A step's checkpoints exist for a moment before the cache makes room for them.
     const uint64_t in_passing = (limits.rows / 256 + 16) * layout.slab_bytes();
     sizes.heap_bytes +=
         std::min(options.cache_bytes.value_or(spare) + in_passing, room - sizes.heap_bytes);
   }
   sizes.heap_bytes -= sizes.heap_bytes % kBlockUnit;
-  sizes.window.first = sizes.heap_bytes / kBlockUnit;
-  sizes.window.stride = sequences.place_bytes() / kBlockUnit;
+  sizes.experts.share(sizes.heap_bytes, shared_room);
+  sizes.window.first = sizes.experts.shared_bytes / kBlockUnit;
   return sizes;
 }
 
 }  // namespace
 
-MemorySizes expected_sizes(DeviceKind kind, uint64_t available, uint64_t host_bytes,
-                           const Program& program, const ExecutorOptions& options,
-                           const Device* device) {
-  const StepLimits limits = choose_limits(device, kind, available, program, options);
-  available -= std::min(available, Needs(device, program, limits).total());
-  return divide_memory(limits, available, host_bytes, program.geometry(), options);
+std::string describe_split(const MemorySizes& sizes) {
+  const ExpertRoom& room = sizes.experts;
+  const ExpertSizes& all = room.sizes;
+  const uint64_t taken = room.slots * all.slot_bytes;
+  const uint64_t yielded =
+      taken + sizes.heap_bytes - std::min(taken + sizes.heap_bytes, room.shared_bytes);
+  return text(
+      "the device holds up to {} of {} experts in {}, and fetches the others from {} of host "
+      "memory{}",
+      grouped(room.count), grouped(all.count()), mebibytes(taken), mebibytes(all.bytes()),
+      yielded > 0 ? text("; sequences and the cache may take {} of that room", mebibytes(yielded))
+                  : "");
 }
 
-StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOptions& options) {
+MemorySizes expected_sizes(DeviceKind kind, uint64_t available, uint64_t host_bytes,
+                           const Program& program, const ExecutorOptions& options,
+                           const Device* device, const ExpertSizes& experts) {
+  const StepLimits limits = choose_limits(
+      device, kind, available - std::min(available, experts.least_bytes()), program, options);
+  available -= std::min(available, Needs(device, program, limits).total());
+  return divide_memory(limits, available, host_bytes, program.geometry(), options, experts);
+}
+
+StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOptions& options,
+                       const ExpertSizes& expert_sizes) {
   const Geometry& geometry = program.geometry();
-  limits = choose_limits(&device, device.kind(), device.available_bytes(), program, options);
+  const uint64_t available = device.available_bytes();
+  limits =
+      choose_limits(&device, device.kind(),
+                    available - std::min(available, expert_sizes.least_bytes()), program, options);
 
   const Needs needs(&device, program, limits);
   const std::string purpose = text("steps of {} rows (‹step_rows›)", grouped(limits.rows));
@@ -282,10 +308,10 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
   for (const auto& [kernel, bytes] : needs.workspaces) workspaces[kernel] = zeros(bytes);
   for (const uint64_t bytes : needs.inputs) inputs.push_back(zeros(bytes));
 
-  MemorySizes::operator=(
-      divide_memory(limits, device.available_bytes(), cpu::usable_memory(), geometry, options));
+  MemorySizes::operator=(divide_memory(limits, device.available_bytes(), cpu::usable_memory(),
+                                       geometry, options, expert_sizes));
   scan_and_head_bytes = needs.scan_bytes + needs.head_bytes;
-  heap = device.allocate(heap_bytes + SequenceBytes(geometry, options).window_bytes(window.places),
+  heap = device.allocate(experts.shared_bytes + window.bytes + experts.own_bytes(),
                          "sequences (‹context›, ‹parallel›)");
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/device/device.h"
 #include "runtime/executor/executor.h"
+#include "runtime/executor/expert_room.h"
 #include "runtime/executor/page_window.h"
 
 namespace reprise {
@@ -21,12 +22,18 @@ struct MemorySizes {
   uint64_t heap_bytes = 0;
   uint64_t cache_bytes = 0;
   uint64_t scan_and_head_bytes = 0;
-  /// It follows the heap in its buffer, and has no places if nothing streams.
+  /// Its slots start at the end of the memory that it shares with the heap, and its transit area
+  /// follows the window.
+  ExpertRoom experts;
+  /// It follows that memory in its buffer, and has no places if nothing streams.
   PageWindow window;
   int32_t resident_pages = INT32_MAX;
   /// The most host memory for streamed pages.
   uint64_t streamed_bytes = 0;
 };
+
+/// One sentence on how experts, sequences and the cache share the device.
+std::string describe_split(const MemorySizes& sizes);
 
 /// What a GPU sets aside of its memory limit, for the driver and for loading.
 inline constexpr uint64_t kGpuReservedBytes = 520 << 20;
@@ -35,11 +42,12 @@ inline constexpr uint64_t kGpuReservedBytes = 520 << 20;
 /// ask, it leaves out the workspaces of a GPU's kernels.
 MemorySizes expected_sizes(DeviceKind kind, uint64_t available, uint64_t host_bytes,
                            const Program& program, const ExecutorOptions& options,
-                           const Device* device = nullptr);
+                           const Device* device = nullptr, const ExpertSizes& experts = {});
 
 /// All device memory of an executor, sized to the options and to what the device has left.
 struct StepMemory : MemorySizes {
-  StepMemory(Device& device, const Program& program, const ExecutorOptions& options);
+  StepMemory(Device& device, const Program& program, const ExecutorOptions& options,
+             const ExpertSizes& expert_sizes = {});
 
   Buffer table;
   Buffer trunk_arena;

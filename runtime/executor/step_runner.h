@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/expert_cache/expert_counts.h"
 #include "kernels/step/step_limits.h"
 #include "runtime/executor/run.h"
 #include "runtime/executor/speculation.h"
@@ -74,6 +75,9 @@ class StepRunner {
   /// Whether `overtake` is worth using.
   virtual bool runs_ahead() const = 0;
   virtual const Speculation& speculation() const = 0;
+  /// Of all steps that have ended, and perhaps of later ones. Zeros if all experts are on the
+  /// device.
+  virtual ExpertCounts expert_counts() const { return {}; }
 
   /// If set, it sees each step that is queued, before any of its slots and checkpoints changes.
   std::function<void(std::span<const Run>, const PackedStep&)> on_step;

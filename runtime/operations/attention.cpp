@@ -1,9 +1,5 @@
-#include "kernels/attention/attention.h"
-
 #include "kernels/step/step_plan.h"
-#include "kernels/support/format.h"
-#include "runtime/operations/definition.h"
-#include "runtime/operations/shapes.h"
+#include "runtime/operations/attending.h"
 
 namespace reprise::operations {
 namespace {
@@ -18,26 +14,16 @@ struct Attention {
   static Plane plane(const OperationView& op) { return kv_plane(attention_shape_of(op, "")); }
 
   static void verify(const CheckedOperation& op) {
-    const AttentionShape shape = checked_attention_shape(op, "q");
-    op.expect_query_group(shape.group());
+    const AttentionShape shape = checked_attention(op);
     // A pass of the drafter has no tiles, so one split must hold all query heads of a KV head.
     if (op.stage().is_drafting())
       expect_between("query_heads / kv_heads", shape.group(), 1, kSplitQueryRows);
-    op.expect_rows("gate", kBf16, shape.query_width());
-    if (op.number("scale") <= 0) fail("scale is {}; it must be above 0", op.number("scale"));
-    op.expect_rows("y", kBf16, shape.query_width());
   }
 
   static AttentionArgs bind(const BoundOperation& op) {
-    return {.step = op.step(),
-            .shape = attention_shape_of(op, "q"),
-            .q = op.rows<Bf16>("q"),
-            .gate = op.rows<Bf16>("gate"),
-            .scale = op.number("scale"),
-            .pages = op.blocks("kv", BlockKind::kPage),
-            .workspace = op.workspace(),
-            .y = op.rows<Bf16>("y"),
-            .hides_first_key = op.stage().is_drafting()};
+    AttentionArgs args = attention_of(op);
+    args.hides_first_key = op.stage().is_drafting();
+    return args;
   }
 
   static void adjust_cost(const OperationView& op, OperationCost& cost) {

@@ -9,6 +9,8 @@
 
 namespace reprise {
 
+class TableReader;
+
 /// Where a program's operands are on a device. The defaults have no memory: they serve to size
 /// workspaces, before any is taken.
 class OperandAddresses {
@@ -25,6 +27,8 @@ class OperandAddresses {
   virtual GroupAddresses groups(const Operand&) const { return {}; }
   virtual const float* vector(const Operand&) const { return nullptr; }
   virtual Blocks blocks(const Operand&, BlockKind) const { return {}; }
+  virtual PlanePages pages(const Operand&) const { return {}; }
+  virtual TableReader* table(const Operand&, int32_t /*capacity*/) const { return nullptr; }
   virtual const float* list(const Attribute&) const { return nullptr; }
   virtual std::byte* workspace(std::string_view /*kernel*/) const { return nullptr; }
   virtual const OutputResult* last_results() const { return nullptr; }
@@ -60,6 +64,12 @@ class BoundOperation : public OperationView {
   /// The plane's part of each block of that kind.
   Blocks blocks(std::string_view plane, BlockKind kind) const {
     return addresses_.blocks(operand(plane), kind);
+  }
+  /// For a pooled plane, in place of `blocks`.
+  PlanePages pages(std::string_view plane) const { return addresses_.pages(operand(plane)); }
+  /// For up to `capacity` rows at a time.
+  TableReader* table(std::string_view name, int32_t capacity) const {
+    return addresses_.table(operand(name), capacity);
   }
   const float* list(std::string_view name) const { return addresses_.list(attribute(name)); }
   /// Scratch memory that all launches of its kernel share.

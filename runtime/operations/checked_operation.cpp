@@ -30,7 +30,8 @@ void CheckedOperation::expect_vector(std::string_view name, int64_t elements) co
 }
 
 const WeightShape& CheckedOperation::expect_matrix(std::string_view name) const {
-  if (weight(name).kind == WeightShape::Kind::kVector)
+  if (const auto kind = weight(name).kind;
+      kind == WeightShape::Kind::kVector || kind == WeightShape::Kind::kTable)
     fail("weight {} is not a matrix", operand(name).index);
   return weight(name);
 }

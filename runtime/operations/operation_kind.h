@@ -32,8 +32,8 @@ struct OperandSlot {
 
 struct AttributeSlot {
   /// Numbers are finite fp32 values, and counts are integers from 0 to 2^24. A list is of numbers,
-  /// and has a copy on the device.
-  enum class Type : uint8_t { kNumber, kCount, kList };
+  /// and has a copy on the device. Words are a list of unsigned 32-bit integers.
+  enum class Type : uint8_t { kNumber, kCount, kList, kWords };
 
   std::string_view name;
   Type type;
@@ -142,6 +142,7 @@ constexpr AttributeSlot number(std::string_view name) {
 }
 constexpr AttributeSlot count(std::string_view name) { return {name, AttributeSlot::Type::kCount}; }
 constexpr AttributeSlot list(std::string_view name) { return {name, AttributeSlot::Type::kList}; }
+constexpr AttributeSlot words(std::string_view name) { return {name, AttributeSlot::Type::kWords}; }
 
 }  // namespace signature
 

@@ -13,7 +13,7 @@ enum class WeightEncoding : uint8_t;
 /// What an operation may know of a weight, or of one of its groups.
 struct WeightShape {
   /// In the order of rpx::WeightKind.
-  enum class Kind : uint8_t { kVector, kMatrix, kGatedMatrix };
+  enum class Kind : uint8_t { kVector, kMatrix, kGatedMatrix, kTable };
 
   Kind kind = Kind::kVector;
   uint32_t rows = 0;
@@ -56,6 +56,9 @@ class OperationView {
   }
   int32_t count(std::string_view name) const {
     return static_cast<int32_t>(attribute(name).values[0]);
+  }
+  uint32_t word(std::string_view words, int32_t index) const {
+    return static_cast<uint32_t>(attribute(words).values[index]);
   }
   int32_t length(std::string_view list) const {
     return static_cast<int32_t>(attribute(list).values.size());

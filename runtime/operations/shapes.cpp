@@ -1,5 +1,6 @@
 #include "runtime/operations/shapes.h"
 
+#include "kernels/block_index/block_index.h"
 #include "kernels/row_copy/row_copy.h"
 #include "kernels/support/format.h"
 #include "runtime/operations/checked_operation.h"
@@ -57,14 +58,45 @@ void expect_heads(const CheckedOperation& op, int64_t head_size) {
   op.expect_rows("y", Element::kBf16, width);
 }
 
+KeyBlocks key_blocks_of(const OperationView& op) { return {op.count("block"), op.count("delay")}; }
+
+void expect_key_blocks(const CheckedOperation& op) {
+  expect_between("block", op.count("block"), 2, kPageRows);
+  expect_multiple("the rows of a page", kPageRows, op.count("block"));
+  expect_between("delay", op.count("delay"), 0, 1);
+}
+
+void expect_index_shape(const CheckedOperation& op, int32_t head_size) {
+  expect_key_blocks(op);
+  expect_between("the size of a head", head_size, 1, kMaxIndexHeadSize);
+  expect_multiple("the size of a head", head_size, 32);
+}
+
+void expect_picked(const CheckedOperation& op) {
+  expect_between("the width of picked", op.width("picked"), 1, kMaxPickedKeys / op.count("block"));
+  op.expect_rows("picked", Element::kFp32, op.width("picked"), sizeof(float));
+}
+
 Plane kv_plane(const AttentionShape& shape) {
-  const SpliceArgs page = splice_of({}, {}, shape);
+  const PageStrips strips = strips_of(shape);
   Plane plane{.name = "kv", .retention = Retention::kPaged, .bytes = shape.page_bytes()};
   plane.strips.push_back(
-      {static_cast<uint32_t>(page.planes), static_cast<uint32_t>(page.row_bytes)});
-  if (page.scale_planes > 0)
-    plane.strips.push_back({static_cast<uint32_t>(page.scale_planes), sizeof(uint16_t)});
+      {static_cast<uint32_t>(strips.count), static_cast<uint32_t>(strips.entry_bytes)});
+  if (strips.scale_count > 0)
+    plane.strips.push_back({static_cast<uint32_t>(strips.scale_count), sizeof(uint16_t)});
   return plane;
+}
+
+Plane index_plane(const OperationView& op) {
+  const KeyBlocks blocks = key_blocks_of(op);
+  const auto key_bytes = static_cast<uint32_t>(op.count("head_size") * sizeof(Bf16));
+  // The compiler asks before anything is verified.
+  const int32_t in_page = kPageRows / std::max(blocks.size, 1);
+  return {.name = "index",
+          .retention = Retention::kPaged,
+          .bytes = uint64_t{key_bytes} * in_page,
+          .strips = {{1, key_bytes}},
+          .entries = blocks.entries()};
 }
 
 Plane conv_plane(const GdnShape& shape) {
@@ -82,11 +114,13 @@ Plane scan_plane(const GdnShape& shape) {
           .solved_row_bytes = shape.solved_row_bytes()};
 }
 
-Plane hidden_plane(int32_t width) {
-  return {.name = "hidden",
+Plane rows_plane(std::string name, int32_t width, int32_t window) {
+  return {.name = std::move(name),
           .retention = Retention::kWindow,
           .bytes = width * sizeof(Bf16),
-          .window = 1};
+          .window = window};
 }
+
+Plane hidden_plane(int32_t width) { return rows_plane("hidden", width, 1); }
 
 }  // namespace reprise

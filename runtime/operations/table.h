@@ -19,19 +19,29 @@
   X(grouped_linear) \
   X(hadamard) \
   X(head_norm) \
+  X(index_append) \
   X(join) \
   X(keep_hidden) \
   X(kv_append) \
   X(linear) \
+  X(mix_streams) \
+  X(ngram_conv) \
+  X(ngram_embed) \
+  X(ngram_gate) \
+  X(pick_blocks) \
+  X(pool_keys) \
   X(previous_hidden) \
   X(rms_norm) \
   X(rope) \
   X(rope_append) \
   X(route) \
   X(scale) \
+  X(scaled_silu) \
   X(select) \
   X(sigmoid_gate) \
-  X(silu_gate)
+  X(silu_gate) \
+  X(sparse_attention) \
+  X(stream_norm)
 // clang-format on
 
 namespace reprise {

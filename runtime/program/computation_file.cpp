@@ -66,7 +66,8 @@ Plane read_plane(const rpx::Plane& stored) {
                               }),
           .window = stored.window(),
           .open_row_bytes = stored.open_row_bytes(),
-          .solved_row_bytes = stored.solved_row_bytes()};
+          .solved_row_bytes = stored.solved_row_bytes(),
+          .entries = {stored.entry_positions(), stored.written_at()}};
 }
 
 StepInput read_input(const rpx::Input& stored) {
@@ -157,7 +158,8 @@ flatbuffers::Offset<rpx::Plane> write_plane(Builder& out, const Plane& plane) {
       each_of(plane.strips, [](Strips each) { return rpx::Strips(each.count, each.entry_bytes); });
   return rpx::CreatePlaneDirect(out, plane.name.c_str(),
                                 static_cast<rpx::Retention>(plane.retention), plane.bytes, &strips,
-                                plane.window, plane.open_row_bytes, plane.solved_row_bytes);
+                                plane.window, plane.open_row_bytes, plane.solved_row_bytes,
+                                plane.entries.positions, plane.entries.written_at);
 }
 
 }  // namespace

@@ -54,8 +54,12 @@ class Digest {
   }
 
   void add(const Plane& plane) {
-    const auto& [name, retention, bytes, strips, window, open_row_bytes, solved_row_bytes] = plane;
+    const auto& [name, retention, bytes, strips, window, open_row_bytes, solved_row_bytes,
+                 entries] = plane;
     add_all(name, retention, bytes, strips, window, open_row_bytes, solved_row_bytes);
+    const auto& [positions, written_at] = entries;
+    // Programs without pooled planes keep the digest that their cache entries have.
+    if (plane.is_pooled()) add_all(positions, written_at);
   }
 
   void add(const StepInput& input) {

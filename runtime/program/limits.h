@@ -25,8 +25,11 @@ inline constexpr uint64_t kDimensions = 8;
 inline constexpr uint64_t kWeights = 1 << 16;
 /// In one weight.
 inline constexpr uint64_t kParts = 256;
-/// Rows or columns of a tensor or a weight, and columns of a buffer.
+/// Rows or columns of a weight, columns of a tensor, and columns of a buffer.
 inline constexpr uint64_t kExtent = 1 << 22;
+/// Rows of a table, and so of a tensor.
+inline constexpr uint64_t kTableRows = INT32_MAX;
+inline constexpr uint64_t kTableParts = 4096;
 /// In all weights together.
 inline constexpr uint64_t kWeightElements = uint64_t{1} << 40;
 

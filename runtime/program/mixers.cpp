@@ -12,12 +12,14 @@ Mixers mixers_of(const Program& program) {
   for (const Stage& stage : program.computation().stages) {
     for (const Operation& operation : stage.operations) {
       const OperationView op = program.view(stage, operation);
+      const bool attends = operation.kind == &operations::attention ||
+                           operation.kind == &operations::sparse_attention;
       if (operation.kind == &operations::gdn_scan) {
         ++mixers.gdn_layers;
         mixers.gdn = gdn_shape_of(op);
-      } else if (operation.kind == &operations::attention && stage.is_drafting()) {
+      } else if (attends && stage.is_drafting()) {
         mixers.drafter = attention_shape_of(op, "q");
-      } else if (operation.kind == &operations::attention) {
+      } else if (attends) {
         ++mixers.attention_layers;
         mixers.attention = attention_shape_of(op, "q");
       }

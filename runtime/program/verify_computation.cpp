@@ -36,6 +36,10 @@ void verify_plane(const Plane& plane) {
     expect_between("the size of an open row", plane.open_row_bytes, 1, program_limits::kRowBytes);
   if (plane.strips.empty() == (plane.retention == Retention::kPaged))
     fail("paged planes have strips, and no others");
+  expect_between("entry_positions", plane.entries.positions, 1,
+                 plane.strips.size() == 1 ? kPageRows : 1);
+  expect_multiple("the rows of a page", kPageRows, plane.entries.positions);
+  expect_index("written_at", plane.entries.written_at, plane.entries.positions);
   if (plane.strips.empty()) return;
   // These are the forms that a splice can copy.
   expect_multiple("an entry of the first strips", plane.strips[0].entry_bytes, kVectorBytes);
@@ -43,7 +47,7 @@ void verify_plane(const Plane& plane) {
     expect_equal("an entry of the second strips", plane.strips[1].entry_bytes, sizeof(uint16_t));
   uint64_t bytes = 0;
   for (const auto [count, entry_bytes] : plane.strips)
-    bytes += uint64_t{count} * entry_bytes * kPageRows;
+    bytes += uint64_t{count} * entry_bytes * plane.entries.in_page();
   expect_equal("the size of its strips", bytes, plane.bytes);
 }
 
@@ -53,17 +57,18 @@ void verify_input(const StepInput& input) {
 }
 
 void verify_attribute(const Attribute& attribute, const AttributeSlot& slot) {
-  constexpr double kLargestCount = 1 << 24;
+  using Type = AttributeSlot::Type;
+  const uint32_t largest = slot.type == Type::kCount ? 1 << 24 : UINT32_MAX;
   if (attribute.name != slot.name)
     fail("it has '{}' in place of the attribute {}", attribute.name, slot.name);
-  if (slot.type != AttributeSlot::Type::kList)
+  if (slot.type == Type::kNumber || slot.type == Type::kCount)
     expect_equal(text("the length of {}", slot.name), attribute.values.size(), 1);
   for (const double value : attribute.values) {
     if (!(std::abs(value) <= std::numeric_limits<float>::max()))
       fail("{} is {}; it must be finite", slot.name, value);
-    if (slot.type == AttributeSlot::Type::kCount &&
-        (value < 0 || value > kLargestCount || value != std::floor(value)))
-      fail("{} is {}; it must be a whole number from 0 to {}", slot.name, value, kLargestCount);
+    if ((slot.type == Type::kCount || slot.type == Type::kWords) &&
+        (value < 0 || value > largest || value != std::floor(value)))
+      fail("{} is {}; it must be a whole number from 0 to {}", slot.name, value, largest);
   }
 }
 

@@ -45,7 +45,7 @@ void verify_quantisation(const rpx::Tensor& tensor, const rpx::Quantisation& qua
   if (quantisation.zero_point() > rpx::ZeroPoint::MAX)
     fail("the zero point {} is unknown", static_cast<int>(quantisation.zero_point()));
   expect_between("bits", quantisation.bits(), 4, 8);
-  expect_between("group_rows", quantisation.group_rows(), 1, limits::kExtent);
+  expect_between("group_rows", quantisation.group_rows(), 1, limits::kTableRows);
   expect_between("group_columns", quantisation.group_columns(), 1, limits::kExtent);
 }
 
@@ -68,8 +68,9 @@ void verify_tensor(const rpx::Tensor& tensor) {
   expect_name("the name", tensor.name()->string_view());
   expect_aligned("the shape", *tensor.shape());
   expect_between("the number of dimensions", tensor.shape()->size(), 1, limits::kDimensions);
-  for (const int64_t extent : *tensor.shape()) {
-    expect_between("a dimension", extent, 1, limits::kExtent);
+  for (uint32_t i = 0; i < tensor.shape()->size(); ++i) {
+    expect_between("a dimension", tensor.shape()->Get(i), 1,
+                   i == 0 ? limits::kTableRows : limits::kExtent);
   }
   row_elements(tensor);
   if (*rpx::EnumNameStoredType(tensor.type()) == '\0') {
@@ -90,7 +91,7 @@ uint64_t verify_part(const rpx::Program& program, const rpx::WeightPart& part, u
          columns);
   }
   expect_between("runs", part.runs(), 1, limits::kExtent);
-  expect_between("run_rows", part.run_rows(), 1, limits::kExtent);
+  expect_between("run_rows", part.run_rows(), 1, limits::kTableRows);
   const uint64_t end =
       part.first_row() + uint64_t{part.runs() - 1} * part.run_stride() + part.run_rows();
   const uint64_t rows = tensor.shape()->Get(0);
@@ -104,11 +105,20 @@ void verify_matrix_encoding(rpx::Encoding encoding, uint32_t columns) {
   expect_multiple("columns", columns, codec_of(known).block_columns);
 }
 
+void verify_table(const rpx::Program& program, const rpx::Weight& table) {
+  for (const rpx::WeightPart* part : *table.parts()) {
+    expect_equal("the number of runs in a part of a table", part->runs(), 1);
+    expect_equal("the number of dimensions of a table",
+                 program.tensors()->Get(part->tensor())->shape()->size(), 2);
+  }
+}
+
 void verify_weight(const rpx::Program& program, const rpx::Weight& weight) {
   if (weight.kind() > rpx::WeightKind::MAX) {
     fail("the kind {} is unknown", static_cast<int>(weight.kind()));
   }
   const bool is_vector = weight.kind() == rpx::WeightKind::Vector;
+  const bool is_table = weight.kind() == rpx::WeightKind::Table;
   if (is_vector) expect_encoding("the encoding", weight.encoding(), rpx::Encoding::Fp32);
   if (!is_vector) verify_matrix_encoding(weight.encoding(), weight.columns());
   if (weight.up_encoding().has_value()) {
@@ -116,23 +126,24 @@ void verify_weight(const rpx::Program& program, const rpx::Weight& weight) {
       fail("it has two encodings, but is not gated");
     verify_matrix_encoding(*weight.up_encoding(), weight.columns());
   }
-  expect_between("rows", weight.rows(), 1, limits::kExtent);
+  expect_between("rows", weight.rows(), 1, is_table ? limits::kTableRows : limits::kExtent);
   expect_between("columns", weight.columns(), 1, limits::kExtent);
-  if (!is_vector) expect_multiple("columns", weight.columns(), kMatrixUnit);
+  if (!is_vector && !is_table) expect_multiple("columns", weight.columns(), kMatrixUnit);
   if (weight.kind() == rpx::WeightKind::GatedMatrix) {
     expect_multiple("rows", weight.rows(), 2 * kMatrixUnit);
   }
-  expect_between("groups", weight.groups(), 1, is_vector ? 1 : kMaxGroups);
+  expect_between("groups", weight.groups(), 1, is_vector || is_table ? 1 : kMaxGroups);
   if (weight.placement() > rpx::Placement::MAX)
     fail("the placement {} is unknown", static_cast<int>(weight.placement()));
   expect_between("the number of parts", weight.parts()->size(), 1,
-                 limits::kParts * weight.groups());
+                 is_table ? limits::kTableParts : limits::kParts * weight.groups());
   uint64_t rows = 0;
   for (const rpx::WeightPart* part : *weight.parts()) {
     // The bound keeps the sum from wrapping round.
     rows += std::min(verify_part(program, *part, weight.columns()), limits::kWeightElements);
   }
   expect_equal("the number of rows in its parts", rows, uint64_t{weight.groups()} * weight.rows());
+  if (is_table) verify_table(program, weight);
 }
 
 }  // namespace

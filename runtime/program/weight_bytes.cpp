@@ -21,6 +21,10 @@ uint64_t device_bytes_in(WeightEncoding encoding, const rpx::Weight& weight) {
 
 }  // namespace
 
+bool is_matrix(const rpx::Weight& weight) {
+  return weight.kind() == rpx::WeightKind::Matrix || weight.kind() == rpx::WeightKind::GatedMatrix;
+}
+
 uint64_t bytes_of(const rpx::Weight& weight) {
   if (weight.kind() == rpx::WeightKind::Vector)
     return sizeof(float) * weight.rows() * weight.columns();
@@ -32,17 +36,28 @@ uint64_t weight_bytes_of(const Program& program) {
   uint64_t bytes = 0;
   for (const rpx::Weight* weight : *program.root().weights())
     bytes += weight->groups() * bytes_of(*weight);
+  return bytes - table_bytes_of(program);
+}
+
+uint64_t table_bytes_of(const Program& program) {
+  uint64_t bytes = 0;
+  for (const rpx::Weight* weight : *program.root().weights()) {
+    if (weight->kind() == rpx::WeightKind::Table) bytes += bytes_of(*weight);
+  }
   return bytes;
+}
+
+uint64_t device_bytes_of(const rpx::Weight& weight) {
+  if (weight.kind() == rpx::WeightKind::Table) return 0;
+  if (weight.kind() == rpx::WeightKind::Vector) return bytes_of(weight);
+  const auto [first, second] = encodings_of(weight);
+  return (device_bytes_in(first, weight) + device_bytes_in(second, weight)) / 2;
 }
 
 uint64_t device_weight_bytes_of(const Program& program) {
   uint64_t bytes = 0;
   for (const rpx::Weight* weight : *program.root().weights()) {
-    const auto [first, second] = encodings_of(*weight);
-    bytes += weight->groups() *
-             (weight->kind() == rpx::WeightKind::Vector
-                  ? bytes_of(*weight)
-                  : (device_bytes_in(first, *weight) + device_bytes_in(second, *weight)) / 2);
+    bytes += weight->groups() * device_bytes_of(*weight);
     // The table of its groups' addresses.
     if (weight->groups() > 1) bytes += 2 * sizeof(void*) * weight->groups();
   }
@@ -52,7 +67,7 @@ uint64_t device_weight_bytes_of(const Program& program) {
 std::map<WeightEncoding, uint64_t> matrix_bytes_by_encoding(const Program& program) {
   std::map<WeightEncoding, uint64_t> bytes;
   for (const rpx::Weight* weight : *program.root().weights()) {
-    if (weight->kind() == rpx::WeightKind::Vector) continue;
+    if (!is_matrix(*weight)) continue;
     for (const WeightEncoding half : encodings_of(*weight))
       bytes[half] += weight->groups() * bytes_in(half, *weight) / 2;
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/expert_cache/expert_counts.h"
 #include "kernels/step/sampling.h"
 #include "kernels/support/error.h"
 #include "runtime/cache/hit.h"
@@ -48,6 +49,8 @@ struct Generation {
   /// Drafts that were verified, and those of them that are tokens of the answer.
   int32_t drafted_tokens = 0;
   int32_t accepted_tokens = 0;
+  /// Of the steps that ran meanwhile, which other requests may have shared.
+  ExpertCounts experts;
 };
 
 /// The ids of the answer.

@@ -27,6 +27,7 @@ GenerationTask::GenerationTask(RequestId id, GenerationRequest request, const St
                                PrefixCache* cache, DraftingTogether& together, MaskWorkers& workers)
     : Task(id),
       request_(std::move(request)),
+      runner_(runner),
       vocabulary_(runner.geometry().vocabulary),
       cache_(cache, request_),
       drafting_(runner.speculation(), together) {
@@ -64,7 +65,10 @@ void GenerationTask::list_prefills(std::vector<Prefill>& prefills) {
 
 uint64_t GenerationTask::mount() {
   const bool is_first = !started_;
-  if (is_first) started_ = Clock::now();
+  if (is_first) {
+    started_ = Clock::now();
+    experts_at_start_ = runner_.expert_counts();
+  }
   Mount mount = cache_.mount(tokens_, wanted_scores(), recorder() != nullptr);
   if (is_first || mount.hit.position < result_.hit.position) result_.hit = mount.hit;
   if (mount.scores.size() > result_.prompt_scores.size())
@@ -224,6 +228,7 @@ void GenerationTask::absorb(std::span<const Run> runs, StepResults results) {
   const std::chrono::duration<double, std::milli> elapsed = Clock::now() - *started_;
   if (result_.tokens.empty()) result_.prefill_ms = elapsed.count();
   result_.decode_ms = elapsed.count() - result_.prefill_ms;
+  result_.experts = runner_.expert_counts() - experts_at_start_;
   const size_t answered = result_.tokens.size();
   run.drafts > 0 ? absorb_drafts(run, results) : absorb_plain(run, results);
   done_ = slot_.length - rows_ahead_;

@@ -102,6 +102,7 @@ class GenerationTask final : public Task {
   void finish(FinishReason reason);
 
   GenerationRequest request_;
+  const StepRunner& runner_;
   int32_t vocabulary_;
   CacheClient cache_;
   /// The prompt, then the answer.
@@ -131,6 +132,7 @@ class GenerationTask final : public Task {
   bool is_finished_ = false;
   bool is_mounted_ = false;
   std::optional<Clock::time_point> started_;
+  ExpertCounts experts_at_start_;
 };
 
 }  // namespace reprise

@@ -38,7 +38,7 @@ void advise_on_activations(const Program& program, const Device& device, std::st
 
 LoadedModel::LoadedModel(Program compiled, std::filesystem::path checkpoint,
                          FileStamps checkpoint_stamps, const DeviceOptions& options,
-                         WeightLoader load)
+                         const WeightLoader& load)
     : folder(std::move(checkpoint)),
       stamps(std::move(checkpoint_stamps)),
       program(std::move(compiled)),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -12,12 +13,13 @@ namespace reprise {
 
 /// Puts a program's weights on a device, from the checkpoint at a path. models/ supplies it, since
 /// the programs of an older format need to be told how their files are arranged.
-using WeightLoader = DeviceWeights (*)(Device&, const Program&, const std::filesystem::path&);
+using WeightLoader =
+    std::function<DeviceWeights(Device&, const Program&, const std::filesystem::path&)>;
 
 /// A program with its weights on a device.
 struct LoadedModel {
   LoadedModel(Program compiled, std::filesystem::path checkpoint, FileStamps checkpoint_stamps,
-              const DeviceOptions& options, WeightLoader load);
+              const DeviceOptions& options, const WeightLoader& load);
 
   bool has_random_weights() const;
   const char* kind_of_weights() const { return has_random_weights() ? "random" : "trained"; }

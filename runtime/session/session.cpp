@@ -259,6 +259,11 @@ void Session::hand_over(JobId id, Job& job, AnyRequest request) {
 void Session::publish() {
   statistics_.running = scheduler_.running();
   statistics_.waiting = scheduler_.pending() - scheduler_.running();
+  const ExpertCounts experts = executor_.expert_counts();
+  statistics_.expert_hits = experts.hits;
+  statistics_.expert_misses = experts.misses;
+  statistics_.expert_fetched_bytes = experts.fetched_bytes;
+  statistics_.expert_slots = executor_.expert_slots();
   if (const PrefixCache* held = cache()) {
     statistics_.cache_device_bytes = static_cast<int64_t>(held->device_bytes());
     statistics_.cache_ram_bytes = static_cast<int64_t>(held->ram_bytes());

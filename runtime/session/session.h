@@ -46,11 +46,16 @@ struct SessionStatistics {
   std::atomic<int64_t> generated_tokens = 0;
   std::atomic<int64_t> drafted_tokens = 0;
   std::atomic<int64_t> accepted_tokens = 0;
-  // These four are as of the last step's end.
+  // These are as of the last step's end.
   std::atomic<int64_t> running = 0;
   std::atomic<int64_t> waiting = 0;
   std::atomic<int64_t> cache_device_bytes = 0;
   std::atomic<int64_t> cache_ram_bytes = 0;
+  // See ExpertCounts and Executor::expert_slots.
+  std::atomic<int64_t> expert_hits = 0;
+  std::atomic<int64_t> expert_misses = 0;
+  std::atomic<int64_t> expert_fetched_bytes = 0;
+  std::atomic<int64_t> expert_slots = 0;
 };
 
 /// Names a job: requests that were submitted together, and are cancelled together.

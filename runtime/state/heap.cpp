@@ -57,7 +57,13 @@ BlockRef Heap::allocate_page(int32_t index) {
 
 BlockRef Heap::allocate_streamed_page() {
   const BlockRef place = streamed_->allocate(BlockKind::kPage);
+  if (on_streamed_page) on_streamed_page(place->id | kStreamedBit);
   return {new Block{place->id | kStreamedBit}, [place](Block* block) { delete block; }};
+}
+
+StateLayout::Range Heap::range_of(uint32_t slab) const {
+  const uint64_t start = kFirstSlabOffset + slab * layout_.slab_bytes();
+  return {start, start + layout_.slab_bytes()};
 }
 
 void Heap::open_slab(BlockKind kind) {
@@ -70,7 +76,8 @@ void Heap::open_slab(BlockKind kind) {
   }
   const uint32_t index = unused_.extract(unused_.begin()).value();
   Slab& slab = slabs_[index];
-  const uint64_t start = kFirstSlabOffset + index * layout_.slab_bytes();
+  if (on_slab) on_slab(range_of(index), /*is_taken=*/true);
+  const uint64_t start = range_of(index).first;
   slab.capacity = layout_.slab_bytes() / layout_.block_bytes(kind);
   slab.free_blocks.clear();
   for (size_t i = slab.capacity; i-- > 0;) {
@@ -88,6 +95,7 @@ void Heap::release(BlockKind kind, uint32_t slab, BlockId block) {
   } else {
     with_room_[index_of(kind)].erase(slab);
     unused_.insert(slab);
+    if (on_slab) on_slab(range_of(slab), /*is_taken=*/false);
   }
 }
 

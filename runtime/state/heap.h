@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <set>
 #include <vector>
@@ -56,6 +57,12 @@ class Heap {
   uint64_t peak_kv_bytes() const { return kv_.peak; }
   uint64_t peak_recurrent_bytes() const { return recurrent_.peak; }
 
+  /// If set, it hears of a slab's bytes before their first block is lent, and after the last is
+  /// back.
+  std::function<void(StateLayout::Range, bool is_taken)> on_slab;
+  /// If set, it hears of each streamed page that is lent.
+  std::function<void(BlockId)> on_streamed_page;
+
  private:
   struct Use {
     uint64_t bytes = 0;
@@ -67,6 +74,7 @@ class Heap {
   };
 
   Use& use_of(BlockKind kind) { return kind == BlockKind::kPage ? kv_ : recurrent_; }
+  StateLayout::Range range_of(uint32_t slab) const;
   void open_slab(BlockKind kind);
   void release(BlockKind kind, uint32_t slab, BlockId block);
 

@@ -4,11 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "kernels/step/blocks.h"
+
 namespace reprise {
 
 /// How long a sequence keeps what an operation writes to a plane.
 enum class Retention : uint8_t {
-  /// An entry for every position, for good, in pages of 64: keys and values.
+  /// An entry for every position or for every few, for good, in pages of 64 positions: keys and
+  /// values.
   kPaged,
   /// A row for each of the last few positions: the inputs of a conv.
   kWindow,
@@ -16,7 +19,7 @@ enum class Retention : uint8_t {
   kFolded,
 };
 
-/// Part of a page: `count` strips, each with one entry of `entry_bytes` for each position.
+/// Part of a page: `count` strips, each with all of the page's entries, of `entry_bytes` each.
 struct Strips {
   uint32_t count = 0;
   uint32_t entry_bytes = 0;
@@ -40,6 +43,11 @@ struct Plane {
   /// also keeps of its intermediate results.
   uint64_t open_row_bytes = 0;
   uint64_t solved_row_bytes = 0;
+  /// Paged: which rows write an entry.
+  Entries entries;
+
+  /// Whether an entry stands for several positions, as in an index of sparse attention.
+  bool is_pooled() const { return entries.positions > 1; }
 
   bool operator==(const Plane&) const = default;
 };

@@ -93,8 +93,9 @@ std::vector<StateLayout::Range> StateLayout::unused_ranges(BlockKind kind, int32
     if (bytes == 0) continue;
     uint64_t at = start;
     for (const auto [count, entry_bytes] : plane.strips) {
-      for (uint32_t i = 0; i < count; ++i, at += kPageRows * entry_bytes)
-        ranges.emplace_back(at + rows * entry_bytes, at + kPageRows * entry_bytes);
+      const uint64_t strip_bytes = plane.entries.in_page() * uint64_t{entry_bytes};
+      for (uint32_t i = 0; i < count; ++i, at += strip_bytes)
+        ranges.emplace_back(at + plane.entries.of_first(rows) * entry_bytes, at + strip_bytes);
     }
     const uint64_t end = start + padded_part_bytes(plane, kind);
     if (start + bytes < end) ranges.emplace_back(start + bytes, end);

@@ -94,7 +94,7 @@ void CheckpointTensors::open_safetensors(const fs::path& folder) {
 
   for (const std::string& shard : shards) {
     const fs::path& path = paths_.emplace_back(folder / shard);
-    const MappedFile& file = files_.emplace_back(path);
+    const MappedFile& file = files_->emplace_back(path);
     for (auto& [name, tensor] : parse_safetensors(file.bytes(), path.string())) {
       const auto listed = index.find(name);
       if (listed != index.end() && listed->second != shard) continue;
@@ -114,8 +114,8 @@ void CheckpointTensors::open_safetensors(const fs::path& folder) {
 
 void CheckpointTensors::keep_open(GgufFiles files) {
   paths_ = std::move(files.paths);
-  files_ = std::move(files.others);
-  files_.push_back(std::move(files.first.mapping));
+  *files_ = std::move(files.others);
+  files_->push_back(std::move(files.first.mapping));
 }
 
 const StoredTensor* CheckpointTensors::find(std::string_view name) const {

@@ -32,6 +32,8 @@ class CheckpointTensors {
   const std::filesystem::path& path() const { return path_; }
   /// The files that hold the tensors.
   const std::vector<std::filesystem::path>& paths() const { return paths_; }
+  /// Keeps the tensors' bytes readable after this object has gone.
+  std::shared_ptr<const void> mappings() const { return files_; }
 
  private:
   void open_safetensors(const std::filesystem::path& folder);
@@ -39,7 +41,7 @@ class CheckpointTensors {
 
   std::filesystem::path path_;
   std::vector<std::filesystem::path> paths_;
-  std::vector<MappedFile> files_;
+  std::shared_ptr<std::vector<MappedFile>> files_ = std::make_shared<std::vector<MappedFile>>();
   StoredTensors tensors_;
 };
 

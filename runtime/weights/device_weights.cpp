@@ -2,6 +2,7 @@
 
 #include "kernels/support/format.h"
 #include "kernels/support/rows.h"
+#include "runtime/program/expert_layers.h"
 #include "runtime/program/program_generated.h"
 #include "runtime/support/trace.h"
 #include "runtime/weights/assembler.h"
@@ -29,11 +30,18 @@ struct WeightLayout {
     if (up_offset != 0) matrix.up_data = start + up_offset;
     return matrix;
   }
+
+  std::vector<Matrix> groups(std::byte* region, uint32_t count) const {
+    std::vector<Matrix> all(count);
+    for (uint32_t index = 0; index < count; ++index) all[index] = group(region, index);
+    return all;
+  }
 };
 
 WeightLayout lay_out(const Device& device, rpx::WeightKind kind, const Matrix& form,
                      uint64_t first) {
   const auto padded = [](uint64_t bytes) { return round_up(bytes, kWeightAlignment); };
+  if (kind == rpx::WeightKind::Table) return {form, first};
   if (kind == rpx::WeightKind::Vector)
     return {form, first, padded(sizeof(float) * form.rows * form.columns)};
   if (form.up_encoding == form.encoding) return {form, first, padded(device.matrix_bytes(form))};
@@ -44,7 +52,8 @@ WeightLayout lay_out(const Device& device, rpx::WeightKind kind, const Matrix& f
 }  // namespace
 
 DeviceWeights::DeviceWeights(Device& device, const Program& program,
-                             const std::filesystem::path& path) {
+                             const std::filesystem::path& path, WeightPlacement placement)
+    : placement_(placement) {
   if (program.root().random_weights()) {
     load(device, program, nullptr);
   } else {
@@ -54,7 +63,8 @@ DeviceWeights::DeviceWeights(Device& device, const Program& program,
 }
 
 DeviceWeights::DeviceWeights(Device& device, const Program& program,
-                             const CheckpointTensors& checkpoint) {
+                             const CheckpointTensors& checkpoint, WeightPlacement placement)
+    : placement_(placement) {
   load(device, program, &checkpoint);
 }
 
@@ -66,18 +76,33 @@ void DeviceWeights::load(Device& device, const Program& program,
   if (!root.random_weights()) tensors = find_recorded_tensors(program, *checkpoint);
   Assembler assembler(device, program, tensors);
 
-  const auto region_of = [&](const rpx::Weight& weight) -> Region& {
-    return weight.placement() == rpx::Placement::Host ? on_host_ : on_device_;
+  std::vector<bool> is_cached(root.weights()->size());
+  if (placement_.has_experts_on_host) {
+    const ExpertLayers experts(program);
+    for (const std::vector<uint32_t>& layer : experts.weights) {
+      for (const uint32_t index : layer) is_cached[index] = true;
+    }
+  }
+  const auto region_of = [&](uint32_t index) -> Region& {
+    const bool is_on_host = root.weights()->Get(index)->placement() == rpx::Placement::Host;
+    return is_on_host || is_cached[index] ? on_host_ : on_device_;
   };
   std::vector<WeightLayout> layouts;
-  for (const rpx::Weight* weight : *root.weights()) {
-    Region& region = region_of(*weight);
-    layouts.push_back(lay_out(device, weight->kind(), assembler.describe(*weight), region.bytes));
-    region.bytes += weight->groups() * layouts.back().stride;
+  uint64_t largest_cached = 0;
+  for (uint32_t i = 0; i < is_cached.size(); ++i) {
+    const rpx::Weight& weight = *root.weights()->Get(i);
+    layouts.push_back(
+        lay_out(device, weight.kind(), assembler.describe(weight), region_of(i).bytes));
+    const uint64_t bytes = weight.groups() * strides_.emplace_back(layouts[i].stride);
+    region_of(i).bytes += bytes;
+    if (is_cached[i]) largest_cached = std::max(largest_cached, bytes);
   }
   // Before any values are read, so that a model that cannot fit is refused at once.
   on_device_.memory = device.allocate(on_device_.bytes, "the weights");
   if (on_host_.bytes != 0) on_host_.memory = device.allocate_staging(on_host_.bytes);
+  // A device arranges a matrix by scattered writes, which would crawl over the bus.
+  const Buffer workshop =
+      largest_cached > 0 ? device.allocate(largest_cached, "a layer's experts") : nullptr;
 
   if (!root.random_weights()) require_fingerprints(program, tensors, *checkpoint);
   for (const StoredTensor& tensor : tensors) {
@@ -86,10 +111,21 @@ void DeviceWeights::load(Device& device, const Program& program,
   }
   for (uint32_t i = 0; i < layouts.size(); ++i) {
     const rpx::Weight& weight = *root.weights()->Get(i);
-    std::vector<Matrix>& groups = weights_.emplace_back();
-    for (uint32_t group = 0; group < weight.groups(); ++group)
-      groups.push_back(layouts[i].group(region_of(weight).memory.get(), group));
-    assembler.assemble(weight, groups);
+    std::byte* region = region_of(i).memory.get();
+    weights_.push_back(layouts[i].groups(region, weight.groups()));
+    if (weight.kind() == rpx::WeightKind::Table) {
+      tables_[i] =
+          std::make_unique<HostTable>(device, program, weight, tensors,
+                                      checkpoint != nullptr ? checkpoint->mappings() : nullptr);
+      if (placement_.reads_tables_in) tables_[i]->read_in();
+    } else if (is_cached[i]) {
+      WeightLayout there = layouts[i];
+      there.first = 0;
+      assembler.assemble(weight, there.groups(workshop.get(), weight.groups()));
+      device.download(region + layouts[i].first, workshop.get(), weight.groups() * there.stride);
+    } else {
+      assembler.assemble(weight, weights_[i]);
+    }
   }
   write_addresses(device);
 }

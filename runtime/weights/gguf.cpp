@@ -188,9 +188,10 @@ class Gguf::Cursor {
     uint64_t elements = 1;
     for (uint32_t i = 0; i < dimensions; ++i) {
       const auto extent = number<uint64_t>();
-      if (extent < 1 || extent > program_limits::kExtent)
-        fail("a dimension is {}; it must be from 1 to {}", extent,
-             grouped(program_limits::kExtent));
+      const uint64_t most =
+          i == 1 && dimensions == 2 ? program_limits::kTableRows : program_limits::kExtent;
+      if (extent < 1 || extent > most)
+        fail("a dimension is {}; it must be from 1 to {}", extent, grouped(most));
       expect_at_most("values", elements *= extent, program_limits::kWeightElements);
       extents.insert(extents.begin(), static_cast<int64_t>(extent));
     }
@@ -317,11 +318,12 @@ std::vector<std::string_view> Gguf::strings(std::string_view key) const {
 std::vector<int64_t> Gguf::integers(std::string_view key) const {
   if (!fields().has(key)) return {};
   const auto list = lists_.find(key);
-  if (list == lists_.end() || list->second.type > kInt32)
-    fields().refuse(key, "it must be a list of whole numbers of at most 32 bits");
+  const uint32_t type = list != lists_.end() ? list->second.type : kString;
+  if (type > kInt32 && type != kUint64 && type != kInt64)
+    fields().refuse(key, "it must be a list of whole numbers");
   Cursor cursor(list->second.bytes);
   std::vector<int64_t> items(list->second.count);
-  for (int64_t& item : items) item = cursor.scalar(list->second.type).get<int64_t>();
+  for (int64_t& item : items) item = cursor.scalar(type).get<int64_t>();
   return items;
 }
 

@@ -47,6 +47,8 @@ void require_same_sizes(const JsonFields& model, const JsonFields& mtp) {
     mtp.refuse(kArchitecture, "the model's is " + printable(name));
   for (const char* size : {"embedding_length", "feed_forward_length", "attention.head_count"}) {
     const std::string key = text("{}.{}", name, size);
+    // A mixture may have only the sizes of its experts.
+    if (!model.has(key) && !mtp.has(key)) continue;
     if (const int64_t own = model.integer(key, 1, INT32_MAX); mtp.integer(key, 1, INT32_MAX) != own)
       mtp.refuse(key, text("the model's is {}", own));
   }

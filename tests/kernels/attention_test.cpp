@@ -24,6 +24,8 @@ struct Layer {
   double value_scale = 1;
   /// Some heads are zeros, have one huge value, or lie wholly past the range of fp16.
   bool is_extreme = false;
+  /// If not 0, each row picks that many blocks of 4 keys.
+  int32_t picks = 0;
 };
 
 constexpr Layer kQwen{{4, 1, 256}, 32, true};
@@ -54,7 +56,7 @@ Row hadamard(const Row& head) {
   return result;
 }
 
-// An input row is q, the gate, k and v. An output row is the rotated q, then the result.
+// An input row is q, the gate, k, v and its picks. An output row is the rotated q, then the result.
 class AttentionRig : public SequenceRig {
  public:
   AttentionRig(Device& device, const Layer& layer)
@@ -84,7 +86,7 @@ class AttentionRig : public SequenceRig {
     for (const BlockRef& page : slot.pages) {
       std::vector<uint16_t> bytes = halves_in(page->id, shape_.page_bytes() / 2);
       std::vector<float> plane(kPageRows * size);
-      cpu::decode_rows({reinterpret_cast<std::byte*>(bytes.data()), shape_, head, values},
+      cpu::decode_rows({reinterpret_cast<std::byte*>(bytes.data()), shape_, head, values}, 0,
                        kPageRows, size, plane.data());
       for (auto at = plane.begin(); at != plane.end() && rows.size() < exact.size(); at += size) {
         const Row row(at, at + size);
@@ -120,7 +122,7 @@ class AttentionRig : public SequenceRig {
         Row q = turned(x[position], head * size, position, q_norm_);
         if (is_rotated(shape_.kv.keys)) q = hadamard(q);
         std::ranges::transform(q, q.begin(), as_bf16);
-        Row y = attend(q, keys, values, position);
+        Row y = attend(q, keys, values, seen_by(x[position], position));
         if (is_rotated(shape_.kv.values)) y = hadamard(y);
         for (int32_t i = 0; layer_.is_gated && i < size; ++i) {
           y[i] *= sigmoid(x[position][shape_.query_width() + head * size + i]);
@@ -152,10 +154,19 @@ class AttentionRig : public SequenceRig {
     return {stored(slot, head, false, keys), stored(slot, head, true, values)};
   }
 
-  Row attend(const Row& q, const Grid& keys, const Grid& values, int32_t position) const {
+  std::vector<int32_t> seen_by(const Row& x, int32_t position) const {
+    const int32_t full = layer_.picks > 0 ? (position + 1) / 4 : 0;
+    std::vector<int32_t> seen;
+    for (int32_t i = 0; i < 4 * std::min(full, layer_.picks); ++i)
+      seen.push_back(4 * std::min(static_cast<int32_t>(x[width() + i / 4]), full - 1) + i % 4);
+    for (int32_t key = 4 * full; key <= position; ++key) seen.push_back(key);
+    return seen;
+  }
+
+  Row attend(const Row& q, const Grid& keys, const Grid& values, const std::vector<int32_t>& seen) const {
     Row y(q.size());
     double mass = 0;
-    for (int32_t key = 0; key <= position; ++key) {
+    for (const int32_t key : seen) {
       double score = 0;
       for (size_t i = 0; i < q.size(); ++i) score += q[i] * keys[key][i];
       const double weight = std::exp(score * scale());
@@ -170,6 +181,7 @@ class AttentionRig : public SequenceRig {
     Row row = random_row(seed, width(), -2, 2);
     for (double& value : std::span(row).last(shape_.kv_width()))
       value = as_bf16(value * layer_.value_scale);
+    for (int32_t i = 0; i < layer_.picks; ++i) row.push_back(static_cast<double>(random_bits(seed, i) % 180));
     if (!layer_.is_extreme) return row;
     const std::span cell = std::span(row).last(2 * shape_.kv_width());
     if (seed % 5 == 0) std::ranges::fill(cell, 0);
@@ -181,7 +193,10 @@ class AttentionRig : public SequenceRig {
   Grid launch(const Step& step, const Grid& inputs) override {
     const int32_t queries = shape_.query_width();
     const int32_t keys = shape_.kv_width();
-    const DeviceGrid<Bf16> input(device_, step.bucket, width(), inputs);
+    Grid picks;
+    for (const Row& row : inputs) picks.emplace_back(row.begin() + width(), row.end());
+    const DeviceGrid<float> picked(device_, step.bucket, std::max(layer_.picks, 1), picks);
+    const DeviceGrid<Bf16> input(device_, step.bucket, width() + layer_.picks, inputs);
     const DeviceGrid<Bf16> output(device_, step.bucket, 2 * queries);
     const Rows<const Bf16> x = input.rows();
     const Rows<Bf16> q = output.rows().columns(0, queries);
@@ -191,10 +206,10 @@ class AttentionRig : public SequenceRig {
         x.columns(2 * queries + keys, keys), gated ? q_norm_on_device_.data() : nullptr,
         gated ? k_norm_on_device_.data() : nullptr, 1, kEpsilon, frequencies_on_device_.data(),
         layer_.pairs, rotation_scale(), blocks(), q});
-    device_.launch(splice_of(step, blocks(), shape_));
+    device_.launch(SpliceArgs{step, {blocks()}, strips_of(shape_)});
     device_.launch(AttentionArgs{
         step, shape_, q, gated ? x.columns(queries, queries) : Rows<const Bf16>(), scale(),
-        blocks(), workspace_.get(), output.rows().columns(queries, queries)});
+        blocks(), workspace_.get(), output.rows().columns(queries, queries), false, layer_.picks > 0 ? picked.rows() : Rows<float>(), {4}});
     return output.fetch(static_cast<int32_t>(inputs.size()));
   }
 
@@ -207,7 +222,7 @@ class AttentionRig : public SequenceRig {
   DeviceGrid<float> q_norm_on_device_{device_, q_norm_};
   DeviceGrid<float> k_norm_on_device_{device_, k_norm_};
   Buffer workspace_ =
-      filled(device_, device_.workspace_bytes(AttentionArgs{{.limits = limits_}, shape_}), 0);
+      filled(device_, device_.workspace_bytes(AttentionArgs{.step = {.limits = limits_}, .shape = shape_, .picked = {.width = layer_.picks}, .key_blocks = {4}}), 0);
 };
 
 using Attention = BackEndTest;
@@ -307,6 +322,20 @@ TEST_P(Attention, BranchesShareTheSegmentsOfALongPrefix) {
     EXPECT_TRUE(same_bits(rig.step(branches), expected));
     EXPECT_GT(rig.shared_queries, 200);
   }
+}
+
+TEST_P(Attention, SeesOnlyThePickedKeysOfLongSequences) {
+  // A GPU takes the keys of 136 blocks in two segments.
+  for (const auto& [name, format] : kKvFormats) {
+    SCOPED_TRACE(name);
+    const bool is_large = format.is_plain() || name == "k8v4";
+    const AttentionShape shape = is_large ? AttentionShape{12, 1, 256, format} : AttentionShape{4, 2, 64, format};
+    AttentionRig rig(device(), {.shape = shape, .pairs = 32, .is_gated = is_large, .picks = is_large ? 136 : 8});
+    if (is_large) rig.expect_float64(random_tokens(1, 560), {{0, 3, 4, 511, 513, 542, 547, 559}});
+    if (!is_large) rig.expect_float64(random_tokens(1, 150), {{0, 2, 3, 30, 35, 64, 149}});
+    rig.expect_exact_decoding(130);
+  }
+  AttentionRig(device(), {.shape = {2, 1, 64}, .pairs = 32, .is_gated = true, .picks = 136}).expect_exact_decoding(1020);
 }
 
 TEST_P(Attention, ForksKeepTheBitsOfAColdRun) {

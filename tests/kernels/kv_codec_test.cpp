@@ -16,7 +16,7 @@ std::vector<float> stored_and_read(KvEncoding encoding, std::vector<float> head)
   std::vector<uint64_t> page(shape.page_bytes() / sizeof(uint64_t));
   const kv::CodedPlane plane(reinterpret_cast<std::byte*>(page.data()), shape, 1, true);
   cpu::encode_row(head, plane, 0);
-  cpu::decode_rows(plane, 1, shape.head_size, head.data());
+  cpu::decode_rows(plane, 0, 1, shape.head_size, head.data());
   return head;
 }
 

@@ -1,25 +1,25 @@
 // Writes floats: a model's logits after each of the tokens from index FIRST on, and then the
-// experts that a mixture chose, by layer and by row.
+// experts that a mixture chose, and the key blocks that sparse attention picked, by layer and by row.
 //
 //   logits_driver MODEL DEVICE KERNELS ACTIVATIONS FIRST TOKEN...
 
 #include <cstdio>
 
 #include "compiler/compile.h"
+#include "kernels/block_index/block_index.h"
 #include "kernels/route/route.h"
 #include "runtime/executor/executor.h"
 
 namespace reprise {
 namespace {
 
-void add_routes(Device& device, const RouteArgs& route, std::vector<float>& routes) {
+void add_rows(Device& device, RowCount count, Rows<float> rows, std::vector<float>& values) {
   int32_t live = 0;
-  device.download(&live, route.rows.live, sizeof(live));
+  device.download(&live, count.live, sizeof(live));
   device.synchronize();
-  const int32_t used = route.experts.width;
   for (int32_t row = 0; row < live; ++row) {
-    routes.resize(routes.size() + used);
-    device.download(&routes[routes.size() - used], route.experts[row], used * sizeof(float));
+    values.resize(values.size() + rows.width);
+    device.download(&values[values.size() - rows.width], rows[row], rows.width * sizeof(float));
     device.synchronize();
   }
 }
@@ -41,11 +41,13 @@ int main(int argc, char** argv) try {
     run.reads.push_back({.position = position});
   std::vector<float> logits(run.reads.size() * program.geometry().vocabulary);
   std::vector<float> routes;
-  const auto note_routes = [&](const Launch& launch) {
-    if (const auto* route = launch.as<RouteArgs>()) add_routes(*device, *route, routes);
+  std::vector<float> picks;
+  const auto note_choices = [&](const Launch& launch) {
+    if (const auto* route = launch.as<RouteArgs>()) add_rows(*device, route->rows, route->experts, routes);
+ if (const auto* pick = launch.as<PickBlocksArgs>()) add_rows(*device, pick->step.rows(), pick->picked, picks);
   };
-  executor.step({&run, 1}, {.eager = true, .logits = logits.data(), .after_launch = note_routes});
-  for (const std::vector<float>* values : {&logits, &routes})
+  executor.step({&run, 1}, {.eager = true, .logits = logits.data(), .after_launch = note_choices});
+  for (const std::vector<float>* values : {&logits, &routes, &picks})
     std::fwrite(values->data(), sizeof(float), values->size(), stdout);
   return 0;
 } catch (const std::exception& error) {

@@ -37,4 +37,20 @@ Program compile_small_mixture() {
   return compile({.folder = folder.path(), .random_weights = true});
 }
 
+Program compile_small_sparse_model(KvFormat kv, bool drafter) {
+  const ScratchFolder folder;
+  folder.write("config.json", R"({
+    "model_type": "qwen4_exp_text", "vocab_size": 203, "hidden_size": 64, "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "full_attention"],
+    "max_position_embeddings": 2048, "num_attention_heads": 2, "num_key_value_heads": 1,
+    "head_dim": 64, "linear_num_key_heads": 1, "linear_num_value_heads": 1,
+    "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 32,
+    "shared_expert_intermediate_size": 32, "mtp_num_hidden_layers": 1, "hc_lowrank": 16,
+    "output_gate_type": "sigmoid", "indexer_n_heads": 4, "indexer_head_dim": 32,
+    "indexer_budget": 16, "indexer_compress_ratio": 4, "ple_layer_ids": [1], "heads_per_ngram": 2,
+    "ngram_vocab_size_base": 100, "eos_token_id": 2,
+    "random_encodings": {"experts.down_proj": "q4_0", "ngram_embedding": "q8_0"}})");
+  return compile({.folder = folder.path(), .random_weights = true, .kv = kv, .drafter = drafter});
+}
+
 }  // namespace reprise

@@ -16,5 +16,7 @@ Program compile_small_model(int32_t layers = 2, KvFormat kv = {}, bool drafter =
 Program compile_small_attention_model();
 /// Two attention layers, each with 2 of 4 experts, and with scaled outputs.
 Program compile_small_mixture();
+/// Qwen4's kind, with n-grams, 8 experts in each layer, and two sparse layers that pick 16 keys.
+Program compile_small_sparse_model(KvFormat kv = {}, bool drafter = false);
 
 }  // namespace reprise

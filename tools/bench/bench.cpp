@@ -53,13 +53,14 @@ int execute(const BenchCommand& command) {
                   });
     return 0;
   }
-  const std::unique_ptr<const LoadedModel> model = load_model(
-      find_model(command.engine,
-                 {.config = true,
-                  .text = command.name == "serve" || command.name == "kv" || command.name == "spec",
-                  .weights = true},
-                 {kCompiler}),
-      command.engine.device, kCompiler);
+  const std::unique_ptr<const LoadedModel> model =
+      load_model(find_model(command.engine,
+                            {.config = true,
+                             .text = command.name == "serve" || command.name == "kv" ||
+                                     command.name == "spec" || !command.text.empty(),
+                             .weights = true},
+                            {kCompiler}),
+                 command.engine, kCompiler);
   // A profile on standard output stands alone.
   if (!command.json && (command.name != "calibrate" || !command.output.empty()))
     print(model->description() + '\n');
@@ -68,7 +69,7 @@ int execute(const BenchCommand& command) {
       {"decode", bench_steps},        {"branches", bench_steps},  {"kernels", bench_kernels},
       {"tree", bench_tree},           {"ledger", bench_ledger},   {"agent", bench_agent},
       {"cache", bench_cache},         {"serve", bench_serve},     {"kv", bench_kv},
-      {"disk", bench_disk},           {"spec", bench_spec}};
+      {"disk", bench_disk},           {"spec", bench_spec},       {"experts", bench_experts}};
   benchmarks.at(command.name)({command, *model});
   return 0;
 }

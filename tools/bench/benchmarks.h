@@ -43,6 +43,7 @@ void bench_ledger(const Bench& bench);
 void bench_agent(const Bench& bench);
 void bench_cache(const Bench& bench);
 void bench_disk(const Bench& bench);
+void bench_experts(const Bench& bench);
 void bench_spec(const Bench& bench);
 void bench_kv(const Bench& bench);
 void bench_serve(const Bench& bench);

@@ -4,7 +4,9 @@
 #include <map>
 
 #include "kernels/dispatch/dispatch.h"
+#include "kernels/expert_cache/expert_cache.h"
 #include "kernels/linear/linear.h"
+#include "kernels/support/format.h"
 
 namespace reprise {
 
@@ -12,6 +14,8 @@ KeptRoutes::KeptRoutes(Device& device, std::vector<Launch>& launches) : device_(
   // By the place in the arena that each stands for at this point of the step.
   std::map<const SegmentTable*, DispatchTable> kept;
   for (Launch& launch : launches) {
+    if (launch.as<PlaceExpertsArgs>() != nullptr)
+      fail("kernels are timed with all experts on the device; bench experts times a cache of them");
     if (const auto* dispatch = launch.as<DispatchArgs>()) {
       DispatchArgs args = *dispatch;
       const int32_t capacity = args.rows.capacity;

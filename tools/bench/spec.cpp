@@ -107,7 +107,7 @@ void bench_spec(const Bench& bench) {
   try {
     if (bench.model.program.geometry().has_drafter)
       bare = load_model(find_model(options, {.config = true, .weights = true}, {kCompiler}),
-                        options.device, kCompiler);
+                        options, kCompiler);
   } catch (const OutOfMemory&) {
     log_warning("the model does not fit twice, so plain steps append the drafter's keys too");
   }

@@ -37,6 +37,8 @@ OrderedJson fit_report(const MemoryPlanner& planner, uint64_t limit, int32_t con
   try {
     const MemorySizes sizes = planner.sizes(limit, context);
     fit.update({{"runs", true}, {"context", sizes.context}, {"step_rows", sizes.limits.rows}});
+    if (sizes.experts.sizes.layers > 0)
+      fit.update({{"cached_experts", sizes.experts.count}, {"split", describe_split(sizes)}});
   } catch (const Error& error) {
     fit.update({{"runs", false}, {"refusal", with_flags(error.what())}});
   }
@@ -52,8 +54,9 @@ std::string fit_text(const OrderedJson& fit, const char* device) {
       fit["longest_context"] > fit["context"]
           ? text("; --context can be up to {}", grouped(fit["longest_context"]))
           : "";
-  return text("It runs on {}: a context of {} in steps of {} rows{}.\n", place,
-              grouped(fit["context"]), grouped(fit["step_rows"]), longer);
+  return text("It runs on {}: a context of {} in steps of {} rows{}.\n{}", place,
+              grouped(fit["context"]), grouped(fit["step_rows"]), longer,
+              fit.contains("split") ? text("There {}.\n", fit["split"].get<std::string>()) : "");
 }
 
 }  // namespace
@@ -70,8 +73,15 @@ OrderedJson memory_report(const Program& program, const EngineOptions& options) 
                         {"needs", OrderedJson::array()}};
   for (const int32_t context :
        contexts_to_show(program.geometry().max_positions, options.context)) {
-    if (const std::optional<uint64_t> least = planner.least_limit(context))
-      report["needs"].push_back({{"context", context}, {"bytes", *least}});
+    const std::optional<uint64_t> least = planner.least_limit(context);
+    if (!least) continue;
+    OrderedJson& need =
+        report["needs"].emplace_back(OrderedJson{{"context", context}, {"bytes", *least}});
+    if (!planner.may_put_experts_on_host()) continue;
+    if (const std::optional<uint64_t> less =
+            planner.least_limit(context, /*has_experts_on_host=*/true);
+        less && *less < *least)
+      need["bytes_with_experts_on_host"] = *less;
   }
   const uint64_t limit = options.device.memory_limit;
   if (limit != 0 || device)
@@ -87,8 +97,11 @@ std::string memory_text(const OrderedJson& report) {
           ? fit_text(report["fit"], device)
           : "It runs on a GPU; --device-memory-mib N says what fits one of that size.\n";
   for (const OrderedJson& need : report["needs"]) {
-    out += text("  a context of {:>9} needs {:>11}\n", grouped(need["context"]),
+    out += text("  a context of {:>9} needs {:>11}", grouped(need["context"]),
                 mebibytes(need["bytes"]));
+    if (const auto less = need.find("bytes_with_experts_on_host"); less != need.end())
+      out += text(", or at least {} with the experts in host memory", mebibytes(*less));
+    out += '\n';
   }
   if (!report["counts_workspaces"])
     out += "With no GPU here to ask, these figures leave out its kernels' workspaces.\n";

@@ -38,6 +38,13 @@ std::string Metrics::report(const SessionStatistics& session, const Gauges& gaug
   single("generated_tokens_total", session.generated_tokens, "Tokens of answers.");
   single("drafted_tokens_total", session.drafted_tokens, "Drafts that were verified.");
   single("accepted_tokens_total", session.accepted_tokens, "Drafts that became tokens of answers.");
+  single("expert_hits_total", session.expert_hits,
+         "Experts that a step found in the device's cache.");
+  single("expert_misses_total", session.expert_misses,
+         "Experts that a step needed from host memory.");
+  single("expert_fetched_bytes_total", session.expert_fetched_bytes,
+         "Bytes of experts that were fetched.");
+  single("expert_slots", session.expert_slots, "Experts that the device's cache has room for.");
   single("connections", gauges.connections, "Open connections.");
   single("requests_in_progress", requests, "Requests that run or wait.");
   single("request_memory_bytes", gauges.memory_bytes, "What requests in flight have claimed.");

@@ -190,4 +190,25 @@ void past_4096(Probe& probe) {
   decode_to(probe, slot, 4110);
 }
 
+ColdRun sequence_past(int32_t budget, int32_t vocabulary) {
+  ColdRun cold{seeded_tokens(0, budget + kAroundBudget, vocabulary)};
+  mark(cold, std::max(budget - kAroundBudget, 0), budget + kAroundBudget);
+  return cold;
+}
+
+void across(Probe& probe, int32_t budget) {
+  Prefix slot = read_prefix(probe, probe.own(0, std::max(budget - 5, 1)));
+  while (slot.length < budget + 12) {
+    const int32_t cut = slot.length;
+    probe.step({after(slot, probe.own(cut, budget + kAroundBudget))});
+    // Wrong tokens close a block, which a step back then opens again.
+    Run draft = Probe::onto(slot, probe.other(cut, cut + 5));
+    draft.provisional = 5;
+    probe.step({draft});
+    slot.step_back(cut);
+    probe.step({after(slot, probe.own(cut, cut + 6))});
+    decode_to(probe, slot, cut + 1);
+  }
+}
+
 }  // namespace reprise::checks

@@ -24,4 +24,9 @@ void stepping_back(Probe& probe);
 
 void past_4096(Probe& probe);
 
+/// Sparse attention starts to leave keys out just past its budget. These two go that far beyond it.
+inline constexpr int32_t kAroundBudget = 80;
+ColdRun sequence_past(int32_t budget, int32_t vocabulary);
+void across(Probe& probe, int32_t budget);
+
 }  // namespace reprise::checks

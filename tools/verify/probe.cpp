@@ -10,14 +10,15 @@
 namespace reprise {
 
 Probe::Probe(const LoadedModel& model, ColdRun& cold, int32_t step_rows, Tally& tally,
-             int32_t kv_resident)
+             const ExecutorOptions& placement)
     : device_(*model.device),
       executor_(device_, model.program, model.weights,
                 {.step_rows = step_rows,
                  .runs = kRuns,
                  .context = static_cast<int32_t>(cold.tokens.size()),
                  .sequences = kRuns,
-                 .kv_resident = kv_resident}),
+                 .kv_resident = placement.kv_resident,
+ .expert_cache = placement.expert_cache}),
       cold_(cold),
       others_(seeded_tokens(1, executor_.context(), geometry().vocabulary)),
       tally_(tally) {}

@@ -29,8 +29,9 @@ class Probe {
  public:
   static constexpr int32_t kRuns = 12;
 
+  /// Of `placement` it takes only what says where pages and experts lie.
   Probe(const LoadedModel& model, ColdRun& cold, int32_t step_rows, Tally& tally,
-        int32_t kv_resident = 0);
+ const ExecutorOptions& placement = {});
 
   /// The cold run's tokens [start, end). They are compared wherever its logits are known.
   Run own(int32_t start, int32_t end) const;

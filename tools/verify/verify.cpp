@@ -3,6 +3,7 @@
 #include "compiler/hooks.h"
 #include "kernels/support/format.h"
 #include "models/loading/model_files.h"
+#include "runtime/operations/table.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 #include "tools/verify/checks.h"
@@ -13,10 +14,19 @@ namespace {
 
 using Check = std::function<void(Probe&)>;
 
+/// The most keys in the blocks that a row of sparse attention picks. 0 for any other model.
+int32_t budget_of(const Program& program) {
+  const Stage& trunk = *program.computation().stage(kTrunk);
+  const auto found = std::ranges::find(trunk.operations, &operations::sparse_attention, &Operation::kind);
+  if (found == trunk.operations.end()) return 0;
+  const OperationView op = program.view(trunk, *found);
+  return op.width("picked") * op.count("block");
+}
+
 class Verifier {
  public:
-  Verifier(const LoadedModel& model, int32_t kv_resident)
-      : model_(model), kv_resident_(kv_resident) {}
+  Verifier(const LoadedModel& model, const ExecutorOptions& placement)
+      : model_(model), placement_(placement) {}
 
   /// Reads `cold` in one step. The checks after it compare with that.
   void begin(ColdRun cold) {
@@ -33,7 +43,7 @@ class Verifier {
     constexpr int32_t kRoomForChildren = 512;
     Tally tally;
     Probe probe(model_, cold_, step_rows != 0 ? step_rows : length() + kRoomForChildren, tally,
-                kv_resident_);
+placement_);
     run(probe);
     const bool is_unsplit = step_rows >= length();
     if (tally.rows == 0 || (tally.reused_tokens == 0 && !is_unsplit)) {
@@ -63,8 +73,8 @@ class Verifier {
   int32_t length() const { return static_cast<int32_t>(cold_.tokens.size()); }
 
   const LoadedModel& model_;
-  /// For the checks. The cold run streams nothing.
-  int32_t kv_resident_;
+  /// For the checks. The cold run streams nothing, and keeps as many experts as it can.
+  ExecutorOptions placement_;
   ColdRun cold_;
   int32_t checks_ = 0;
   int32_t failures_ = 0;
@@ -75,7 +85,7 @@ class Verifier {
 int execute(const VerifyCommand& command) {
   const std::unique_ptr<const LoadedModel> loaded =
       load_model(find_model(command.engine, {.config = true, .weights = true}, {kCompiler}),
-                 command.engine.device, kCompiler);
+                 command.engine, kCompiler);
   const LoadedModel& model = *loaded;
   const Geometry& geometry = model.program.geometry();
   ColdRun short_sequence = checks::short_sequence(geometry.vocabulary);
@@ -85,7 +95,7 @@ int execute(const VerifyCommand& command) {
   }
   print(model.description() + '\n');
 
-  Verifier verifier(model, command.engine.kv_resident);
+  Verifier verifier(model, command.engine.executor());
   verifier.begin(std::move(short_sequence));
   verifier.check("prefixes x continuations",
                  [&](Probe& probe) { checks::splits(probe, command.break_handoff); });
@@ -109,6 +119,12 @@ int execute(const VerifyCommand& command) {
   verifier.check("stepping back 1 to 8 tokens", checks::stepping_back);
   if (command.engine.spec > 1)
     verifier.report(text("--spec {}", command.engine.spec), check_drafts(model, command.engine));
+
+  if (const int32_t budget = budget_of(model.program);
+      budget > 0 && budget + checks::kAroundBudget <= geometry.max_positions) {
+    verifier.begin(checks::sequence_past(budget, geometry.vocabulary));
+    verifier.check("across the indexer's budget", [&](Probe& probe) { checks::across(probe, budget); });
+  }
 
   ColdRun long_sequence = checks::long_sequence(geometry.vocabulary);
   if (std::ssize(long_sequence.tokens) <= geometry.max_positions) {

@@ -43,6 +43,21 @@ class PlaneCopy {
       copy_async(to + at, from.codes + at);
     if (own < scales_.bytes) copy_async(to + codes_.bytes + own, from.scales + own);
   }
+  /// By a whole block, of which each thread brings a share of row `threadIdx.x % kPageRows`. It
+  /// takes that from `row` of its own page.
+  template <int32_t kThreads>
+  __device__ void gather(std::byte* to, std::byte* page, int32_t head, int32_t row) const {
+    constexpr int32_t kStripsAtOnce = kThreads / kPageRows;
+    const kv::CodedPlane from = in_page(page, head);
+    const int32_t distance = row - static_cast<int32_t>(threadIdx.x % kPageRows);
+    for (int32_t at = threadIdx.x * kVectorBytes; at < codes_.bytes;
+         at += kStripsAtOnce * kv::kCodeStripBytes)
+      copy_async(to + at, from.codes + at + distance * int32_t{kVectorBytes});
+    auto* scales = reinterpret_cast<uint16_t*>(to + codes_.bytes);
+#pragma unroll 4
+    for (int32_t at = threadIdx.x; 2 * at < scales_.bytes; at += kThreads)
+      scales[at] = reinterpret_cast<const uint16_t*>(from.scales)[at + distance];
+  }
 
  private:
   /// Bytes of a page.

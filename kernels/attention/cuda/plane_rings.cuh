@@ -63,6 +63,11 @@ class PlainRing {
     visit(View{slot_of(plane), corner});
   }
 
+ protected:
+  __device__ static Panels<kPageRows, kHead>& slot_of(int32_t plane) {
+    return shared_memory<Shared>()[plane % kStages];
+  }
+
  private:
   static constexpr bool kBulk = kOnHopper && kIsHopperCode;
 
@@ -77,10 +82,6 @@ class PlainRing {
       return plane.right_pair_down(corner.row + row, corner.column + column);
     }
   };
-
-  __device__ static auto& slot_of(int32_t plane) {
-    return shared_memory<Shared>()[plane % kStages];
-  }
 
   const CUtensorMap& map_;
   Barrier* landed_;
@@ -110,14 +111,15 @@ class CodedRing {
   __device__ int32_t stages() const { return stages_; }
 
   __device__ void load(const Queries& queries, int32_t plane, int32_t, BlockId block) {
-    const PlaneCopy& copy = planes_[plane % 2];
+    const PlaneCopy& copy = copy_of(plane);
     auto* page = queries.args.pages.at<std::byte>(block);
     if constexpr (kBulk) {
-      if (threadIdx.x == 0) copy.start(slot(loading_), page, queries.kv_head, landed_[loading_]);
+      Barrier& landed = landed_[loading_];
+      std::byte* to = take_free_slot();
+      if (threadIdx.x == 0) copy.start(to, page, queries.kv_head, landed);
     } else {
-      copy.start<kThreads>(slot(loading_), page, queries.kv_head);
+      copy.start<kThreads>(take_free_slot(), page, queries.kv_head);
     }
-    if (++loading_ == stages_) loading_ = 0;
   }
 
   __device__ void await() const {
@@ -141,6 +143,14 @@ class CodedRing {
     if (++taking_ < stages_) return;
     taking_ = 0;
     parity_ ^= 1;
+  }
+
+ protected:
+  __device__ const PlaneCopy& copy_of(int32_t plane) const { return planes_[plane % 2]; }
+  __device__ std::byte* take_free_slot() {
+    std::byte* free = slot(loading_);
+    if (++loading_ == stages_) loading_ = 0;
+    return free;
   }
 
  private:

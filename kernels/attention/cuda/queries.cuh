@@ -16,6 +16,17 @@ static_assert(kThreads == kDecodeThreads);
 template <typename Element>
 inline constexpr bool kIsCoded = std::is_same_v<Element, Fp16>;
 
+/// Calls `action` with the `Form<Element, kHead>` of that shape.
+template <template <typename, int32_t> typename Form, typename Action>
+auto with_form(const AttentionShape& shape, const Action& action) {
+  const auto with_element = [&]<typename Element>(Element) {
+    if (shape.head_size == 64) return action(Form<Element, 64>());
+    if (shape.head_size == 128) return action(Form<Element, 128>());
+    return action(Form<Element, 256>());
+  };
+  return shape.kv.is_plain() ? with_element(Bf16()) : with_element(Fp16());
+}
+
 struct PagedArgs {
   /// Only on Hopper. Its box is a page's keys or values, and its last axis counts in kBlockUnit
   /// bytes.

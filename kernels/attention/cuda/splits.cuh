@@ -33,12 +33,12 @@ __device__ void load_queries(Left (&q)[kHead / 16], const Queries& queries) {
   }
 }
 
-template <int32_t kHead, typename Ring>
+template <int32_t kHead, int32_t kPages = kSegmentPages, typename Ring>
 __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, int32_t segment,
                                Ring& ring, SplitExchange& exchange) {
   using Element = Ring::Element;
-  const int32_t first_page = segment * kSegmentPages;
-  const int32_t pages = min(kSegmentPages, divide_up(queries.run.keys, kPageRows) - first_page);
+  const int32_t first_page = segment * kPages;
+  const int32_t pages = min(kPages, divide_up(queries.run.keys, kPageRows) - first_page);
   if (threadIdx.x < pages)
     exchange.blocks[threadIdx.x] = queries.block_of(first_page + threadIdx.x);
   Left q[kHead / 16];
@@ -88,6 +88,33 @@ __device__ void attend_segment(Quarter<kHead>& partial, const Queries& queries, 
   }
 }
 
+/// Each of the `siblings` blocks calls it once it has stored its result.
+template <int32_t kHead>
+__device__ bool is_last_to_end(SplitResult<kHead>& first, int32_t siblings,
+                               SplitExchange& exchange) {
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) exchange.is_last = atomicAdd(&first.ended, 1) == siblings - 1;
+  __syncthreads();
+  if (!exchange.is_last) return false;
+  __threadfence();
+  if (threadIdx.x == 0) first.ended = 0;
+  return true;
+}
+
+template <int32_t kHead>
+__device__ void merge_segments(Quarter<kHead>& partial, const Queries& queries,
+                               const SplitResult<kHead>* first, int32_t segments, int32_t stride) {
+  partial = {};
+  // One multiprocessor reads them all, so lanes without rows leave theirs.
+  if (fragment_row() < queries.rows()) {
+#pragma unroll 4
+    for (int32_t i = 0; i < segments; ++i)
+      partial.template merge<kLater>(first[i * stride].quarters[warp_index()]);
+  }
+  __syncwarp();
+}
+
 /// Their keys and values fit in L2 beside the weights that pass through it.
 inline constexpr int32_t kFewSplits = 16;
 
@@ -131,21 +158,8 @@ __global__ __launch_bounds__(kThreads) void attend_splits(const __grid_constant_
     if (const int32_t segments = divide_up(run.keys, kSegmentKeys); segments > 1) {
       SplitResult<kHead>* first = results + split.first_partial * heads + queries.kv_head;
       partial.store(first[split.segment * heads].quarters[own]);
-      __threadfence();
-      __syncthreads();
-      if (threadIdx.x == 0) exchange.is_last = atomicAdd(&first->ended, 1) == split.siblings - 1;
-      __syncthreads();
-      if (!exchange.is_last) continue;
-      __threadfence();
-      if (threadIdx.x == 0) first->ended = 0;
-      partial = {};
-      // One multiprocessor reads them all, so lanes without rows leave theirs.
-      if (fragment_row() < queries.rows()) {
-#pragma unroll 4
-        for (int32_t i = 0; i < segments; ++i)
-          partial.template merge<kLater>(first[i * heads].quarters[own]);
-      }
-      __syncwarp();
+      if (!is_last_to_end(*first, split.siblings, exchange)) continue;
+      merge_segments<kHead>(partial, queries, first, segments, heads);
     }
     partial.finish(queries, 0, own * (kHead / kKeyBlocks));
   }

@@ -148,4 +148,14 @@ __device__ float sum_lanes(float value) {
   return value;
 }
 
+/// The sum over this lane and those before it.
+__device__ inline int32_t running_sum(int32_t own) {
+#pragma unroll
+  for (int32_t distance = 1; distance < kWarp; distance *= 2) {
+    const int32_t earlier = __shfl_up_sync(kWholeWarp, own, distance);
+    if (lane_index() >= distance) own += earlier;
+  }
+  return own;
+}
+
 }  // namespace reprise::cuda

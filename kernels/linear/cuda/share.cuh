@@ -30,16 +30,6 @@ inline int32_t typical_rows(const LinearArgs& args) {
 /// A grouped product of no more rows than this is taken to be that of one token or a few.
 inline constexpr int32_t kLoneTokenSlots = 96;
 
-/// The sum over this lane and those before it.
-__device__ inline int32_t running_sum(int32_t own) {
-#pragma unroll
-  for (int32_t distance = 1; distance < kWarp; distance *= 2) {
-    const int32_t earlier = __shfl_up_sync(kWholeWarp, own, distance);
-    if (lane_index() >= distance) own += earlier;
-  }
-  return own;
-}
-
 struct TokenBlock {
   void* weights;
   int32_t first_token;

@@ -1,7 +1,8 @@
 reprise_add_test(packer_test SOURCES packer_test.cpp LIBRARIES reprise_packer reprise_program)
 
 if(REPRISE_COMPILER)
-  reprise_add_test(executor_test SOURCES executor_test.cpp pinned_slabs_test.cpp
+  reprise_add_test(executor_test SOURCES executor_test.cpp expert_cache_test.cpp
+                                          pinned_slabs_test.cpp sparse_state_test.cpp
                                           ../cache/memory_store.cpp
                                           ../scheduler/caching_test.cpp
                                           ../scheduler/constraint_test.cpp

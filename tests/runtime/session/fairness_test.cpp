@@ -23,7 +23,7 @@ class Fairness : public testing::Test {
 
   void start(const SessionOptions& options) {
     session_.emplace(load_model({.program = compile_small_model()},
-                                {.kind = DeviceKind::kCpu, .threads = 1}, {}),
+                                {.device = {.kind = DeviceKind::kCpu, .threads = 1}}, {}),
                      options);
   }
 

@@ -30,9 +30,9 @@ class Sessions : public testing::Test {
   }
 
   std::string ended_;
-  Session session_{
-      load_model({.program = compile_small_model()}, {.kind = DeviceKind::kCpu, .threads = 1}, {}),
-      {.executor = {.step_rows = 16, .runs = 2, .context = 128, .sequences = 2}}};
+  Session session_{load_model({.program = compile_small_model()},
+                              {.device = {.kind = DeviceKind::kCpu, .threads = 1}}, {}),
+                   {.executor = {.step_rows = 16, .runs = 2, .context = 128, .sequences = 2}}};
 };
 
 TEST_F(Sessions, ALargeJobLetsALaterOneIn) {
