@@ -2,8 +2,8 @@
 # Tests and benchmarks on a GPU host. Needs no network and no compiler there.
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
-#                              disk spec load structured weights activations experts profile
-#                              ceilings (default: all)
+#                              disk spec load structured weights activations experts qwen4 split
+#                              profile ceilings (default: all)
 #   scripts/gpu.sh compare     times steps, the cache and trees against the binary in BASELINE
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -50,7 +50,7 @@ step_sanitize() {
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
-    printf '%s\n' Attention Experts Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout SingleKernels |
+    printf '%s\n' Attention BlockIndex Experts Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout SingleKernels |
       xargs -P 8 -I SUITE compute-sanitizer --tool "$tool" ${options[$tool]} --error-exitcode 1 \
         "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
         --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
@@ -59,6 +59,8 @@ step_sanitize() {
     --gtest_brief=1 --gtest_filter='Unfused.*cuda*'
   compute-sanitizer --tool memcheck --error-exitcode 1 "$REPRISE_BUILD/bin/reprise" verify \
     examples/shapes/small-hybrid --device cuda --random-weights --spec 8
+  compute-sanitizer --tool memcheck --error-exitcode 1 "$REPRISE_BUILD/tests/bin/executor_test" \
+    --gtest_brief=1 --gtest_filter='CachedExperts.*cuda*:SparseState.*cuda*'
 }
 
 step_reference() {
@@ -69,7 +71,7 @@ step_reference() {
 step_commands() {
   # Each test starts the program anew, which takes a second, so the files run side by side.
   printf '%s\n' tests/tools/test_*.py tests/tools/serve/test_load.py tests/trained/test_*.py \
-    tests/models/test_mixtures.py tests/models/gguf/test_{activations,gguf,mixture_files}.py \
+    tests/models/test_{mixtures,qwen4}.py tests/models/gguf/test_{activations,gguf,mixture_files}.py \
     tests/models/quantised/test_quantised.py |
     xargs -P 4 -n 1 "$python" -m pytest -q -k cuda -p no:cacheprovider --tb=short
 }
@@ -193,6 +195,29 @@ step_experts() {
   rm -r "$model"
 }
 
+step_qwen4() {
+  local shape=examples/shapes/qwen3.8-flash-next
+  reprise verify $shape --spec 4
+  for name in tree ledger; do reprise bench $name $shape; done
+  reprise bench prefill $shape --tokens 8192
+  reprise bench decode $shape --tokens 1000,8192,128000
+  reprise bench kernels $shape
+}
+
+# The same model as on a card of 24 GB.
+step_split() {
+  local model="examples/shapes/qwen3.8-flash-next --device-memory-mib 22000"
+  reprise verify $model --kv int8 --expert-cache 100 --kv-resident 64
+  reprise bench prefill $model --kv int8 --tokens 8192
+  reprise bench experts $model --kv int8 --hit-rate 0.85
+  reprise bench ledger $model --kv int8 --spec 4
+  for kv in int8 k8v4 k16v8; do
+    reprise bench disk $model --kv $kv --kv-resident 32768
+    reprise bench decode $model --kv $kv --tokens 68000 --kv-resident 32768
+    reprise bench decode $model --kv $kv --tokens 68000
+  done
+}
+
 step_profile() {
   reprise bench calibrate examples/shapes/qwen3.5-9b --cache-dir "${TMPDIR:-/tmp}" -o "$out/profile.json"
   reprise bench predict examples/shapes/qwen3.5-9b --profile "$out/profile.json"
@@ -212,7 +237,7 @@ step_tree() {
 }
 
 [ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
-  disk spec load structured weights activations experts profile ceilings
+  disk spec load structured weights activations experts qwen4 split profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

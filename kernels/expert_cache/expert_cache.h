@@ -19,9 +19,8 @@ inline constexpr int32_t kClosedSlot = -2;
 inline constexpr int32_t kNoPlace = -1;
 
 struct ExpertRecord {
-  /// The share of tokens that took it, over the last few and over many.
-  float recent_share = 0;
-  float usual_share = 0;
+  /// The share of recent tokens that took it, which is what it is worth.
+  float share = 0;
   int32_t place = kNoPlace;
 };
 

@@ -8,11 +8,9 @@
 
 namespace reprise {
 
-// The tokens over which a share halves, and how much the recent one counts beside the usual one.
-// `reprise bench experts` shows what they give on real routes.
-inline constexpr float kRecentHalfLife = 4;
-inline constexpr float kUsualHalfLife = 256;
-inline constexpr float kRecentWeight = 1;
+/// A token's weight in the shares halves while the mean expert is taken this many times. On real
+/// routes that did better than a longer memory, or than any mix with a shorter one.
+inline constexpr float kUsesToHalve = 8;
 
 /// A `Team` has `each(count, task)`, which calls the task with each index and waits for all, and
 /// `next(counter)`, which returns the counter's value and raises it.
@@ -69,19 +67,15 @@ class Placing {
 
   REPRISE_ANYWHERE void list_wanted() {
     const int32_t tokens = is_ahead() ? 0 : args_.segments->rows / args_.used;
-    const float recent_step = 1 - exp2f(static_cast<float>(-tokens) / kRecentHalfLife);
-    const float usual_step = 1 - exp2f(static_cast<float>(-tokens) / kUsualHalfLife);
+    const float uses = static_cast<float>(tokens * args_.used) / static_cast<float>(books_.experts);
+    const float weight = 1 - exp2f(-uses / kUsesToHalve);
     team_.each(books_.experts, [&](int32_t expert) {
       ExpertRecord record = books_.records[expert];
       if (tokens > 0) {
-        const float share =
-            fminf(static_cast<float>(rows_[expert]) / static_cast<float>(tokens), 1);
-        record.recent_share += (share - record.recent_share) * recent_step;
-        record.usual_share += (share - record.usual_share) * usual_step;
-        books_.records[expert] = record;
+        const float share = static_cast<float>(rows_[expert]) / static_cast<float>(tokens);
+        books_.records[expert].share = record.share += (fminf(share, 1) - record.share) * weight;
       }
-      worth_[expert] = static_cast<int32_t>(
-          (kRecentWeight * record.recent_share + record.usual_share) * 0x1p26F);
+      worth_[expert] = static_cast<int32_t>(record.share * 0x1p30F);
       if (rows_[expert] == 0) return;
       if (record.place == kNoPlace) {
         wanted_[team_.next(counters_[kWanted])] = expert;

@@ -57,8 +57,11 @@ void multiply_in_blocks(Cpu& cpu, const LinearArgs& args) {
   const auto blocks_of = [&](const Band& band) {
     return reinterpret_cast<Block*>(cpu.packed.data()) + band.first * blocks;
   };
+  std::vector<const Band*> band_of(live);
+  for (const Band& band : bands) std::fill_n(&band_of[band.first], band.tokens, &band);
   cpu.for_each_row(live, [&](int32_t token) {
-    const Band& band = *(std::ranges::upper_bound(bands, token, {}, &Band::first) - 1);
+    if (band_of[token] == nullptr) return;
+    const Band& band = *band_of[token];
     Block* to = blocks_of(band) + (token - band.first);
     for (int64_t block = 0; block < blocks; ++block, to += band.tokens) {
       if (block * kColumns < weight.columns) {

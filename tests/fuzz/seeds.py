@@ -95,6 +95,18 @@ def small_ggufs(path: Path) -> list[bytes]:
     ollamas_keys |= {"qwen35.vision.block_count": 1, "tokenizer.ggml.eos_token_ids": [4, 5]}
     faulty = {"blk.0.ssm_a": ("I32", 4), "blk.0.x": ("I8", 1), "blk.1.x": ("I8", 1)}
     faulty_keys = {"qwen35.expert_count": 2, "qwen35.new": 1.5, "prism.hadamard.version": 1}
+    streams = {
+        "blk.0.hc_attn_down_inject.weight": ("F16", 6, 1),
+        "blk.0.ple_conv1d.weight": ("F16", 4),
+    }
+    counts = [
+        "expert_count",
+        "hyper_connection.low_rank",
+        "ple.ngram_size",
+        "attention.indexer.top_k",
+    ]
+    streams_keys = {f"qwen4exp.{key}": 2 for key in counts} | {"qwen4exp.hyper_connection.count": 4}
+    streams_keys |= {"qwen4exp.ple.layers": [0], "qwen4exp.attention.compress_ratios": [0, 4]}
     whole = {f"blk.0.ffn_{name}.weight": ("F16", 1, 1) for name in ("gate", "up", "down", "norm")}
     whole |= {f"blk.0.attn_{name}.weight": ("F16", 12, 1) for name in ("qkv", "output", "norm")}
     whole |= {"token_embd.weight": ("F16", 1, 1), "output_norm.weight": ("F16", 1)}
@@ -103,6 +115,7 @@ def small_ggufs(path: Path) -> list[bytes]:
     return [
         *(small_gguf(path, "llama", {"token_embd.weight": (kind, 1, 256)}) for kind in newer),
         small_gguf(path, "llama", scaled),
+        small_gguf(path, "qwen4exp", streams, streams_keys.items()),
         small_gguf(path, "qwen35", joined),
         small_gguf(path, "qwen35", ollama, ollamas_keys.items()),
         small_gguf(path, "qwen35", faulty, faulty_keys.items()),
@@ -117,8 +130,8 @@ def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
     plan = {"prompt": [[1, 2], {"hole": "a"}], "candidates": [[3, 4], [5]], "labels": [6]}
     (scratch / "plan.json").write_text(json.dumps(plan))
     reprise.output("compile", *SMALL_HYBRID, *options, "-o", scratch / "a.rpx")
-    mixture = SMALL_HYBRID[0].with_name("small-mixture"), "--random-weights"
-    reprise.output("compile", *mixture, "-o", scratch / "b.rpx")
+    mixture = SMALL_HYBRID[0].with_name("small-sparse"), "--random-weights"
+    reprise.output("compile", *mixture, "--spec", 2, "-o", scratch / "b.rpx")
     request = {"prompt": [1] * 70, "max_tokens": 1}
     reprise.answers([request], *SMALL_HYBRID, "--cache-dir", scratch / "cache")
     envelopes = []

@@ -3,8 +3,11 @@
 python -m tests.reference.real_text FOLDER writes the cut.
 """
 
+import csv
+import inspect
 import json
 import sys
+import textwrap
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -12,6 +15,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
 from tests.support.checkpoints import download_smollm
+from tests.support.command import ROOT
 
 TOKENS = 2001
 CUT_LAYERS = 3
@@ -22,6 +26,23 @@ def prose_tokens(folder: Path) -> list[int]:
     """The start of a chapter of Python's own manual."""
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     return tokenizer.encode(topics["types"]).ids[:TOKENS]
+
+
+def varied_text() -> str:
+    """Prose, Python, C++, JSON, Markdown, a chat template, and numbers, in turn."""
+    files = [
+        "kernels/attention/attention_cpu.cpp",
+        "tools/simulate/profiles/h100.json",
+        "docs/scoring.md",
+        "tests/trained/model/chat_template.jinja",
+    ]
+    texts = [
+        topics["types"],
+        inspect.getsource(textwrap),
+        *((ROOT / name).read_text() for name in files),
+    ]
+    texts += [" ".join(f"{i} x {i + 7} = {i * (i + 7)}." for i in range(90)), topics["exceptions"]]
+    return "\n\n".join(text[:3500] for text in [*texts, inspect.getsource(csv)])
 
 
 def write_cut(source: Path, folder: Path) -> None:

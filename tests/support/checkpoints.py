@@ -26,6 +26,22 @@ SIZES = {
 HYBRID = SIZES | {"num_hidden_layers": 4, "linear_num_key_heads": 2, "linear_num_value_heads": 6}
 EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 64}
 SHARED_EXPERT = EXPERTS | {"shared_expert_intermediate_size": 96}
+QWEN4 = {
+    "layer_types": ["linear_attention", "full_attention"] * 2,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": 0.25},
+    "head_dim": 64,
+    "output_gate_type": "sigmoid",
+    "hc_lowrank": 32,
+    "indexer_n_heads": 4,
+    "indexer_kv_heads": 1,
+    "indexer_head_dim": 32,
+    "indexer_budget": 16,
+    "indexer_compress_ratio": 4,
+    "ple_layer_ids": [1],
+    "heads_per_ngram": 2,
+    "ngram_vocab_size_base": 1000,
+    "split_ngram_parts": 12,
+}
 GRANITE_FACTORS = {
     "embedding_multiplier": 3.0,
     "residual_multiplier": 0.6,
@@ -81,6 +97,10 @@ def make_model(name: str, **sizes) -> hf.PreTrainedModel:
             text = HYBRID | SHARED_EXPERT | sizes
             del text["intermediate_size"]
             config = hf.Qwen3_5MoeTextConfig(**text)
+        case "qwen4_exp":
+            text = HYBRID | SHARED_EXPERT | QWEN4 | sizes
+            del text["intermediate_size"]
+            config = hf.Qwen4ExpTextConfig(**text)
         case "granitemoe":
             experts = {"num_local_experts": 12, "num_experts_per_tok": 3, "intermediate_size": 64}
             text = SIZES | experts | GRANITE_FACTORS | {"vocab_size": 301} | sizes

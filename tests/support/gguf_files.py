@@ -22,7 +22,7 @@ PACKED += ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 PACKED += ["Q2_0", "MXFP4", "NVFP4"]
 ARCHITECTURES = {"llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "qwen3_5_text": "qwen35"}
 ARCHITECTURES |= {"granitemoe": "granitemoe", "qwen3_moe": "qwen3moe", "qwen3_next": "qwen3next"}
-ARCHITECTURES |= {"qwen3_5_moe_text": "qwen35moe"}
+ARCHITECTURES |= {"qwen3_5_moe_text": "qwen35moe", "qwen4_exp_text": "qwen4exp"}
 AROUND_MTP = {
     "fc": "eh_proj",
     "pre_fc_norm_embedding": "enorm",
@@ -87,10 +87,17 @@ class Conversion:
         self.add_rope()
         if (folder / "tokenizer.json").exists():
             self.add_text(pre)
-        architecture = {name: it for it, name in gguf.MODEL_ARCH_NAMES.items()}[self.architecture]
-        self.names = gguf.get_tensor_name_map(architecture, self.keys[self.key("block_count")])
-        for name, tensor in load_file(folder / "model.safetensors").items():
+        self.names = self.name_map()
+        for name, tensor in self.prepare(load_file(folder / "model.safetensors")).items():
             self.add_tensor(name, tensor.float().numpy(), kind_of)
+
+    def name_map(self) -> gguf.TensorNameMap:
+        architecture = {name: it for it, name in gguf.MODEL_ARCH_NAMES.items()}[self.architecture]
+        return gguf.get_tensor_name_map(architecture, self.keys[self.key("block_count")])
+
+    def prepare(self, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """What the converter splits or joins before it renames anything."""
+        return tensors
 
     def key(self, rest: str) -> str:
         return f"{self.architecture}.{rest}"
@@ -226,7 +233,10 @@ class Conversion:
         """Returns the first of its parts."""
         writer = gguf.GGUFWriter(path, self.architecture, **options)
         for key, value in self.keys.items():
-            if value != []:
+            if isinstance(value, np.ndarray):
+                kinds = gguf.GGUFValueType
+                writer.add_key_value(key, value.tolist(), kinds.ARRAY, kinds.UINT64)
+            elif value != []:
                 writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
         for name, (values, kind) in self.tensors.items():
             writer.add_tensor(name, values, raw_dtype=kind)

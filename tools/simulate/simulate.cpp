@@ -196,6 +196,7 @@ class Simulation {
 int execute(const SimulateCommand& command) {
   using namespace simulate;
   if (command.engine.kv_resident != 0) fail("simulate has no model of --kv-resident");
+  if (command.engine.expert_cache) fail("simulate has no model of --expert-cache");
   std::error_code ignored;
   if (std::filesystem::equivalent(command.html, command.requests, ignored))
     fail("--html would overwrite the requests in {}", command.requests);

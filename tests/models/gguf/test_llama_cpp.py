@@ -158,7 +158,7 @@ def test_agrees_with_llama_cpp(reprise, converted, tmp_path, kind):
 
 
 @pytest.mark.skipif("REPRISE_LLAMA_BIN" not in os.environ, reason="REPRISE_LLAMA_BIN is not set")
-@pytest.mark.parametrize("name", mixtures.TYPES)
+@pytest.mark.parametrize("name", [*mixtures.TYPES, "qwen4_exp"])
 def test_converted_mixtures_agree_with_llama_cpp(reprise, smollm, tmp_path, name):
     """In the median, since a rounding can change a row's experts."""
     source, file = tmp_path / name, tmp_path / "model.gguf"
@@ -166,7 +166,7 @@ def test_converted_mixtures_agree_with_llama_cpp(reprise, smollm, tmp_path, name
     save_seeded(name, source, vocab_size=49152, mlp_only_layers=[], norm_topk_prob=True)
     for each in ["tokenizer.json", "tokenizer_config.json"]:
         shutil.copy(smollm / each, source)
-    options = ["--no-mtp"] if name in ["qwen3_5_moe", "qwen3_next"] else []
+    options = ["--no-mtp"] if name in ["qwen3_5_moe", "qwen3_next", "qwen4_exp"] else []
     call(sys.executable, CONVERTER, source, "--outtype", "bf16", "--outfile", file, *options)
     tokens, distributions = peer_logprobs(file, Path(shutil.copy(ROOT / "docs/cache.md", tmp_path)))
     targets = tokens[:, CONTEXT // 2 + 1 :].ravel()

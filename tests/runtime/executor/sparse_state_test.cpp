@@ -11,11 +11,15 @@ class SparseState : public AgainstPlain {
     return compile_small_sparse_model(kv, drafter);
   }
 
-  /// The hash of the last logits. Without a `slot` it keeps nothing.
-  uint64_t extend(const Prefix& parent, const Tokens& more, Prefix* slot = nullptr) {
-    const reprise::Run run{.parent = &parent, .tokens = more, .slot = slot,
-                  .reads = {{.position = parent.length + static_cast<int32_t>(more.size()) - 1}}};
-    return drafting_->executor.step({&run, 1}).reads[0].hash;
+  /// The hashes of the logits. Without a `slot` it keeps nothing.
+  std::vector<uint64_t> extend(const Prefix& parent, const Tokens& more, Prefix* slot = nullptr) {
+    reprise::Run run{.parent = &parent, .tokens = more, .slot = slot};
+    for (int32_t i = 0; i < std::ssize(more); ++i)
+      run.reads.push_back({.position = parent.length + i});
+    std::vector<uint64_t> hashes;
+    for (const OutputResult& read : drafting_->executor.step({&run, 1}).reads)
+      hashes.push_back(read.hash);
+    return hashes;
   }
 };
 REPRISE_ON_EVERY_BACK_END(SparseState);
@@ -53,24 +57,26 @@ TEST_P(SparseState, FetchesNothingThatTheDeviceHolds) {
   Executor& executor = drafting_->executor;
   Prefix slot;
   extend(slot, tokens(1, 320), &slot);
-  const uint64_t first = extend(slot, {7});
+  const std::vector first = extend(slot, {7});
   for (const BlockRef& page : std::span(slot.pages).subspan(1))
-    std::fill_n(executor.address_of(page->id), executor.heap().layout().block_bytes(BlockKind::kPage), std::byte{});
+    std::fill_n(executor.address_of(page->id),
+                executor.heap().layout().block_bytes(BlockKind::kPage), std::byte{});
   EXPECT_EQ(extend(slot, {7}), first);
 
   // The same pages hold another sequence now.
   slot = {};
   extend(slot, tokens(2, 320), &slot);
-  const uint64_t second = extend(slot, {7});
+  const uint64_t second = extend(slot, {7})[0];
   slot = {};
-  EXPECT_EQ(second, extend(slot, tokens(2, 320) + Tokens{7}));
+  EXPECT_EQ(second, extend(slot, tokens(2, 320) + Tokens{7}).back());
 }
 
 TEST_P(SparseState, NeedsEachOfItsPlanes) {
   start({.context = 400, .sequences = 2, .spec = 2}, {.is_on = false});
   Executor& executor = drafting_->executor;
   const StateLayout& layout = executor.heap().layout();
-  const uint64_t cold = extend({}, tokens(1, 103) + tokens(2, 40));
+  std::vector cold = extend({}, tokens(1, 103) + tokens(2, 40));
+  cold.erase(cold.begin(), cold.begin() + 103);
   for (const std::string_view lost : {"", "index.0", "open_block.1", "tokens.0", "ngram_conv.0"}) {
     Prefix slot;
     extend(slot, tokens(1, 103), &slot);
@@ -79,7 +85,9 @@ TEST_P(SparseState, NeedsEachOfItsPlanes) {
       if (plane.name != lost) continue;
       const bool is_paged = plane.retention == Retention::kPaged;
       const BlockRef& block = is_paged ? slot.pages[1] : slot.window_rows.at(103 - plane.window);
-      device().fill(executor.address_of(block->id) + layout.plane_offset(is_paged ? BlockKind::kPage : BlockKind::kWindowRow, i), 0, plane.bytes);
+      device().fill(executor.address_of(block->id) +
+                        layout.plane_offset(is_paged ? BlockKind::kPage : BlockKind::kWindowRow, i),
+                    0, plane.bytes);
     }
     EXPECT_EQ(extend(slot, tokens(2, 40)) == cold, lost.empty()) << lost;
   }

@@ -81,6 +81,26 @@ TEST(Programs, RefuseExpertsThatTheirDispatchDoesNotDescribe) {
   });
 }
 
+TEST(Programs, RefuseHashesAndBlocksThatLeadOutOfBounds) {
+  const Program program = compile_small_sparse_model();
+  const auto refuses = [&](const char* message, const std::function<void(Computation&)>& edit) {
+    EXPECT_REFUSED(edited(program, edit), message);
+  };
+  using operations::ngram_embed, operations::sparse_attention;
+  refuses("the size of a head is 5000",
+          [](Computation& c) { first_of(c, ngram_embed).attributes[3].values[3] = 5000; });
+  refuses("offsets is -1",
+          [](Computation& c) { first_of(c, ngram_embed).attributes[4].values[0] = -1; });
+  refuses("its weight is not a table",
+          [](Computation& c) { first_of(c, ngram_embed).operands[0].index = 0; });
+  refuses("is not a matrix", [](Computation& c) {
+    first_of(c, operations::linear).operands[1] = first_of(c, ngram_embed).operands[0];
+  });
+  refuses("delay is 1",
+          [](Computation& c) { first_of(c, sparse_attention).attributes[2].values = {1}; });
+  refuses("written_at", [](Computation& c) { c.planes[0].entries.written_at = 4; });
+}
+
 TEST(Programs, HaveADigestOfEveryNumberButNoAddress) {
   const Program program = compile_small_model(2, {}, /*drafter=*/true);
   std::set<uint64_t> digests = {digest_of(program)};
