@@ -1,6 +1,6 @@
 add_library(reprise_compiler STATIC
   compile.cpp compile_plan.cpp context.cpp emit.cpp emit_weights.cpp lowered_ir.cpp passes.cpp plan_ir.cpp
-  passes/drop_unread_rows.cpp passes/fuse_attention.cpp passes/fuse_gated_products.cpp
+  passes/add_adapter_sites.cpp passes/drop_unread_rows.cpp passes/fuse_attention.cpp passes/fuse_gated_products.cpp
   passes/fuse_projections.cpp passes/fuse_residual_norms.cpp passes/lower_splits.cpp
   passes/plan_arena.cpp passes/remove_dead_state.cpp passes/reshape_plan.cpp passes/rewriting.cpp
   passes/rotate_queries.cpp)

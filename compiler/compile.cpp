@@ -6,6 +6,7 @@
 #include "compiler/emit.h"
 #include "kernels/support/format.h"
 #include "models/builders/architectures.h"
+#include "models/builders/tower.h"
 #include "models/gguf/checkpoint.h"
 #include "runtime/support/log.h"
 #include "runtime/support/trace.h"
@@ -33,6 +34,7 @@ ir::ModelOp lower_model(Context& context, const CompileOptions& options,
   if (options.random_weights && checkpoint) builder.imitated = &*checkpoint;
   builder.has_values = options.has_values;
   builder.wants_drafter = options.drafter;
+  builder.control_vectors = options.control_vectors;
   build_model(options.folder, builder);
   if (!builder.replaced_encodings.empty())
     warn_of_repacking(builder.replaced_encodings, *options.weights);
@@ -44,8 +46,35 @@ ir::ModelOp lower_model(Context& context, const CompileOptions& options,
   }
   auto model = mlir::cast<ir::ModelOp>(context.module->getBody()->front());
   model.setSource(options.source);
+  if (options.adapters)
+    model->setAttr(ir::kTakesAdaptersAttribute, mlir::UnitAttr::get(model.getContext()));
   run_passes(model, model_passes(options.fuses), last_stage);
   return model;
+}
+
+std::optional<Program> compile_tower(ir::ModelOp model, const CompileOptions& options) {
+  const TowerWanted wanted{.checkpoint = options.folder,
+                           .mmproj = options.mmproj,
+                           .model_type = model.getArchitecture().str(),
+                           .width = ModelBuilder::width_of(model.getBody()->back().getOperand(1)),
+                           .random_weights = options.random_weights};
+  try {
+    const std::optional<TowerFiles> files = find_tower(wanted);
+    if (!files) return std::nullopt;
+    Context context;
+    // Its fingerprints are part of each image's key, so it has them even if it is not stored.
+    ModelBuilder builder(*context.module, files->tensors ? &*files->tensors : nullptr,
+                         options.has_values, {}, WeightEncoding::kBf16);
+    build_tower(*files, builder);
+    auto tower = mlir::cast<ir::ModelOp>(context.module->getBody()->front());
+    tower.setSource(files->source);
+    run_passes(tower, model_passes(options.fuses), "");
+    return emit_tower(tower);
+  } catch (const Error& error) {
+    if (!options.mmproj.empty()) throw;
+    log_warning(text("the model will read text only: {}", error.what()));
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -55,7 +84,10 @@ std::vector<std::string_view> ir_stages() { return stages_of(model_passes()); }
 Program compile(const CompileOptions& options) {
   const TraceSpan span("compile the model");
   Context context;
-  return emit(lower_model(context, options, ""), options.plans);
+  const ir::ModelOp model = lower_model(context, options, "");
+  const std::optional<Program> tower =
+      options.vision ? compile_tower(model, options) : std::nullopt;
+  return emit(model, options.plans, tower ? &*tower : nullptr);
 }
 
 std::string compile_to_ir(const CompileOptions& options, std::string_view stage) {

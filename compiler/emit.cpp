@@ -127,7 +127,7 @@ class Emitter {
  public:
   explicit Emitter(ir::ModelOp model) : model_(model) {}
 
-  std::vector<uint8_t> emit(std::span<const LoweredPlan> plans) && {
+  std::vector<uint8_t> emit(std::span<const LoweredPlan> plans, const Program* tower) && {
     for (const Value argument : model_.getBody()->getArguments()) {
       if (!ir::is_state(argument.getType())) continue;
       operands_[argument] = {.kind = Operand::Kind::kPlane,
@@ -140,11 +140,17 @@ class Emitter {
       add_stages(drafter, kDraftTrunk, kDraftHead);
     }
     order_planes();
-    return write(plans);
+    return write(plans, computation_.stage(kHead)->result(kLogits)->width, tower);
+  }
+
+  std::vector<uint8_t> emit_tower() && {
+    add_stages(model_, kTower, kMerger);
+    return write({}, /*vocabulary=*/1, nullptr);
   }
 
  private:
-  std::vector<uint8_t> write(std::span<const LoweredPlan> plans) {
+  std::vector<uint8_t> write(std::span<const LoweredPlan> plans, uint32_t vocabulary,
+                             const Program* tower) {
     std::vector<flatbuffers::Offset<rpx::Plan>> each_plan;
     for (const LoweredPlan& plan : plans) each_plan.push_back(write_plan(out_, plan));
     const auto stored_plans = out_.CreateVector(each_plan);
@@ -153,13 +159,16 @@ class Emitter {
     const auto source = out_.CreateString(model_.getSource().str());
     const auto tensors = out_.CreateVector(weights_.tensors());
     const auto weights = out_.CreateVector(weights_.weights());
+    flatbuffers::Offset<flatbuffers::Vector<uint8_t>> stored_tower;
+    if (tower != nullptr)
+      stored_tower = out_.CreateVector(tower->bytes().data(), tower->bytes().size());
 
     rpx::ProgramBuilder program(out_);
     program.add_format_version(kProgramFormatVersion);
     program.add_architecture(architecture);
     program.add_source(source);
     program.add_random_weights(model_.getRandomWeights());
-    program.add_vocabulary(computation_.stage(kHead)->result(kLogits)->width);
+    program.add_vocabulary(vocabulary);
     program.add_max_positions(model_.getMaxPositions());
     program.add_tensors(tensors);
     program.add_weights(weights);
@@ -167,6 +176,7 @@ class Emitter {
     program.add_planes(planes);
     program.add_inputs(inputs);
     program.add_stages(stages);
+    program.add_tower(stored_tower);
     rpx::FinishProgramBuffer(out_, program.Finish());
     return with_checksum({out_.GetBufferPointer(), out_.GetSize()});
   }
@@ -248,9 +258,14 @@ class Emitter {
   }
 
   void add(ir::ReturnOp op) {
+    Stage& head = stage_for(/*is_read=*/true);
+    if (head.name == kMerger) {
+      if (op.getNumOperands() != 1 || !is_read_rows(op.getOperand(0)))
+        refuse(op, "must have the embeddings of the read rows");
+      return head.results.push_back({std::string(kEmbeddings), operand_for(op, op.getOperand(0))});
+    }
     if (op.getNumOperands() < 2 || !llvm::all_of(op.getValues().take_front(2), is_read_rows))
       refuse(op, "must begin with the logits and hidden values of the read rows");
-    Stage& head = stage_for(/*is_read=*/true);
     head.results.push_back({std::string(kLogits), operand_for(op, op.getOperand(0))});
     if (!head.is_drafting())
       head.results.push_back({std::string(kHiddenState), operand_for(op, op.getOperand(1))});
@@ -327,8 +342,12 @@ class Emitter {
 
 }  // namespace
 
-Program emit(ir::ModelOp model, std::span<const LoweredPlan> plans) {
-  return {Emitter(model).emit(plans), "the compiled program"};
+Program emit(ir::ModelOp model, std::span<const LoweredPlan> plans, const Program* tower) {
+  return {Emitter(model).emit(plans, tower), "the compiled program"};
+}
+
+Program emit_tower(ir::ModelOp tower) {
+  return {Emitter(tower).emit_tower(), "the compiled tower", {}, Program::Role::kVision};
 }
 
 }  // namespace reprise

@@ -17,6 +17,8 @@ constexpr PassEntry<ir::ModelOp> kModelPasses[] = {
     {"fuse-gated-products", "Fuse two products and the SiLU gate between them",
      fuse_gated_products},
     {"fuse-projections", "Fuse the products that share an input", fuse_projections},
+    {"add-adapter-sites",
+     "Let an adapter add to each product of the layers, if the model takes any", add_adapter_sites},
     {"drop-unread-rows", "Compute only the read rows wherever no other row is needed",
      drop_unread_rows},
     {"fuse-residual-norms", "Fuse each residual add with the norm after it", fuse_residual_norms},

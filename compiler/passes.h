@@ -51,6 +51,7 @@ void run_passes(Op op, std::span<const PassEntry<Op>> passes, std::string_view l
 void fuse_attention(ir::ModelOp model);
 void fuse_gated_products(ir::ModelOp model);
 void fuse_projections(ir::ModelOp model);
+void add_adapter_sites(ir::ModelOp model);
 void drop_unread_rows(ir::ModelOp model);
 void fuse_residual_norms(ir::ModelOp model);
 void rotate_queries(ir::ModelOp model);

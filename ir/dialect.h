@@ -18,6 +18,9 @@ inline constexpr int64_t kGdnConvTaps = 4;
 /// rows starts, in bytes for each row. Views have none.
 inline constexpr llvm::StringLiteral kOffsetsAttribute = "reprise.offsets";
 
+/// A model with an attribute of this name is compiled so that its rows can take adapters.
+inline constexpr llvm::StringLiteral kTakesAdaptersAttribute = "reprise.takes_adapters";
+
 /// Whether values of this type are kept by sequences between steps.
 bool is_state(mlir::Type type);
 

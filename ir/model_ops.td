@@ -111,6 +111,15 @@ def AddOp : Reprise_Op<"add", [RowWise]> {
   let results = (outs F32Rows:$sum);
 }
 
+def AddConstantOp : Reprise_Op<"add_constant", [RowWise]> {
+  let summary = "Adds the same values to each row of the residual stream";
+  let description = [{
+        %sum = reprise.add_constant %x {values = array<f32: 0.5, -0.25, ...>}
+  }];
+  let arguments = (ins F32Rows:$x, DenseF32ArrayAttr:$values);
+  let results = (outs F32Rows:$sum);
+}
+
 def RmsNormOp : Reprise_Op<"rms_norm", [RowWise]> {
   let summary = "y = x / sqrt(mean(x²) + epsilon) · (offset + weight)";
   let description = [{
@@ -240,6 +249,10 @@ include "ir/sparse_ops.td"
 
 include "ir/stream_ops.td"
 
+//===- Images ---------------------------------------------------------------------------------===//
+
+include "ir/image_ops.td"
+
 //===- For a drafter --------------------------------------------------------------------------===//
 
 def KeepHiddenOp : Reprise_Op<"keep_hidden"> {
@@ -283,6 +296,17 @@ def HadamardOp : Reprise_Op<"hadamard", [RowWise]> {
   }];
   let arguments = (ins Bf16Rows:$x, Positive:$head_size);
   let results = (outs Bf16Rows:$y);
+}
+
+def AdaptOp : Reprise_Op<"adapt"> {
+  let summary = "Adds B (A x) to the product of `x` and `weight`, in each row that has an adapter";
+  let description = [{
+    A and B come with the step, and `site` says which of an adapter's. Sites count up from 0.
+
+        %y = reprise.adapt %x, %weight, %product {site = 0 : i32}
+  }];
+  let arguments = (ins Bf16StepRows:$x, PlainMatrix:$weight, StepRows:$product, NonNegative:$site);
+  let results = (outs StepRows:$y);
 }
 
 def AddNormOp : Reprise_Op<"add_norm", [RowWise]> {

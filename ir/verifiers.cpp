@@ -102,6 +102,17 @@ LogicalResult AddOp::verify() {
   return Rules(*this).width("the addend", getAddend(), width).width("the sum", getSum(), width);
 }
 
+LogicalResult AddConstantOp::verify() {
+  const int64_t width = std::ssize(getValues());
+  return Rules(*this).width("x", getX(), width).width("the sum", getSum(), width);
+}
+
+LogicalResult AdaptOp::verify() {
+  return Rules(*this)
+      .weight("the weight", getWeight(), width_of(getProduct()), width_of(getX()))
+      .type("y", getY(), getProduct().getType());
+}
+
 LogicalResult RmsNormOp::verify() {
   const int64_t width = width_of(getX());
   return Rules(*this).norm(getWeight(), width, getEpsilon()).width("y", getY(), width);

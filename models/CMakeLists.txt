@@ -1,6 +1,8 @@
 add_subdirectory(gguf)
 add_subdirectory(hub)
 add_subdirectory(quantised)
+add_subdirectory(adapters)
+add_subdirectory(images)
 add_subdirectory(text)
 add_subdirectory(constraints)
 add_subdirectory(loading)

@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.."
 limit=(-seed=1 -runs=4000)
 [ $# = 0 ] || { limit=("-max_total_time=$1"); shift; }
 [ $# -gt 0 ] ||
-  set -- answer cache_entry chat_template gguf program quantised request safetensors tokenizer
+  set -- answer cache_entry chat_template gguf image program quantised request safetensors tokenizer
 
 scripts/install-dependencies.sh clang-22 libclang-rt-22-dev
 cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \

@@ -3,7 +3,7 @@
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
 #                              disk spec load structured weights activations experts qwen4 split
-#                              profile ceilings (default: all)
+#                              images adapters profile ceilings (default: all)
 #   scripts/gpu.sh compare     times steps, the cache and trees against the binary in BASELINE
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -18,10 +18,12 @@ shapes=${SHAPES:-qwen3.5-0.8b qwen3.5-4b qwen3.5-9b qwen3.5-27b}
 suites=(kernel_test executor_test operations_test weights_test)
 
 if [ "${1:-}" = bundle ]; then
-  mkdir -p build/gpu/bin build/gpu/tests/bin
+  mkdir -p build/gpu/bin build/gpu/lib build/gpu/tests/bin
   for binary in bin/reprise bin/reprise-opt "${suites[@]/#/tests/bin/}" tests/bin/{drafter,logits}_driver; do
     strip -o "build/gpu/$binary" "build/$binary"
   done
+  # A host may lack these.
+  ldd build/bin/reprise | awk '/lib(exif|jpeg|png|webp)/ { print $3 }' | xargs cp -t build/gpu/lib
   [ -d build/gpu/smollm-cut ] || "$python" -m tests.reference.real_text build/gpu/smollm-cut
   exit
 fi
@@ -29,6 +31,7 @@ fi
 export REPRISE_REQUIRE_CUDA=1 HF_HUB_OFFLINE=1
 if [ -d build/gpu ]; then default_build=build/gpu; else default_build=build; fi
 export REPRISE_BUILD=${REPRISE_BUILD:-$default_build}
+export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$PWD/build/gpu/lib
 out=${OUT:-$REPRISE_BUILD/gpu-logs}
 mkdir -p "$out"
 
@@ -50,7 +53,8 @@ step_sanitize() {
   for tool in memcheck racecheck; do
     echo "$tool"
     # Most of the time goes to the tool's work on the host, so the suites run side by side.
-    printf '%s\n' Attention BlockIndex Experts Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout SingleKernels |
+    printf '%s\n' Adapt Attention BlockIndex Experts Fp8 GdnConv GdnScan Int8 Linear Norm Packed Readout \
+      SingleKernels Tower |
       xargs -P 8 -I SUITE compute-sanitizer --tool "$tool" ${options[$tool]} --error-exitcode 1 \
         "$REPRISE_BUILD/tests/bin/kernel_test" --gtest_brief=1 \
         --gtest_filter="SUITE.*cuda*-${spared[$tool]}"
@@ -218,6 +222,18 @@ step_split() {
   done
 }
 
+step_images() {
+  reprise verify examples/shapes/qwen3.5-9b-vision
+  reprise bench images examples/shapes/qwen3.5-9b-vision
+}
+
+step_adapters() {
+  local shape=examples/shapes/qwen3.5-9b adapters=(--lora-modules {a..h}=examples/adapter)
+  for weights in bf16 q4_k; do reprise verify $shape --weights $weights "${adapters[@]}"; done
+  reprise bench decode $shape --parallel 64
+  reprise bench decode $shape --parallel 64 "${adapters[@]}"
+}
+
 step_profile() {
   reprise bench calibrate examples/shapes/qwen3.5-9b --cache-dir "${TMPDIR:-/tmp}" -o "$out/profile.json"
   reprise bench predict examples/shapes/qwen3.5-9b --profile "$out/profile.json"
@@ -237,7 +253,7 @@ step_tree() {
 }
 
 [ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
-  disk spec load structured weights activations experts qwen4 split profile ceilings
+  disk spec load structured weights activations experts qwen4 split images adapters profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

@@ -34,6 +34,7 @@ add_subdirectory(runtime/executor)
 add_subdirectory(runtime/weights)
 add_subdirectory(models/answer)
 add_subdirectory(models/hub)
+add_subdirectory(models/images)
 add_subdirectory(models/template)
 add_subdirectory(models/tokenizer)
 

@@ -68,6 +68,14 @@ def wide(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="session")
+def seeing(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A small seeded Qwen3.5 with a vision tower, whose heads have 72 dimensions."""
+    from tests.support.checkpoints import save_seeing
+
+    return shared_folder(tmp_path_factory, "seeing", save_seeing)
+
+
+@pytest.fixture(scope="session")
 def smollm() -> Path:
     """Real weights, from the Hugging Face cache or the hub."""
     from tests.support.checkpoints import download_smollm

@@ -9,7 +9,7 @@ add_executable(reprise
   main.cpp cache.cpp command_line.cpp compile.cpp line_reader.cpp output.cpp stand_ins.cpp
   tokenize.cpp
   bench/bench.cpp bench/cache.cpp bench/conversations.cpp bench/kernels.cpp bench/kv.cpp
-  bench/kept_routes.cpp bench/kv_quality.cpp bench/load.cpp bench/serve.cpp
+  bench/images.cpp bench/kept_routes.cpp bench/kv_quality.cpp bench/load.cpp bench/serve.cpp
   bench/calibrate.cpp bench/disk.cpp bench/experts.cpp bench/predict.cpp bench/routes.cpp bench/spec.cpp
   bench/session.cpp bench/steps.cpp bench/tree.cpp
   inspect/inspect.cpp inspect/memory_report.cpp inspect/plan_report.cpp inspect/program_report.cpp

@@ -37,7 +37,12 @@ void add_engine_option(CLI::App& app, const EngineOption& option, EngineOptions&
         throw CLI::ValidationError(flag, error.what());
       }
     };
-    added = app.add_option_function<std::string>(flag, set, option.help);
+    const auto set_each = [set](const std::vector<std::string>& values) {
+      std::ranges::for_each(values, set);
+    };
+    added = words.is_list
+                ? app.add_option_function<std::vector<std::string>>(flag, set_each, option.help)
+                : app.add_option_function<std::string>(flag, set, option.help);
     if (!words.choices.empty()) added->check(CLI::IsMember(words.choices));
   }
   if (option.needs != nullptr) added->needs(flag_of(option.needs));
@@ -68,6 +73,11 @@ void add_options(CLI::App& app, RunCommand& run) {
   CLI::Option* raw =
       app.add_flag("--raw", run.raw, "Continue --prompt without the chat template")->needs(prompt);
   app.add_option("--system", run.system, "A system message")->excludes(requests, raw);
+  app.add_option("--image", run.images, "A PNG, JPEG or WebP file before --prompt; may be repeated")
+      ->allow_extra_args(false)
+      ->needs(prompt)
+      ->excludes(raw);
+  app.add_option("--adapter", run.adapter, "The one of --lora-modules for requests that name none");
   add_dump_option(app, run.dump_plans);
   app.add_option("--max-tokens", run.max_tokens,
                  "The longest answer (default: to the context's end)");
@@ -303,9 +313,9 @@ void add_options(CLI::App& app, SimulateCommand& simulate) {
 void add_options(CLI::App& app, BenchCommand& bench) {
   app.add_option("NAME", bench.name, "What to time")
       ->required()
-      ->check(
-          CLI::IsMember({"calibrate", "predict", "prefill", "decode", "branches", "kernels", "tree",
-                         "ledger", "agent", "cache", "serve", "kv", "disk", "spec", "experts"}));
+      ->check(CLI::IsMember({"calibrate", "predict", "prefill", "decode", "branches", "kernels",
+                             "tree", "ledger", "agent", "cache", "serve", "kv", "disk", "spec",
+                             "experts", "images"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -19,6 +19,8 @@ struct RunCommand {
   std::optional<std::string> system;
   /// Continues the prompt as it stands, without the chat template.
   bool raw = false;
+  std::vector<std::filesystem::path> images;
+  std::optional<std::string> adapter;
   std::filesystem::path dump_plans;
   // Defaults for the request fields of the same names.
   std::optional<int32_t> max_tokens;

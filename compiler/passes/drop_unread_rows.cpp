@@ -13,6 +13,14 @@ bool is_only_selected(mlir::Operation* op) {
   });
 }
 
+// An `adapt` stays in the trunk, and `select` copies only whole vectors of what it gives.
+bool is_narrow_and_adapted(mlir::Value rows) {
+  auto view = rows.getDefiningOp<ir::ColumnsOp>();
+  const mlir::Value whole = view ? view->getOperand(0) : rows;
+  return whole.getDefiningOp<ir::AdaptOp>() &&
+         mlir::cast<ir::RowsType>(rows.getType()).getWidth() % 8 != 0;
+}
+
 mlir::Value selected(mlir::OpBuilder& builder, mlir::Value rows, ir::RowsType type) {
   for (mlir::Operation* user : rows.getUsers()) {
     if (!mlir::isa<ir::SelectOp>(user)) continue;
@@ -48,7 +56,9 @@ void move_to_head(mlir::Operation& op) {
 
 void drop_unread_rows(ir::ModelOp model) {
   for (mlir::Operation* op = &model.getBody()->back(); op != nullptr; op = op->getPrevNode()) {
-    if (op->hasTrait<ir::RowWise>() && is_only_selected(op)) move_to_head(*op);
+    if (op->hasTrait<ir::RowWise>() && is_only_selected(op) &&
+        llvm::none_of(op->getOperands(), is_narrow_and_adapted))
+      move_to_head(*op);
   }
 }
 

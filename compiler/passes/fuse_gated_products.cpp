@@ -3,6 +3,8 @@
 namespace reprise {
 
 void fuse_gated_products(ir::ModelOp model) {
+  // An adapter adds to gate and up before they meet.
+  if (model->hasAttr(ir::kTakesAdaptersAttribute)) return;
   for (ir::SiluGateOp silu : all_of_kind<ir::SiluGateOp>(model)) {
     auto gate = sole_producer<ir::LinearOp>(silu.getGate());
     auto up = sole_producer<ir::LinearOp>(silu.getX());

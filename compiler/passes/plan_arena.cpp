@@ -7,7 +7,7 @@
 namespace reprise {
 namespace {
 
-/// The memory of a value, of its views, and of the sums that replace it in place.
+/// The memory of a value, of its views, and of the results that replace it in place.
 struct Allocation {
   bool is_in_head;
   int64_t bytes;
@@ -16,6 +16,17 @@ struct Allocation {
   int64_t last;
   int64_t offset = -1;
 };
+
+/// The operand whose memory a result may take, if its kernel allows that.
+mlir::Value replaceable_by(mlir::OpResult result) {
+  mlir::Operation* op = result.getOwner();
+  if (auto adapt = mlir::dyn_cast<ir::AdaptOp>(op)) return adapt.getProduct();
+  // The norms take the residual first, and give its sum second.
+  const bool replaces_first = mlir::isa<ir::AddNormOp, ir::StreamNormOp>(op)
+                                  ? result.getResultNumber() == 1
+                                  : mlir::isa<ir::GeluOp, ir::PatchRopeOp>(op);
+  return replaces_first ? op->getOperand(0) : mlir::Value();
+}
 
 class Planner {
  public:
@@ -49,7 +60,7 @@ class Planner {
   int64_t last_read(mlir::Value value) const {
     int64_t last = 0;
     for (mlir::Operation* user : value.getUsers()) {
-      if (mlir::isa<ir::SelectOp>(user)) return INT64_MAX;
+      if (mlir::isa<ir::SelectOp, ir::MergePatchesOp>(user)) return INT64_MAX;
       const bool is_view = mlir::isa<ir::ColumnsOp>(user);
       last = std::max(last, is_view ? last_read(user->getResult(0)) : times_.at(user));
     }
@@ -59,14 +70,11 @@ class Planner {
   void allocate(mlir::OpResult value) {
     const int64_t now = times_.at(value.getOwner());
     const int64_t last = std::max(now, last_read(value));
-    // Both take the residual first, and give its sum second.
-    if (mlir::Operation* norm = value.getOwner();
-        mlir::isa<ir::AddNormOp, ir::StreamNormOp>(norm) && value.getResultNumber() == 1 &&
-        value.getType() == norm->getOperand(0).getType()) {
-      const auto residual = places_.find(norm->getOperand(0));
-      if (residual != places_.end() && allocations_[residual->second].last == now) {
-        allocations_[residual->second].last = last;
-        places_.try_emplace(value, size_t{residual->second});
+    if (const mlir::Value old = replaceable_by(value); old && old.getType() == value.getType()) {
+      const auto place = places_.find(old);
+      if (place != places_.end() && allocations_[place->second].last == now) {
+        allocations_[place->second].last = last;
+        places_.try_emplace(value, size_t{place->second});
         return;
       }
     }

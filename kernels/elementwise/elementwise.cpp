@@ -21,6 +21,24 @@ void validate(const AddArgs& args) {
   check_two_to_one({"add", args.rows}, args.x, "addend", args.addend, "sum", args.sum);
 }
 
+void validate(const AddConstantArgs& args) {
+  const Contract check("add_constant", args.rows);
+  check.multiple("x.width", args.x.width, 8);
+  check.rows("x", args.x, args.x.width);
+  check.address("values", args.values);
+  check.rows("sum", args.sum, args.x.width);
+  check.apart("sum", args.sum, "x", args.x);
+}
+
+void validate(const GeluArgs& args) {
+  const Contract check("gelu", args.rows);
+  check.multiple("x.width", args.x.width, 8);
+  check.rows("x", args.x, args.x.width);
+  check.rows("y", args.y, args.x.width);
+  if (args.y.data != args.x.data || args.y.pitch != args.x.pitch)
+    check.apart("y", args.y, "x", args.x);
+}
+
 void validate(const ScaleArgs& args) {
   const Contract check("scale", args.rows);
   check.finite("factor", args.factor);

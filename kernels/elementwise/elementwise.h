@@ -16,6 +16,28 @@ struct AddArgs {
   Rows<float> sum;
 };
 
+/// sum = x + values, which are the same for each row.
+struct AddConstantArgs {
+  RowCount rows;
+  Rows<const float> x;
+  const float* values = nullptr;
+  Rows<float> sum;
+};
+
+/// y = x · Φ(x), rounded once. y may be x itself.
+struct GeluArgs {
+  RowCount rows;
+  /// Otherwise Φ is approximated with tanh.
+  bool is_exact = false;
+  Rows<const Bf16> x;
+  Rows<Bf16> y;
+};
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u). This gives that 2u for the approximate GELU.
+REPRISE_ANYWHERE inline float gelu_logit(float x) {
+  return 1.5957691216F * x * (1 + 0.044715F * x * x);
+}
+
 /// y = x · function(gate), rounded once, with the bits of a gated product or of gated attention.
 struct GateArgs {
   enum class Function : uint8_t { kSigmoid, kSilu };
@@ -39,6 +61,8 @@ struct ScaleArgs {
 
 REPRISE_KERNEL(ScaleArgs, "scale");
 REPRISE_KERNEL(AddArgs, "add");
+REPRISE_KERNEL(AddConstantArgs, "add_constant");
+REPRISE_KERNEL(GeluArgs, "gelu");
 REPRISE_KERNEL(GateArgs, "gate");
 
 }  // namespace reprise

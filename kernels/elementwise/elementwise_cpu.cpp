@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/device/cpu/floats.h"
 #include "kernels/elementwise/elementwise.h"
@@ -8,6 +10,31 @@ void run(Cpu& cpu, const AddArgs& args) {
   cpu.for_each_row(*args.rows.live, [&](int32_t row) {
     for (int32_t i = 0; i < args.x.width; ++i)
       args.sum[row][i] = args.x[row][i] + to_float(args.addend[row][i]);
+  });
+}
+
+void run(Cpu& cpu, const AddConstantArgs& args) {
+  cpu.for_each_row(*args.rows.live, [&](int32_t row) {
+    for (int32_t i = 0; i < args.x.width; ++i) args.sum[row][i] = args.x[row][i] + args.values[i];
+  });
+}
+
+void run(Cpu& cpu, const GeluArgs& args) {
+  cpu.for_each_row(*args.rows.live, [&](int32_t row) {
+    std::array<float, 16 * kLanes> values{};
+    std::array<float, 16 * kLanes> logits{};
+    for (int32_t first = 0; first < args.x.width; first += values.size()) {
+      const std::span own =
+          std::span(values).first(std::min<size_t>(values.size(), args.x.width - first));
+      widen(args.x[row] + first, own);
+      if (args.is_exact) {
+        for (float& value : own) value *= std::erfc(-value / std::numbers::sqrt2_v<float>) / 2;
+      } else {
+        std::ranges::transform(own, logits.begin(), gelu_logit);
+        apply_sigmoid(cpu.simd, values, logits.data());
+      }
+      narrow(own, args.y[row] + first);
+    }
   });
 }
 

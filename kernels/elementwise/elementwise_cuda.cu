@@ -27,6 +27,28 @@ __global__ void add(const __grid_constant__ AddArgs args) {
   sum.store(args.sum[row] + column);
 }
 
+__global__ void add_constant(const __grid_constant__ AddConstantArgs args) {
+  await_inputs();
+  const int32_t row = blockIdx.x;
+  const int32_t column = own_column();
+  if (row >= *args.rows.live || column >= args.x.width) return;
+  Vector sum = Vector::load(args.x[row] + column);
+  const Vector values = Vector::load(args.values + column);
+  for (int32_t i = 0; i < kVector; ++i) sum[i] += values[i];
+  sum.store(args.sum[row] + column);
+}
+
+__global__ void gelu(const __grid_constant__ GeluArgs args) {
+  await_inputs();
+  const int32_t row = blockIdx.x;
+  const int32_t column = own_column();
+  if (row >= *args.rows.live || column >= args.x.width) return;
+  Vector y = Vector::load(args.x[row] + column);
+  for (float& value : y.values)
+    value *= args.is_exact ? normcdff(value) : sigmoid(gelu_logit(value));
+  y.store(args.y[row] + column);
+}
+
 __global__ void gate(const __grid_constant__ GateArgs args) {
   await_inputs();
   const int32_t row = blockIdx.x;
@@ -61,6 +83,14 @@ void launch(const Gpu& gpu, const ScaleArgs& args) {
 
 void launch(const Gpu& gpu, const AddArgs& args) {
   enqueue(gpu, add, shape_for(args.rows, args.x.width), args);
+}
+
+void launch(const Gpu& gpu, const AddConstantArgs& args) {
+  enqueue(gpu, add_constant, shape_for(args.rows, args.x.width), args);
+}
+
+void launch(const Gpu& gpu, const GeluArgs& args) {
+  enqueue(gpu, gelu, shape_for(args.rows, args.x.width), args);
 }
 
 void launch(const Gpu& gpu, const GateArgs& args) {

@@ -14,7 +14,8 @@ REPRISE_ANYWHERE inline TokenId token_in(const StepRow& row, const OutputResult*
   return token == kNoToken ? 0 : token;
 }
 
-/// Each row of y is the table's row for its token. The table is ungated.
+/// Each row of y is the table's row for its token, or the row's own `embedding`. The table is
+/// ungated.
 struct EmbedArgs {
   Step step;
   Matrix table;

@@ -1,4 +1,5 @@
 #include "kernels/device/cpu/cpu.h"
+#include "kernels/device/cpu/floats.h"
 #include "kernels/embed/embed.h"
 #include "kernels/linear/matrix_cpu.h"
 #include "kernels/linear/packed_cpu.h"
@@ -8,6 +9,8 @@ namespace reprise::cpu {
 void run(Cpu& cpu, const EmbedArgs& args) {
   const Section<StepRow>& rows = args.step.table->rows;
   cpu.for_each_row(rows.count, [&](int32_t row) {
+    if (rows[row].embedding != nullptr)
+      return widen(rows[row].embedding, std::span(args.y[row], args.y.width));
     const TokenId token = args.token_of(rows[row]);
     if (args.table.is_packed()) return read_packed_row(args.table, token, args.y[row]);
     const uint32_t* word = row_at(args.table, token);

@@ -8,11 +8,18 @@ namespace {
 
 constexpr int32_t kThreads = 256;
 
+__device__ void copy_embedding(const Bf16* from, float* to, int32_t width) {
+  for (int32_t at = threadIdx.x * kVector; at < width; at += kThreads * kVector)
+    Vector::load(from + at).store(to + at);
+}
+
 __global__ void embed(const __grid_constant__ EmbedArgs args) {
   await_inputs();
   const Section<StepRow>& rows = args.step.table->rows;
   const int32_t row = blockIdx.x;
   if (row >= rows.count) return;
+  if (rows[row].embedding != nullptr)
+    return copy_embedding(rows[row].embedding, args.y[row], args.y.width);
   const TokenId token = args.token_of(rows[row]);
   for (int32_t at = threadIdx.x * kVector; at < args.y.width; at += kThreads * kVector) {
     Vector::load(element_at(args.table, token, at)).store(args.y[row] + at);
@@ -26,6 +33,8 @@ __global__ void embed_packed(const __grid_constant__ EmbedArgs args, StripLayout
   const Section<StepRow>& rows = args.step.table->rows;
   const int32_t row = blockIdx.x;
   if (row >= rows.count) return;
+  if (rows[row].embedding != nullptr)
+    return copy_embedding(rows[row].embedding, args.y[row], args.y.width);
   const TokenId token = args.token_of(rows[row]);
   const int32_t lane = token % 8 * 4 + threadIdx.x % 4;
   // A warp decodes together, so lanes past the last tile load that one and store nothing.

@@ -4,6 +4,7 @@
 
 #include "kernels/attention/attention_shape.h"
 #include "kernels/device/cuda/thread.cuh"
+#include "kernels/step/step_table.h"
 
 namespace reprise::cuda {
 
@@ -23,9 +24,10 @@ template <int32_t kWarps>
 struct Rotation {
   /// The whole block calls it. `args` has the fields `frequencies`, `pairs` and `rotation_scale`.
   template <typename Args>
-  __device__ void prepare(const Args& args, int32_t position) {
+  __device__ void prepare(const Args& args, int32_t position, RotaryShift shift = {}) {
     static_assert(kWarps * kWarp >= kMaxHeadSize / 2);
     if (threadIdx.x < args.pairs) {
+      position += shift.of_frequency(threadIdx.x);
       float2 turn;
       sincosf(static_cast<float>(position) * args.frequencies[threadIdx.x], &turn.y, &turn.x);
       turns[threadIdx.x] = {turn.x * args.rotation_scale, turn.y * args.rotation_scale};

@@ -25,7 +25,8 @@ struct HeadNormArgs {
   float epsilon = 0;
 };
 
-/// Dimension i < pairs turns with i + pairs by the fp32 angle position · frequencies[i].
+/// Dimension i < pairs turns with i + pairs by the fp32 angle (position + shift) ·
+/// frequencies[i].
 struct RopeArgs {
   Step step;
   Heads heads;

@@ -31,7 +31,7 @@ void run(Cpu& cpu, const HeadNormArgs& args) {
 void run(Cpu& cpu, const RopeArgs& args) {
   const Section<StepRow>& rows = args.step.table->rows;
   cpu.for_each_row(rows.count, [&](int32_t row) {
-    const Rotation rotation(args, rows[row].position);
+    const Rotation rotation(args, rows[row].position, rows[row].shift);
     map_heads(args.heads, row, [&](std::span<float> head) { rotation.turn(head); });
   });
 }

@@ -34,7 +34,7 @@ __global__ void rope(const __grid_constant__ RopeArgs args) {
   await_inputs();
   const Section<StepRow>& rows = args.step.table->rows;
   if (blockIdx.x >= rows.count) return;
-  rotation.prepare(args, rows[blockIdx.x].position);
+  rotation.prepare(args, rows[blockIdx.x].position, rows[blockIdx.x].shift);
   map_heads(args.heads, [&](Vector& x) { rotation.apply(x, args.pairs); });
 }
 

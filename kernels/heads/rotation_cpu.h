@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/attention/attention_shape.h"
+#include "kernels/step/step_table.h"
 
 namespace reprise::cpu {
 
@@ -13,9 +14,10 @@ class Rotation {
  public:
   /// `args` has the fields `frequencies`, `pairs` and `rotation_scale`.
   template <typename Args>
-  Rotation(const Args& args, int32_t position) : pairs_(args.pairs) {
+  Rotation(const Args& args, int32_t position, RotaryShift shift = {}) : pairs_(args.pairs) {
     for (int32_t i = 0; i < pairs_; ++i) {
-      const float angle = static_cast<float>(position) * args.frequencies[i];
+      const float angle =
+          static_cast<float>(position + shift.of_frequency(i)) * args.frequencies[i];
       cosines_[i] = std::cos(angle) * args.rotation_scale;
       sines_[i] = std::sin(angle) * args.rotation_scale;
     }

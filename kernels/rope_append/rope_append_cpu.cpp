@@ -14,7 +14,7 @@ void run(Cpu& cpu, const RopeAppendArgs& args) {
   const AttentionShape& shape = args.shape;
   const int32_t size = shape.head_size;
   cpu.for_each_row(rows.count, [&](int32_t row) {
-    const Rotation rotation(args, rows[row].position);
+    const Rotation rotation(args, rows[row].position, rows[row].shift);
     std::array<float, kMaxHeadSize> storage;
     const std::span head = std::span(storage).first(size);
     const auto turn = [&](const Bf16* from, const float* norm) {

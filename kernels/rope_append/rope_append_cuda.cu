@@ -44,7 +44,7 @@ __global__ __launch_bounds__(kWarps* kWarp) void rope_append(
   await_inputs();
   if (row >= rows.count) return;
   const StepRow entry = rows[row];
-  rotation.prepare(args, entry.position);
+  rotation.prepare(args, entry.position, entry.shift);
 
   const int32_t size = args.shape.head_size;
   const int32_t column = lane_index() * kVector;

@@ -7,7 +7,7 @@
 namespace reprise {
 namespace {
 
-constexpr size_t kSectionCount = 16;
+constexpr size_t kSectionCount = 17;
 
 class TableWriter {
  public:
@@ -139,6 +139,7 @@ size_t table_bytes(const StepLimits& limits) {
                         sizeof(AttentionTile)) +
          limits.runs * (sizeof(ScanChain) + kRowChainRows * sizeof(AttentionRun) +
                         kPageRows * sizeof(KvSplice)) +
+         most_adapter_tiles(limits.rows, limits.runs) * sizeof(AdapterTile) +
          limits.chunks * sizeof(ScanChunk) + limits.pages * sizeof(BlockId) +
          limits.splits * (sizeof(AttentionSplit) + sizeof(AttentionTile) +
                           kSplitQueryRows * sizeof(SharedQuery)) +
@@ -152,6 +153,7 @@ EncodedStep encode(const StepPlan& plan, const StepLimits& limits, std::span<std
   StepTable& header = writer.header();
   writer.write(header.rows, plan.rows);
   writer.write(header.earlier, plan.earlier);
+  writer.write(header.adapter_tiles, plan.adapter_tiles);
   const bool chunked = write_scan(plan, writer);
   const bool tiled = write_attention(plan, limits, writer);
   write_streamed(plan, writer);

@@ -18,6 +18,7 @@ inline constexpr int32_t kSplitQueryRows = 16;
 struct StepPlan {
   std::vector<StepRow> rows;
   std::vector<RowRef> earlier;
+  std::vector<AdapterTile> adapter_tiles;
   std::vector<ScanChunk> chunks;
   /// Parents first, each owning the chunks after the previous one's. `encode` picks the row chains.
   std::vector<ScanChain> chains;

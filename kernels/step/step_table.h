@@ -37,6 +37,19 @@ REPRISE_ANYWHERE const T* row_at(RowRef where, Rows<const T> in_step, Blocks kep
   return where.is_in_step() ? in_step[where.row()] : kept.at<T>(where.block());
 }
 
+/// How far a token's rotary position is from its index in the sequence, on each of three axes.
+/// Frequency i turns by axis i % 3. It is 0 on all of them until a sequence has an image.
+struct RotaryShift {
+  int32_t time = 0;
+  int32_t row = 0;
+  int32_t column = 0;
+
+  REPRISE_ANYWHERE int32_t of_frequency(int32_t index) const {
+    if (index % 3 == 0) return time;
+    return index % 3 == 1 ? row : column;
+  }
+};
+
 /// One new token. The rows of a run are consecutive.
 struct StepRow {
   TokenId token = 0;
@@ -49,7 +62,25 @@ struct StepRow {
   BlockId open_store = kNoBlock;
   /// If not -1, `token` is unknown: this output of the step before draws it.
   int32_t drawn_by = -1;
+  RotaryShift shift;
+  /// If set, the token is part of an image, and this stands for its row of the embedding table.
+  const Bf16* embedding = nullptr;
 };
+
+inline constexpr int32_t kAdapterTileRows = 16;
+
+/// Rows that take the same adapter. A row without one is in no tile.
+struct AdapterTile {
+  /// In device memory. See kernels/adapt/adapter_layout.h.
+  const std::byte* adapter = nullptr;
+  int32_t count = 0;
+  int32_t rows[kAdapterTileRows] = {};
+};
+
+/// Each run may leave one tile partly empty.
+inline int32_t most_adapter_tiles(int32_t rows, int32_t runs) {
+  return rows / kAdapterTileRows + runs;
+}
 
 /// Up to 64 consecutive tokens of one sequence, from a multiple of 64. Rows [0, first_new) are
 /// inherited and give no output; rows [first_new, count) are consecutive rows of this step.
@@ -179,6 +210,7 @@ struct StepTable {
   Section<StepRow> rows;
   /// For each row, where the StepLimits::window positions before it are, the oldest first.
   Section<RowRef> earlier;
+  Section<AdapterTile> adapter_tiles;
 
   Section<ScanChunk> chunks;
   /// Chains that go chunk by chunk, parents first. They own chunks [0, chunked_count).

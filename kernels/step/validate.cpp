@@ -132,6 +132,8 @@ void validate(const StepPlan& plan, const StepLimits& limits, int32_t vocabulary
   check_count("runs", plan.chains.size(), limits.runs);
   // A run with drafts may be cut into several.
   check_count("runs of attention", plan.runs.size(), int64_t{limits.runs} * kRowChainRows);
+  check_count("tiles of adapters", plan.adapter_tiles.size(),
+              most_adapter_tiles(limits.rows, limits.runs));
   check_count("chunks", plan.chunks.size(), limits.chunks);
   check_count("pages", plan.pages.size(), limits.pages);
   check_count("splices", plan.splices.size(), int64_t{limits.runs} * kPageRows);

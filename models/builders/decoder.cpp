@@ -126,7 +126,10 @@ Decoder::Decoder(const Config& config, const DecoderStyle& style, ModelBuilder& 
 
 void Decoder::build(const Mixer& mixer, bool has_mtp) {
   config_.faults.raise();
+  if (style_.has_streams && !builder_.control_vectors.files.empty())
+    fail("a control vector is for one residual stream, and this model has several");
   if (style_.has_streams) return build_with_streams(mixer, has_mtp);
+  const auto directions = read_control_vectors(builder_.control_vectors, layers_, hidden_);
   const Value tokens = builder_.begin(config_.top.string("model_type"), rope_.max_positions);
   const Value table = embedding_table();
   Value x = builder_.scale(builder_.embed(tokens, table), style_.embedding_factor);
@@ -134,6 +137,8 @@ void Decoder::build(const Mixer& mixer, bool has_mtp) {
     const std::string prefix = text("{}layers.{}.", root_, index);
     x = layer(prefix, x, has_experts(index),
               [&](Value normed) { return mixer(index, prefix, normed); });
+    if (const auto found = directions.find(index); found != directions.end())
+      x = builder_.like_first<ir::AddConstantOp>(x, llvm::ArrayRef(found->second));
   }
   if (builder_.stored(text("{}layers.{}.input_layernorm.weight", root_, layers_)) != nullptr) {
     config_.text.refuse("num_hidden_layers", "the checkpoint has more layers than that");

@@ -11,6 +11,7 @@
 #include "ir/dialect.h"
 #include "kernels/kv/kv_format.h"
 #include "models/builders/rope.h"
+#include "models/gguf/control_vectors.h"
 #include "models/quantised/schemes.h"
 #include "runtime/weights/checkpoint_tensors.h"
 
@@ -49,6 +50,7 @@ class ModelBuilder {
   /// A random matrix takes the first encoding whose name is part of its own, unless `matrices` is
   /// set.
   EncodingsByName random_encodings;
+  ControlVectors control_vectors;
   /// How the checkpoint may hold a matrix, if it is quantised.
   Schemes schemes;
   /// The quantised matrices whose groups fit no packed encoding.

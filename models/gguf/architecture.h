@@ -46,6 +46,9 @@ GgufTraits gguf_traits(const Gguf& file);
 /// What a GGUF file's metadata says about the arrangement of its tensors.
 struct GgufArchitecture {
   explicit GgufArchitecture(const Gguf& file);
+  /// For a file without sizes, such as an adapter's. The caller sets those that it needs.
+  explicit GgufArchitecture(const GgufTraits& known)
+      : traits(known), spreads_value_heads(!known.joins_by_key_head) {}
 
   /// The metadata's key for `rest`, which starts with the architecture's name.
   std::string key(std::string_view rest) const {

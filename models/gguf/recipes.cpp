@@ -308,4 +308,23 @@ StoredTensors with_recipes(const GgufArchitecture& model, const StoredTensors& t
   return std::move(renamer.renamed);
 }
 
+std::optional<std::string_view> undo_in_factors(const GgufArchitecture& model,
+                                                std::string_view stored, StoredTensor& a,
+                                                StoredTensor& b) {
+  for (const std::span<const Renaming> table : {std::span<const Renaming>(kInDenseLayers),
+                                                {kSharedExpert},
+                                                {kInAttentionLayers},
+                                                {kQkvAndZ},
+                                                {kAAndB},
+                                                {kJoinedQkvAndZ},
+                                                {kJoinedAAndB},
+                                                {kInLinearLayers}}) {
+    const auto row = std::ranges::find(table, stored, &Renaming::stored);
+    if (row == table.end()) continue;
+    undo(row->change, model, row->change == Change::kColumns ? a : b);
+    return row->name;
+  }
+  return std::nullopt;
+}
+
 }  // namespace reprise

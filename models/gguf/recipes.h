@@ -24,4 +24,10 @@ void check_types(const StoredTensors& tensors, GgufFaults& faults);
 StoredTensors with_recipes(const GgufArchitecture& model, const StoredTensors& tensors,
                            GgufPart part, GgufFaults& faults);
 
+/// The Hugging Face name, within its layer, of the matrix that a file calls `stored` there. Gives
+/// the two factors of a low-rank change to it their recipes. Returns nothing for an unknown name.
+std::optional<std::string_view> undo_in_factors(const GgufArchitecture& model,
+                                                std::string_view stored, StoredTensor& a,
+                                                StoredTensor& b);
+
 }  // namespace reprise

@@ -55,7 +55,11 @@ int64_t key_block_size(const Gguf& file, const std::string& key) {
   // It is listed by layer, with 0 for a linear one.
   std::vector<int64_t> sizes = file.integers(key);
   std::erase(sizes, 0);
-  if (sizes.empty() || std::ranges::count(sizes, sizes[0]) != std::ssize(sizes))
+  if (sizes.empty())
+    file.fields().refuse(key,
+                         "no layer has an indexer. The converter writes this if config.json calls "
+                         "the attention layers anything but full_attention: convert it again");
+  if (std::ranges::count(sizes, sizes[0]) != std::ssize(sizes))
     file.fields().refuse(key, "all attention layers must have the same");
   return sizes[0];
 }

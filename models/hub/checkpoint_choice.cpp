@@ -32,6 +32,15 @@ std::set<std::string> shard_names(const fs::path& index_path) {
   return names;
 }
 
+/// Whoever reads the config says what is wrong with it.
+bool mentions_vision(const fs::path& config) {
+  try {
+    return read_settings(config).contains("vision_config");
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 // Optional files come first, so that a download that was cut short never looks complete.
@@ -40,6 +49,9 @@ CheckpointChoice::CheckpointChoice(Needs needs, const fs::path& snapshot, const 
   if (needs.config) {
     for (const char* name : {"generation_config.json", "hf_quant_config.json"}) obtain(name);
     if (!obtain(kConfig)) lacking.emplace_back(kConfig);
+  }
+  if (needs.vision && mentions_vision(snapshot / kConfig)) {
+    for (const char* name : {"processor_config.json", "preprocessor_config.json"}) obtain(name);
   }
   if (needs.text) {
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json",

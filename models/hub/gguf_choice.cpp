@@ -168,4 +168,20 @@ std::optional<std::string> choose_mtp(const std::string& model_file,
   return std::ranges::min(drafters, {}, distance).stem + std::string(kExtension);
 }
 
+std::optional<std::string> choose_mmproj(const std::string& model_file,
+                                         const std::vector<std::string>& files) {
+  std::vector<Model> towers = models_in(files);
+  std::erase_if(towers, [&](const Model& other) {
+    return lower_case(other.label()).find("mmproj") == std::string::npos || other.parts != 0 ||
+           !model_file.starts_with(other.folder());
+  });
+  if (towers.empty()) return std::nullopt;
+  const auto distance = [](const Model& other) {
+    constexpr std::string_view kWanted[] = {"bf16", "f16", "f32"};
+    return std::pair(-std::ssize(other.folder()),
+                     std::ranges::find(kWanted, other.quant()) - kWanted);
+  };
+  return std::ranges::min(towers, {}, distance).stem + std::string(kExtension);
+}
+
 }  // namespace reprise::hub

@@ -21,4 +21,9 @@ std::vector<std::string> choose_gguf(const ModelName& name, const std::vector<st
 std::optional<std::string> choose_mtp(const std::string& model_file,
                                       const std::vector<std::string>& files);
 
+/// The vision tower that suits `model_file` best: in its folder or the nearest above, and then the
+/// smallest that has lost nothing.
+std::optional<std::string> choose_mmproj(const std::string& model_file,
+                                         const std::vector<std::string>& files);
+
 }  // namespace reprise::hub

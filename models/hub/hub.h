@@ -18,6 +18,8 @@ struct Needs {
   bool weights = false;
   /// With a GGUF model, the repository's `mtp-*.gguf`, if it has one.
   bool drafter = false;
+  /// The image processor's settings, or with a GGUF model the repository's mmproj file.
+  bool vision = false;
 };
 
 /// A checkpoint as far as it is known before its weights are downloaded. The ordinary readers take

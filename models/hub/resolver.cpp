@@ -155,6 +155,8 @@ Resolver::Selection Resolver::select_gguf(const std::string& commit,
   Selection selection{commit, parts.front(), parts};
   if (const auto mtp = needs_.drafter ? choose_mtp(parts.front(), files) : std::nullopt)
     selection.weights.push_back(*mtp);
+  if (const auto tower = needs_.vision ? choose_mmproj(parts.front(), files) : std::nullopt)
+    selection.weights.push_back(*tower);
   return selection;
 }
 

@@ -11,6 +11,7 @@
 
 #include "kernels/codecs/weight_encoding.h"
 #include "kernels/kv/kv_format.h"
+#include "models/gguf/control_vectors.h"
 #include "runtime/plan/lowered_plan.h"
 #include "runtime/program/program.h"
 
@@ -38,6 +39,13 @@ struct CompileOptions {
   bool fuses = true;
   /// False if the weight files have only their headers yet.
   bool has_values = true;
+  /// Includes the vision tower, if the model has one.
+  bool vision = false;
+  /// A file to take that tower from. By default it is the model's own.
+  std::filesystem::path mmproj;
+  /// Lets rows take low-rank adapters.
+  bool adapters = false;
+  ControlVectors control_vectors;
 };
 
 /// A plan that is marked as lowered is taken as it stands. Any other is yet to be compiled.

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "kernels/device/device.h"
 #include "kernels/kv/kv_format.h"
+#include "models/gguf/control_vectors.h"
 #include "runtime/cache/device_cache.h"
 
 namespace reprise {
@@ -38,7 +40,17 @@ struct EngineOptions {
   std::optional<int64_t> expert_cache;
   /// Whether the n-gram table is read into memory at the start. By default it is, if there is room.
   std::optional<bool> reads_ngram_table_in;
+  bool no_vision = false;
+  std::filesystem::path mmproj;
+  int32_t image_max_tokens = 0;
+  /// The adapters to load at the start, each with its name.
+  std::vector<std::pair<std::string, std::filesystem::path>> lora_modules;
+  /// If set, more may be loaded from this folder later, into `lora_bytes` of the device.
+  std::filesystem::path lora_dir;
+  uint64_t lora_bytes = 1 << 30;
+  ControlVectors control_vectors;
 
+  bool takes_adapters() const { return !lora_modules.empty() || !lora_dir.empty(); }
   ExecutorOptions executor() const {
     return {.step_rows = step_rows,
             .runs = parallel,
@@ -47,7 +59,8 @@ struct EngineOptions {
             .kv_resident = kv_resident,
             .spec = spec,
             .drafter = drafter,
-            .expert_cache = expert_cache};
+            .expert_cache = expert_cache,
+            .image_tokens = image_max_tokens};
   }
 };
 

@@ -20,7 +20,7 @@ CheckedModel check_model(const Outline& outline, const EngineOptions& options, b
   // With random weights the config is judged alone, which a fault of the files would have hidden.
   if (!model.program && !is_gguf(outline.path)) {
     checkpoint.random_weights = true;
-    checkpoint.drafter = false;
+    checkpoint.drafter = checkpoint.vision = false;
     faults.note([&] { compiler.compile(checkpoint); });
   }
   // The user's template may be a pipe, so a first look leaves it unread.

@@ -2,12 +2,14 @@
 
 #include "kernels/codecs/blocks.h"
 #include "kernels/support/format.h"
+#include "models/adapters/adapter_files.h"
 #include "models/gguf/load_weights.h"
 #include "models/loading/memory_planner.h"
 #include "models/loading/model_check.h"
 #include "runtime/program/mixers.h"
 #include "runtime/program/weight_bytes.h"
 #include "runtime/program/weight_encodings.h"
+#include "runtime/support/log.h"
 #include "runtime/weights/gguf_files.h"
 
 namespace reprise {
@@ -63,6 +65,10 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
          options.model, checkpoint.source);
   }
   require_encoding(options, *files.program);
+  if (!options.mmproj.empty() || !options.control_vectors.files.empty())
+    fail("{} is compiled already; give ‹{}› when it is compiled", options.model,
+         options.mmproj.empty() ? "control_vector" : "mmproj");
+  if (options.no_vision) files.program->drop_tower();
   const Mixers mixers = mixers_of(*files.program);
   checkpoint.kv = mixers.attention.kv;
   if (options.kv && *options.kv != checkpoint.kv && mixers.attention_layers > 0)
@@ -70,6 +76,7 @@ ModelFiles find_program(const EngineOptions& options, Needs needs) {
          options.model, name_of(checkpoint.kv));
   needs.weights = needs.weights && !checkpoint.random_weights;
   needs.drafter = needs.weights && files.program->geometry().has_drafter;
+  needs.vision = needs.weights && files.program->tower() != nullptr;
   checkpoint.folder = resolve_source(options.model, checkpoint.source, needs);
   files.stamps = FileStamps(checkpoint.folder);
   return files;
@@ -80,6 +87,9 @@ void try_out(const Outline& outline, EngineOptions options, Needs needs, const P
   std::error_code ignored;
   const bool is_piped = fs::is_other(options.chat_template, ignored);
   if (is_piped) options.chat_template.clear();
+  // No tower keeps a model from running.
+  options.no_vision = true;
+  options.mmproj.clear();
   FaultList faults;
   const CheckedModel model = check_model(outline, options, needs.text && !precheck.bears_bad_text,
                                          precheck.compiler, faults);
@@ -100,12 +110,34 @@ ModelFiles find_checkpoint(const EngineOptions& options, Needs wanted, const Pre
           .stamps = FileStamps(folder)};
 }
 
+/// A model that ran without its tower goes on running, with a context that is of use.
+void drop_tower_unless_it_fits(Program& program, const EngineOptions& options) {
+  constexpr int32_t kUsefulContext = 32768;
+  Program text_only = program;
+  text_only.drop_tower();
+  const std::unique_ptr<Device> device = open_device(options.device);
+  const auto longest_context = [&](const Program& of) {
+    const MemoryPlanner planner(of, options, device->kind(), device.get());
+    return planner.longest_context(planner.present_limit());
+  };
+  const int32_t without = longest_context(text_only);
+  const int32_t needed =
+      options.context != 0 ? options.context : std::min(kUsefulContext, without / 2 + 1);
+  if (without < needed || longest_context(program) >= needed) return;
+  log_warning(
+      text("the model will read text only: its vision tower leaves no room for a context of {}; "
+           "see ‹image_max_tokens›",
+           grouped(needed)));
+  program = std::move(text_only);
+}
+
 }  // namespace
 
 Needs needs_with(const EngineOptions& options, Needs needs) {
   needs.weights = needs.weights && !options.random_weights;
   // This also refuses a wrong ‹weights› before the hub is asked anything.
   needs.drafter = compile_options(options, {}, {}).drafter && !options.random_weights;
+  needs.vision = needs.weights && !options.no_vision && options.mmproj.empty();
   return needs;
 }
 
@@ -118,12 +150,17 @@ CompileOptions compile_options(const EngineOptions& options, const fs::path& pat
         "q4_0, and a quantised one as it is",
         options.weights);
   }
+  if (options.no_vision && !options.mmproj.empty()) fail("‹mmproj› conflicts with ‹no_vision›");
   return {.folder = path,
           .source = source,
           .random_weights = options.random_weights,
           .kv = options.kv.value_or(KvFormat()),
           .weights = weights,
-          .drafter = options.spec > 1 && options.drafter != DrafterKind::kLookup};
+          .drafter = options.spec > 1 && options.drafter != DrafterKind::kLookup,
+          .vision = !options.no_vision,
+          .mmproj = options.mmproj,
+          .adapters = options.takes_adapters(),
+          .control_vectors = options.control_vectors};
 }
 
 bool is_program(const fs::path& model) {
@@ -133,6 +170,8 @@ bool is_program(const fs::path& model) {
 }
 
 ModelFiles find_model(const EngineOptions& options, Needs needs, const Precheck& precheck) {
+  if (!options.lora_dir.empty() && !is_folder(options.lora_dir))
+    fail("‹lora_dir› is {}, which is not a folder", options.lora_dir.string());
   const DeviceKind kind = options.device.kind;
   if (options.kv_resident != 0 &&
       (kind == DeviceKind::kCpu || (kind == DeviceKind::kAuto && !why_no_cuda().empty())))
@@ -144,13 +183,26 @@ ModelFiles find_model(const EngineOptions& options, Needs needs, const Precheck&
 std::unique_ptr<LoadedModel> load_model(ModelFiles files, const EngineOptions& options,
                                         const Compiler& compiler) {
   Program program = files.program ? std::move(*files.program) : compiler.compile(files.checkpoint);
+  if (program.tower() != nullptr) drop_tower_unless_it_fits(program, options);
+  // What is wrong with an adapter shows before the weights load.
+  std::vector<AssembledAdapter> adapters;
+  uint64_t adapter_bytes = options.lora_dir.empty() ? 0 : options.lora_bytes;
+  for (const auto& [name, path] : options.lora_modules)
+    adapter_bytes += AdapterPool::room_for(
+        adapters.emplace_back(read_adapter(name, path, program)).bytes.size());
   const auto load = [&](Device& device, const Program& own, const fs::path& path) {
     const MemoryPlanner planner(own, options, device.kind(), &device);
+    const uint64_t limit = planner.present_limit();
     return load_weights(device, own, path,
-                        planner.placement(planner.present_limit(), options.context));
+                        planner.placement(limit - std::min(limit, adapter_bytes), options.context));
   };
-  return std::make_unique<LoadedModel>(std::move(program), std::move(files.checkpoint.folder),
-                                       std::move(files.stamps), options.device, load);
+  auto model = std::make_unique<LoadedModel>(std::move(program), std::move(files.checkpoint.folder),
+                                             std::move(files.stamps), options.device, load);
+  if (options.takes_adapters())
+    model->adapters = std::make_unique<AdapterPool>(*model->device, adapter_bytes);
+  for (size_t i = 0; i < adapters.size(); ++i)
+    model->adapters->load(options.lora_modules[i].first, adapters[i].bytes, adapters[i].digest);
+  return model;
 }
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "kernels/codecs/weight_encoding.h"
 #include "kernels/support/format.h"
@@ -12,6 +13,13 @@ namespace {
 using Flag = EngineOption::Flag;
 using Integer = EngineOption::Integer;
 using Text = EngineOption::Text;
+
+/// Returns whether all of `digits` is such a number.
+template <typename Number>
+bool parse_number(std::string_view digits, Number& number) {
+  const auto [stop, error] = std::from_chars(digits.begin(), digits.end(), number);
+  return error == std::errc() && stop == digits.end();
+}
 
 void add_device_options(std::vector<EngineOption>& table) {
   table.insert(
@@ -50,9 +58,7 @@ void set_expert_cache(EngineOptions& options, const std::string& value) {
   options.expert_cache.reset();
   if (value == "auto") return;
   uint32_t count = 0;
-  const char* end = value.data() + value.size();
-  if (const auto [stop, error] = std::from_chars(value.data(), end, count);
-      error != std::errc() || stop != end)
+  if (!parse_number(value, count))
     fail("'{}' is neither auto nor a number of experts", printable(value));
   options.expert_cache = count;
 }
@@ -86,6 +92,62 @@ void add_model_options(std::vector<EngineOption>& table) {
         Integer{0, kMaxSpec, [](auto& to, auto tokens) { to.spec = tokens; }}},
        {"drafter", "What drafts them (default: whichever promises more)",
         Text{set_drafter, {"auto", "mtp", "lookup"}}, "spec"}});
+}
+
+void add_lora_module(EngineOptions& options, const std::string& value) {
+  const size_t sign = value.find('=');
+  if (sign == 0 || sign == std::string::npos || sign + 1 == value.size())
+    fail("'{}' is not NAME=PATH", printable(value));
+  options.lora_modules.emplace_back(value.substr(0, sign), value.substr(sign + 1));
+}
+
+void add_scaled_control_vector(EngineOptions& options, const std::string& value) {
+  const size_t colon = value.rfind(':');
+  float scale = 0;
+  if (colon == std::string::npos || !parse_number(value.substr(colon + 1), scale) ||
+      !std::isfinite(scale))
+    fail("'{}' is not FILE:SCALE", printable(value));
+  options.control_vectors.files.push_back({value.substr(0, colon), scale});
+}
+
+void set_control_layers(EngineOptions& options, const std::string& value) {
+  const size_t dash = value.find('-');
+  int32_t first = 0;
+  int32_t last = 0;
+  if (dash == std::string::npos || !parse_number(value.substr(0, dash), first) ||
+      !parse_number(value.substr(dash + 1), last) || last < first)
+    fail("'{}' is not FIRST-LAST, as in 10-20", printable(value));
+  options.control_vectors.first_layer = first;
+  options.control_vectors.last_layer = last;
+}
+
+void add_image_options(std::vector<EngineOption>& table) {
+  table.insert(
+      table.end(),
+      {{"no_vision", "Leave the vision tower out, and read text only",
+        Flag{[](auto& to, bool is_given) { to.no_vision = is_given; }}},
+       {"mmproj", "A GGUF file with the vision tower (default: the model's own, or one beside it)",
+        Text{[](auto& to, auto& path) { to.mmproj = path; }}},
+       {"image_max_tokens", "Shrink images to this many tokens (default: as the checkpoint says)",
+        Integer{64, 1 << 14, [](auto& to, auto tokens) { to.image_max_tokens = tokens; }}}});
+}
+
+void add_adapter_options(std::vector<EngineOption>& table) {
+  table.insert(
+      table.end(),
+      {{"lora_modules", "Adapters as NAME=PATH, which a request's model chooses",
+        Text{.set = add_lora_module, .is_list = true}},
+       {"lora_dir", "A folder from which a server may load more adapters",
+        Text{[](auto& to, auto& path) { to.lora_dir = path; }}},
+       {"lora_memory_mib", "Device memory for those (default: 1024)",
+        Integer{1, INT32_MAX, [](auto& to, auto mib) { to.lora_bytes = mib << 20; }}, "lora_dir"},
+       {"control_vector", "GGUF files of directions to add to the residual stream",
+        Text{.set = [](auto& to, auto& path) { to.control_vectors.files.push_back({path}); },
+             .is_list = true}},
+       {"control_vector_scaled", "The same, as FILE:SCALE",
+        Text{.set = add_scaled_control_vector, .is_list = true}},
+       {"control_vector_layers", "The layers that they follow, as FIRST-LAST (default: all)",
+        Text{set_control_layers}}});
 }
 
 void add_cache_options(std::vector<EngineOption>& table) {
@@ -139,8 +201,8 @@ std::string any_of(std::span<const std::string> choices) {
 std::span<const EngineOption> engine_option_table() {
   static const std::vector<EngineOption> table = [] {
     std::vector<EngineOption> all;
-    for (const auto add :
-         {add_device_options, add_model_options, add_cache_options, add_trace_options})
+    for (const auto add : {add_device_options, add_model_options, add_image_options,
+                           add_adapter_options, add_cache_options, add_trace_options})
       add(all);
     return all;
   }();
@@ -160,9 +222,7 @@ void set_option(EngineOptions& options, const EngineOption& option, const std::s
     flag->set(options, value == "true");
   } else if (const auto* integer = std::get_if<Integer>(&option.value)) {
     int64_t number = 0;
-    const char* end = value.data() + value.size();
-    const auto [stop, error] = std::from_chars(value.data(), end, number);
-    if (error != std::errc() || stop != end || number < integer->least || number > integer->most) {
+    if (!parse_number(value, number) || number < integer->least || number > integer->most) {
       refuse(option, value,
              text("an integer from {} to {}", integer->least, grouped(integer->most)));
     }

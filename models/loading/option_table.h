@@ -28,6 +28,8 @@ struct EngineOption {
     void (*set)(EngineOptions& options, const std::string& value);
     /// If there are any, the value must be one of them.
     std::vector<std::string> choices;
+    /// Each value adds to those before it.
+    bool is_list = false;
   };
 
   /// As messages have it: "step_rows". Its flag is --step-rows.

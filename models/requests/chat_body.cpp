@@ -21,7 +21,8 @@ void add_message(Conversation& conversation, const OrderedJson& object, const st
   const bool is_result = role == "tool" || role == "function";
   Content content{.is_system = is_system_role(role),
                   .is_assistant = role == "assistant",
-                  .toolbox = is_result ? &conversation.toolbox : nullptr};
+                  .toolbox = is_result ? &conversation.toolbox : nullptr,
+                  .attachments = is_result || role == "user" ? &conversation.attachments : nullptr};
   content.add(message.find("content"), place + ".content");
   OrderedJson& added = conversation.add(is_result ? "tool" : role, std::move(content));
   // The keys are known to differ, so none needs a search.

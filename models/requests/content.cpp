@@ -3,21 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "models/requests/attachments.h"
 #include "models/requests/toolbox.h"
 #include "runtime/support/work_meter.h"
 
 namespace reprise {
 namespace {
-
-const char* medium_of(const std::string& type) {
-  for (const auto& [word, medium] : {std::pair{"image", "an image"},
-                                     {"screenshot", "an image"},
-                                     {"audio", "a sound"},
-                                     {"video", "a video"}}) {
-    if (type.find(word) != std::string::npos) return medium;
-  }
-  return "a file";
-}
 
 // It changes with each request, and would stand before everything that they share.
 std::string without_billing_header(std::string words) {
@@ -62,9 +53,8 @@ void Content::add_part(const OrderedJson& part, const std::string& place) {
   } else if (type == "document" && fields.object("source").has("content")) {
     add(fields.object("source").find("content"), place + ".source.content");
   } else {
-    text += reprise::text("[Left out: {}. This model reads text only.]", medium_of(type));
-    refusal = reprise::text("{} is {} ({}); this model reads text only", place, medium_of(type),
-                            printable(type));
+    text +=
+        attachments != nullptr ? attachments->add(part, type, place) : notice_of(medium_of(type));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "models/requests/conversation.h"
 
 #include "kernels/support/format.h"
+#include "models/requests/salt.h"
 #include "models/requests/turns.h"
 #include "runtime/support/work_meter.h"
 
@@ -21,7 +22,7 @@ OrderedJson& Conversation::add(const std::string& role, Content content) {
   WorkMeter::step();
   // Some clients pass on a tool's image in a user message after its result.
   if (role == "user" || role == "assistant")
-    refusal_ = role == "user" && !last_of("tool") ? content.refusal : "";
+    question_ = role == "user" && !last_of("tool") ? std::optional(messages_.size()) : std::nullopt;
   OrderedJson& added = messages_.emplace_back(OrderedJson{
       {"role", is_system_role(role) ? "system" : role}, {"content", std::move(content.text)}});
   if (!content.reasoning.empty()) added["reasoning_content"] = std::move(content.reasoning);
@@ -68,12 +69,18 @@ void Conversation::leave_out(const JsonFields& tool, const std::string& place) {
   if (!type.starts_with("computer") && !type.starts_with("browser")) return;
   constexpr const char* kCode = "tool_needs_images";
   if (!warnings.empty() && warnings.back().code == std::string_view(kCode)) return;
-  warnings.push_back({kCode, text("{} ({}) works by screenshots, and is left out; this model reads "
-                                  "text only",
-                                  place, printable(type))});
+  warnings.push_back(
+      {kCode, text("{} ({}) works by screenshots and is defined by its provider, so it is left out",
+                   place, printable(type))});
 }
 
-void Conversation::complete() {
+void Conversation::complete(const JsonFields& body, const ModelText& model) {
+  if (!attachments.empty()) {
+    attachments.read(model, read_salt(body), /*decodes=*/!is_only_counted);
+    for (size_t i = 0; i < messages_.size(); ++i)
+      attachments.leave_out_unread(messages_[i]["content"].get_ref<std::string&>(),
+                                   /*refuses=*/i == question_ && !is_only_counted);
+  }
   arrange_turns(messages_);
   toolbox.complete();
 }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "models/requests/attachments.h"
 #include "models/requests/content.h"
 #include "models/requests/request.h"
 #include "models/requests/toolbox.h"
@@ -36,6 +37,7 @@ class Conversation {
   std::string prompt_text(const JsonFields& body, const ModelText& model) &&;
 
   Toolbox toolbox;
+  Attachments attachments;
   /// They pass to the request.
   std::vector<Warning> warnings;
   std::optional<bool> thinks;
@@ -50,13 +52,14 @@ class Conversation {
   struct Rendered;
 
   /// Puts the gathered messages in the form that the template gets. `render` calls it first.
-  void complete();
+  void complete(const JsonFields& body, const ModelText& model);
 
   Rendered render(const JsonFields& body, const ModelText& model);
   ChatText apply_template(const JsonFields& body, const ModelText& model) const;
 
   OrderedJson messages_ = OrderedJson::array();
-  std::string refusal_;
+  /// The user's message that is to be answered, in which a part that cannot be read is refused.
+  std::optional<size_t> question_;
 };
 
 }  // namespace reprise

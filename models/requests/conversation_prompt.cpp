@@ -124,8 +124,7 @@ ChatText Conversation::apply_template(const JsonFields& body, const ModelText& m
 }
 
 Conversation::Rendered Conversation::render(const JsonFields& body, const ModelText& model) {
-  complete();
-  if (!refusal_.empty() && !is_only_counted) throw Error(refusal_);
+  complete(body, model);
   model.require_tokenizer();
   Rendered rendered{.forced = forced_tools(toolbox, model)};
   std::string start;
@@ -140,6 +139,7 @@ Conversation::Rendered Conversation::render(const JsonFields& body, const ModelT
   for (OrderedJson& message : messages_) keep_mentions_of_thinking(message);
 
   rendered.chat = apply_template(body, model);
+  attachments.mark_up(rendered.chat);
   rendered.thinking = thinking_after(rendered.chat);
   rendered.begun = text_after_reasoning(start);
   // A forced call follows a reasoning only if somebody has asked for one.
@@ -163,8 +163,10 @@ TextRequest Conversation::request(const JsonFields& body, const ModelText& model
         {"tools_not_shown",
          "the model's chat template has no place for tools, so the model does not see them"});
   }
-  TextRequest read = read_generation(
-      body, model.encode_chat(std::move(rendered.chat), read_salt(body)), model, names);
+  Prompt prompt = model.encode_chat(std::move(rendered.chat), read_salt(body));
+  std::vector<PlacedImage> images = attachments.expand(prompt, model);
+  TextRequest read = read_generation(body, std::move(prompt), model, names);
+  read.generation.images = std::move(images);
   if (!body.has("temperature")) {
     const Sampling usual = model.chat_sampling(rendered.thinking == Thinking::kOpen);
     const uint64_t seed = read.generation.sampling.seed;

@@ -181,7 +181,8 @@ TextRequest read_generation(const JsonFields& body, Prompt prompt, const ModelTe
                                .top_logprobs = top_count("top_logprobs"),
                                .cache_salt = read_salt(body),
                                .boundaries = std::move(prompt.boundaries),
-                               .biases = read_biases(body)};
+                               .biases = read_biases(body),
+                               .adapter = model.adapter_for(body)};
   generation.sampling.seed = read_seed(body);
   if (body.has("prompt_logprobs")) generation.prompt_logprobs = top_count("prompt_logprobs");
   return {std::move(generation), {.stops = read_stops(body, names.stop, model)}};

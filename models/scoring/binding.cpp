@@ -12,15 +12,15 @@ namespace reprise {
 namespace {
 
 LoweredPlan bound_plan(const OrderedJson& body, const ModelText& model,
-                       std::span<const LoweredPlan> plans) {
+                       std::span<const LoweredPlan> plans, std::vector<PlacedImage>& images) {
   const JsonFields fields(body, "");
   const TokenizerSource tokenizer = tokenizer_of(model);
   const bool is_own = fields.has("prompt") || fields.has("messages");
   if (is_own && fields.has("plan"))
     fields.refuse("plan", "a request with a prompt is its own plan");
   if (is_own || (plans.empty() && !fields.has("plan") && !fields.has("holes"))) {
-    return bind_plan(compile_plan(plan_of_request(body, model), tokenizer), read_holes(fields),
-                     tokenizer);
+    return bind_plan(compile_plan(plan_of_request(body, model, &images), tokenizer),
+                     read_holes(fields), tokenizer);
   }
   for (const char* name :
        {"candidates", "questions", "labels", "hidden", "head", "tools", "chat_template_kwargs"}) {
@@ -45,9 +45,11 @@ std::vector<LoweredPlan> plans_to_offer(std::span<const std::filesystem::path> p
 
 BoundPlan bind_request(const OrderedJson& body, const ModelText& model,
                        std::span<const LoweredPlan> plans, bool has_head) {
-  LoweredPlan plan = bound_plan(body, model, plans);
+  std::vector<PlacedImage> images;
+  LoweredPlan plan = bound_plan(body, model, plans, images);
   if (!has_head && std::ranges::any_of(plan.results, wants_head)) fail("head needs ‹head› FILE");
-  return {std::move(plan), read_salt(JsonFields(body, ""))};
+  const JsonFields fields(body, "");
+  return {std::move(plan), read_salt(fields), std::move(images), model.adapter_for(fields)};
 }
 
 }  // namespace reprise

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "models/requests/attachments.h"
 #include "models/requests/content.h"
+#include "models/requests/salt.h"
 #include "models/requests/turns.h"
 #include "runtime/support/work_meter.h"
 
@@ -93,7 +95,8 @@ Piece slice_of(const ChatText& chat, size_t begin, size_t end) {
 
 class RequestReader {
  public:
-  explicit RequestReader(const ModelText& model) : model_(model) {}
+  RequestReader(const ModelText& model, std::vector<PlacedImage>* images)
+      : model_(model), images_(images) {}
 
   Plan read(const OrderedJson& body) && {
     const JsonFields fields(body, "");
@@ -134,12 +137,15 @@ class RequestReader {
       kwargs.update(*fields.find("chat_template_kwargs"));
     }
     OrderedJson messages = *fields.find("messages");
+    if (images_ != nullptr && model_.extras().images) attach_images(fields, messages);
     const bool has_holes = messages.is_array() && mark_holes(messages);
+    if (has_holes && !attachments_.empty()) fail("messages with holes cannot have images");
     name_developer_system(messages);
     arrange_turns(messages);
-    const ChatText chat =
+    ChatText chat =
         model_.render(messages, {.tools = fields.find("tools"), .chat_template_kwargs = &kwargs});
     refuse_dropped_role(messages, chat.text);
+    if (!attachments_.empty()) return add_with_images(std::move(chat));
     int32_t node = kNoNode;
     size_t done = 0;
     while (has_holes) {
@@ -154,6 +160,40 @@ class RequestReader {
       done = closes + kHoleCloses.size();
     }
     return plan_.add(node, slice_of(chat, done, chat.text.size()));
+  }
+
+  /// A score has no later turn to stay usable for, so every image must be read.
+  void attach_images(const JsonFields& fields, OrderedJson& messages) {
+    std::string placeholders;
+    const std::span<const OrderedJson> given = fields.list("messages");
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (!given[i].contains("content") || !given[i]["content"].is_array()) continue;
+      for (size_t j = 0; j < given[i]["content"].size(); ++j) {
+        const OrderedJson& part = given[i]["content"][j];
+        if (!part.contains("type") || !part["type"].is_string() || part["type"] == "text") continue;
+        const std::string own =
+            attachments_.add(part, part["type"], text("messages[{}].content[{}]", i, j));
+        messages[i]["content"][j] = {{"type", "text"}, {"text", own}};
+        placeholders += own;
+      }
+    }
+    attachments_.read(model_, read_salt(fields), /*decodes=*/true);
+    attachments_.leave_out_unread(placeholders, /*refuses=*/true);
+  }
+
+  /// The text after the last image stays open, for its candidates to join.
+  int32_t add_with_images(ChatText chat) {
+    attachments_.mark_up(chat);
+    const size_t last = chat.text.rfind(text("{}{}", kImageTokens[1], kImageTokens[2]));
+    const size_t cut =
+        last == std::string::npos ? 0 : last + kImageTokens[1].size() + kImageTokens[2].size();
+    const Piece rest = slice_of(chat, cut, chat.text.size());
+    std::erase_if(chat.plain,
+                  [&](const EncodeOptions::Range& range) { return range.begin >= cut; });
+    for (EncodeOptions::Range& range : chat.plain) range.end = std::min(range.end, cut);
+    Prompt prompt = model_.encode_chat({chat.text.substr(0, cut), std::move(chat.plain)});
+    *images_ = attachments_.expand(prompt, model_);
+    return plan_.add(plan_.add(kNoNode, Piece::of(std::move(prompt.tokens))), rest);
   }
 
   void add_branches(const JsonFields& fields, const std::string& place, int32_t node,
@@ -209,13 +249,16 @@ class RequestReader {
   }
 
   const ModelText& model_;
+  std::vector<PlacedImage>* images_;
+  Attachments attachments_;
   Plan plan_;
 };
 
 }  // namespace
 
-Plan plan_of_request(const OrderedJson& body, const ModelText& model) {
-  return RequestReader(model).read(body);
+Plan plan_of_request(const OrderedJson& body, const ModelText& model,
+                     std::vector<PlacedImage>* images) {
+  return RequestReader(model, images).read(body);
 }
 
 std::map<std::string, Piece> read_holes(const JsonFields& fields) {

@@ -2,14 +2,17 @@
 
 #include "models/text/model_text.h"
 #include "models/text/plan_text.h"
+#include "runtime/executor/image.h"
 
 namespace reprise {
 
 inline constexpr int32_t kMaxQuestionDepth = 16;
 
 /// The plan of a request to score, as it was written. Each result is named after its place in the
-/// request: "candidates[0]", "questions[2].labels", "hidden".
-Plan plan_of_request(const OrderedJson& body, const ModelText& model);
+/// request: "candidates[0]", "questions[2].labels", "hidden". `images` receives those of its
+/// messages, which are refused without it.
+Plan plan_of_request(const OrderedJson& body, const ModelText& model,
+                     std::vector<PlacedImage>* images = nullptr);
 
 /// The values in a request's `holes`.
 std::map<std::string, Piece> read_holes(const JsonFields& fields);

@@ -56,13 +56,25 @@ class TextSession {
   OrderedJson scoring_answer(const BoundPlan& bound, const PlanOutcome& outcome,
                              ScoringTimes times) const;
 
+  /// Once adapters are on, a request's `model` must name one of them or the model itself. This adds
+  /// a name for the model. Call it before any request is read.
+  void add_name(const std::string& name);
+  /// Null unless adapters are on.
+  AdapterPool* adapters() const { return session_->model().adapters.get(); }
+  /// Loads an adapter from `path`, which must lie in the options' `lora_dir`, and may start there.
+  void load_adapter(const std::string& name, const std::filesystem::path& path,
+                    bool replaces) const;
+
  private:
+  void offer_extras(const EngineOptions& options);
   SessionOptions session_options(EngineOptions options, const Device& device, bool scores) const;
 
   // The constructor sets each of these, in the order that reports a mistake soonest.
   std::optional<ModelText> text_;
   std::vector<LoweredPlan> plans_;
   std::optional<LinearHead> head_;
+  std::vector<std::string> names_;
+  std::filesystem::path lora_dir_;
   /// It is destroyed first, since the callbacks of its requests use the text.
   std::optional<Session> session_;
 };

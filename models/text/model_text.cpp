@@ -172,6 +172,11 @@ void ModelText::set_defaults(const RequestDefaults& defaults) {
   defaults_ = defaults;
 }
 
+std::shared_ptr<const Adapter> ModelText::adapter_for(const JsonFields& body) const {
+  if (!extras_.adapter_named || !body.has("model")) return nullptr;
+  return extras_.adapter_named(body.string("model"));
+}
+
 Grammars& ModelText::grammars() const {
   require_tokenizer();
   return *grammars_;

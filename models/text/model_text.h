@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "kernels/step/sampling.h"
@@ -13,6 +14,8 @@
 namespace reprise {
 
 class Grammars;
+class ImageReader;
+struct Adapter;
 struct RecommendedSampling;
 
 /// `sampling` with the fields that `fields` sets, but for the seed.
@@ -35,6 +38,17 @@ struct Prompt {
   std::vector<int32_t> boundaries;
 };
 
+/// What a model that runs offers besides text.
+struct ModelExtras {
+  /// Null unless it reads images.
+  std::shared_ptr<const ImageReader> images;
+  /// Images that have more tokens than this together are not worth decoding.
+  int32_t context = 0;
+  /// Gives the adapter that a request's `model` names, or null for the model itself. Empty if
+  /// adapters are off, and any name then stands for the model.
+  std::function<std::shared_ptr<const Adapter>(const std::string&)> adapter_named;
+};
+
 /// Refuses an id that the tokenizer lacks.
 std::string decode_strictly(const Tokenizer& tokenizer, std::span<const TokenId> ids);
 
@@ -54,6 +68,11 @@ class ModelText {
   /// Refuses a value out of its range. Call it before any request is read.
   void set_defaults(const RequestDefaults& defaults);
   const RequestDefaults& defaults() const { return defaults_; }
+  /// Call it before any request is read.
+  void set_extras(ModelExtras extras) { extras_ = std::move(extras); }
+  const ModelExtras& extras() const { return extras_; }
+  /// The adapter that a request asks for, or null.
+  std::shared_ptr<const Adapter> adapter_for(const JsonFields& body) const;
   /// From the defaults, and else from generation_config.json or a GGUF file's metadata.
   const Sampling& sampling() const;
   /// The same for a chat that sets no temperature. Where neither the model's files nor the defaults
@@ -92,6 +111,7 @@ class ModelText {
   std::shared_ptr<TextMemo> memo_;
   std::shared_ptr<Grammars> grammars_;
   RequestDefaults defaults_;
+  ModelExtras extras_;
   Sampling sampling_;
   /// Null if the files have their own settings.
   const RecommendedSampling* recommended_ = nullptr;

@@ -7,6 +7,7 @@
 #include "runtime/executor/bucket_graphs.h"
 #include "runtime/executor/draft_passes.h"
 #include "runtime/executor/head_stage.h"
+#include "runtime/executor/image_store.h"
 #include "runtime/executor/packer.h"
 #include "runtime/executor/page_places.h"
 #include "runtime/executor/pinned_slabs.h"
@@ -27,6 +28,9 @@ struct Executor::State {
         speculation(speculation_of(device.kind(), program, options.spec, options.drafter)),
         inputs(program.computation().inputs),
         lists(device, program.computation()),
+        tower(program.tower() != nullptr && weights.tower() != nullptr
+                  ? std::make_unique<ImageTower>(device, *program.tower(), *weights.tower())
+                  : nullptr),
         memory(device, program, options, expert_sizes(program, weights)),
         heap(geometry.state, memory.heap_bytes),
         streamed_pages(device, heap.layout()),
@@ -52,6 +56,10 @@ struct Executor::State {
       heap.stream_pages(memory.resident_pages, memory.streamed_bytes);
       streamed_pages.pin_ahead_within(memory.streamed_bytes);
     }
+    if (tower)
+      images.emplace(*tower, memory.trunk_arena.get(), memory.embeddings.get(),
+                     ImageStore::pages_for(memory.image_tokens, memory.limits.rows),
+                     program.tower()->geometry().hidden);
     device.synchronize();
   }
 
@@ -66,6 +74,7 @@ struct Executor::State {
     const bool uses_drafter = std::ranges::any_of(runs, &Run::uses_drafter);
     if (uses_drafter && !speculation.uses_drafter) fail("a run uses a drafter, and none is on");
     for (const Run& run : runs) {
+      check_images(run.images, INT32_MAX, executor.most_image_tokens(), geometry.vocabulary);
       if (run.drafts > speculation.most_drafts)
         fail("a run has {} drafts; the executor was made for {}", run.drafts,
              speculation.most_drafts);
@@ -78,6 +87,7 @@ struct Executor::State {
     StepInputs::check(inputs, runs);
     if (experts) experts->take_back_room();
     PackedStep packed = reprise::pack(runs, heap, geometry, memory.limits, memory.context);
+    if (images) images->attach(runs, packed.plan.rows);
     if (memory.window.places > 0)
       places.stage(packed.plan, [this](BlockId page) { return address_of(page); });
     return packed;
@@ -103,6 +113,9 @@ struct Executor::State {
     const StepResults results = head.prepare(plan, runs, std::move(values), options);
     last_trunk->run(rows, options, spans);
     places.commit();
+    for (const Run& run : runs) {
+      if (run.adapter) adapters.push_back(run.adapter);
+    }
     last_reads = static_cast<int32_t>(plan.outputs.size());
     if (is_masked) {
       trunk_end = device.stamp();
@@ -164,7 +177,9 @@ struct Executor::State {
   Speculation speculation;
   std::span<const StepInput> inputs;
   AttributeLists lists;
+  std::unique_ptr<ImageTower> tower;
   StepMemory memory;
+  std::optional<ImageStore> images;
   Heap heap;
   PinnedSlabs streamed_pages;
   PagePlaces places;
@@ -180,6 +195,8 @@ struct Executor::State {
   BucketGraphs decode_trunk;
   HeadStage head;
   BucketGraphs drafter;
+  /// Those of the steps that may not have ended, whose requests may be gone.
+  std::vector<std::shared_ptr<const Adapter>> adapters;
   BucketGraphs* last_trunk = nullptr;
   int32_t last_reads = 0;
   // These three are of the latest step with masked reads.
@@ -220,6 +237,7 @@ StepResults Executor::overtake(std::span<const Run> runs, const StepOptions& opt
   State& state = *state_;
   state.head.queue();
   const std::unique_ptr<Timestamp> earlier = state.device.stamp();
+  const auto earlier_adapters = std::ssize(state.adapters);
   StepResults results;
   {
     const TraceSpan span("queue a step");
@@ -230,6 +248,7 @@ StepResults Executor::overtake(std::span<const Run> runs, const StepOptions& opt
   }
   const TraceSpan span("wait");
   earlier->await();
+  state.adapters.erase(state.adapters.begin(), state.adapters.begin() + earlier_adapters);
   return results;
 }
 
@@ -252,6 +271,7 @@ void Executor::finish() {
   const TraceSpan span("wait");
   state_->device.synchronize();
   state_->staging.reset();
+  state_->adapters.clear();
   state_->spans.flush();
 }
 
@@ -278,6 +298,10 @@ const Speculation& Executor::speculation() const { return state_->speculation; }
 ExpertCounts Executor::expert_counts() const {
   return state_->experts ? state_->experts->counts() : ExpertCounts();
 }
+int32_t Executor::most_image_tokens() const {
+  return state_->images ? state_->memory.image_tokens : 0;
+}
+int64_t Executor::encoded_images() const { return state_->images ? state_->images->encoded() : 0; }
 int64_t Executor::expert_slots() const {
   return state_->experts ? state_->experts->open_slots() : 0;
 }

@@ -42,6 +42,8 @@ struct ExecutorOptions {
   /// If the weights have their experts on the host: the most of them on the device. By default they
   /// take what memory is left.
   std::optional<int64_t> expert_cache;
+  /// If not 0, images are resized to this many tokens at most, which then take less memory.
+  int32_t image_tokens = 0;
 };
 
 /// For the wide steps of plans.
@@ -76,6 +78,8 @@ class Executor final : public StepRunner {
   bool runs_ahead() const override;
   const Speculation& speculation() const override;
   ExpertCounts expert_counts() const override;
+  int32_t most_image_tokens() const override;
+  int64_t encoded_images() const override;
   /// The experts that the device has room for now, or 0 if it has no cache of them.
   int64_t expert_slots() const;
   /// Says how experts and sequences share the device. Empty if it has no cache of experts.

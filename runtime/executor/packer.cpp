@@ -1,6 +1,7 @@
 #include "runtime/executor/packer.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "kernels/support/format.h"
 #include "runtime/executor/fold_packer.h"
@@ -22,11 +23,47 @@ int64_t checked_rows(std::span<const Run> runs, const StepLimits& limits) {
   return rows;
 }
 
+// In an image that starts at rotary position p, the token in row r and column c has (p, p + r,
+// p + c). Text goes on from p plus the longer side, which is before its index.
+void place_among_images(std::span<const PlacedImage> images, std::span<StepRow> rows) {
+  int32_t lag = 0;
+  auto next = images.begin();
+  for (StepRow& row : rows) {
+    for (; next != images.end() && next->end() <= row.position; ++next)
+      lag += next->image->tokens() - std::max(next->image->rows, next->image->columns);
+    row.token = without_image_key(images, row.position, row.token);
+    row.shift = {-lag, -lag, -lag};
+    if (next == images.end() || row.position < next->start) continue;
+    const int32_t index = row.position - next->start;
+    const int32_t columns = next->image->columns;
+    const int32_t corner = -lag - index;
+    row.shift = {corner, corner + index / columns, corner + index % columns};
+  }
+}
+
+void tile_by_adapter(std::span<const Run> runs, std::vector<AdapterTile>& tiles) {
+  std::unordered_map<const Adapter*, size_t> latest;
+  int32_t end = 0;
+  for (const Run& run : runs) {
+    int32_t row = std::exchange(end, end + std::ssize(run.tokens));
+    if (!run.adapter) continue;
+    size_t& index = latest.try_emplace(run.adapter.get(), tiles.size()).first->second;
+    for (; row < end; ++row) {
+      if (index < tiles.size() && tiles[index].count == kAdapterTileRows) index = tiles.size();
+      if (index == tiles.size()) tiles.push_back({run.adapter->data});
+      AdapterTile& tile = tiles[index];
+      tile.rows[tile.count++] = row;
+    }
+  }
+}
+
 void add_rows(const PlacedRun& placed, StepPlan& plan) {
   int32_t position = placed.start;
   for (const TokenId token : placed.run->tokens) {
     plan.rows.push_back({.token = token, .position = position++});
   }
+  const std::span<const PlacedImage> images = placed.run->images;
+  if (!images.empty()) place_among_images(images, std::span(plan.rows).subspan(placed.first_row));
   plan.rows[placed.first_row].drawn_by = placed.run->drawn_by;
   for (const Read& read : placed.run->reads) {
     const int32_t drafts = std::max(read.position + placed.run->drafts + 1 - placed.end, 0);
@@ -42,7 +79,8 @@ void add_rows(const PlacedRun& placed, StepPlan& plan) {
     plan.seen.insert(plan.seen.end(), read.seen.begin(), read.seen.end());
     if (read.sampling.has_penalty())
       plan.seen.resize(plan.seen.size() + (placed.run->drawn_by >= 0 ? 1 : drafts));
-    plan.targets.insert(plan.targets.end(), read.targets.begin(), read.targets.end());
+    for (const TokenId target : read.targets)
+      plan.targets.push_back(without_image_key(images, read.position + 1, target));
   }
 }
 
@@ -116,6 +154,7 @@ PackedStep pack(std::span<const Run> runs, Heap& heap, const Geometry& geometry,
       keep(placed.run->slot, {.length = placed.end, .floor = slot_floor(placed)}, true);
     }
   }
+  tile_by_adapter(runs, step.plan.adapter_tiles);
   validate(step.plan, limits, geometry.vocabulary);
   return step;
 }

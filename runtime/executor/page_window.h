@@ -6,7 +6,8 @@
 
 namespace reprise {
 
-/// A step reads more streamed pages than the window holds. Only a smaller step helps.
+/// A step reads more streamed pages, or more images, than there is room for. Only a smaller step
+/// helps.
 class WindowFull : public OutOfMemory {
  public:
   using OutOfMemory::OutOfMemory;

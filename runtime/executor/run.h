@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "kernels/step/sampling.h"
+#include "runtime/executor/image.h"
 #include "runtime/state/prefix.h"
+#include "runtime/weights/adapter.h"
 
 namespace reprise {
 
@@ -70,6 +72,10 @@ struct Run {
   std::span<const InputValues> inputs;
   /// For whoever watches steps: the scheduler's id of the request that it belongs to, or 0.
   uint64_t owner = 0;
+  /// Those of its whole sequence, in order. Its tokens and targets may have their keys.
+  std::span<const PlacedImage> images;
+  /// Null for the model as it is.
+  std::shared_ptr<const Adapter> adapter;
 };
 
 }  // namespace reprise

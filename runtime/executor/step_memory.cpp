@@ -8,6 +8,7 @@
 #include "kernels/readout/readout.h"
 #include "kernels/step/step_plan.h"
 #include "kernels/support/format.h"
+#include "runtime/executor/image_store.h"
 #include "runtime/executor/mask_layout.h"
 #include "runtime/executor/packer.h"
 #include "runtime/operations/bound_operation.h"
@@ -23,9 +24,11 @@ struct Need {
 /// The memory that steps of some size take besides their sequences.
 struct Needs {
   /// Without a device it leaves out the workspaces.
-  Needs(const Device* device, const Program& program, const StepLimits& limits) {
+  Needs(const Device* device, const Program& program, const StepLimits& limits,
+        int32_t image_tokens = 0) {
     const Computation& computation = program.computation();
-    // A drafter has ended when the trunk begins, so the two share their arenas.
+    // A drafter and a tower have ended when the trunk begins, so they share their arenas.
+    if (image_tokens > 0) trunk_bytes = ImageTower::arena_bytes(*program.tower(), image_tokens);
     for (const Stage& stage : computation.stages) {
       uint64_t& bytes = stage.rows == Stage::RowSet::kStep ? trunk_bytes : head_bytes;
       bytes = std::max(bytes, stage.row_bytes * most_rows_of(stage, limits));
@@ -42,6 +45,11 @@ struct Needs {
              {&StepMemory::draft_table, program.geometry().has_drafter ? table_bytes(limits) : 0},
              {&StepMemory::accepted, limits.rows * sizeof(int32_t)},
              {&StepMemory::masks, MaskLayout(limits, program.geometry()).bytes(limits.slice)}};
+    if (image_tokens == 0) return;
+    const uint64_t page_bytes =
+        sizeof(Bf16) * kImagePageTokens * program.tower()->geometry().hidden;
+    fixed.push_back(
+        {&StepMemory::embeddings, page_bytes * ImageStore::pages_for(image_tokens, limits.rows)});
   }
 
   void size_workspaces(const Device& device, const Program& program, const Step& step) {
@@ -146,6 +154,12 @@ int32_t wanted_context(const Geometry& geometry, const ExecutorOptions& options)
   return options.context != 0 ? options.context : geometry.max_positions;
 }
 
+int32_t image_tokens_for(const Program& program, const ExecutorOptions& options) {
+  if (program.tower() == nullptr) return 0;
+  return std::min(tower_shape_of(*program.tower()).limited_to(options.image_tokens).most_tokens(),
+                  wanted_context(program.geometry(), options));
+}
+
 StepLimits choose_limits(const Device* device, DeviceKind kind, uint64_t available,
                          const Program& program, const ExecutorOptions& options) {
   const Geometry& geometry = program.geometry();
@@ -166,13 +180,16 @@ StepLimits choose_limits(const Device* device, DeviceKind kind, uint64_t availab
   if (options.step_rows != 0) return limits_at(options.step_rows);
 
   // Long steps are only faster, so they give way to the context: all of it if it was asked for,
-  // else to three quarters of the memory.
+  // else to three quarters of the memory. Shorter steps would leave a tower's arena as it is, so
+  // that counts only against a context that was asked for.
+  const int32_t image_tokens = options.context != 0 ? image_tokens_for(program, options) : 0;
   constexpr int32_t kFewestRows = 32;
   uint64_t for_sequences = sequences.of_one(context);
   if (options.context == 0) for_sequences = std::min(for_sequences, available / 4 * 3);
   int32_t rows = kind == DeviceKind::kCuda ? kGpuStepRows : kCpuStepRows;
   while (rows > kFewestRows &&
-         Needs(device, program, limits_at(rows)).total() + for_sequences > available) {
+         Needs(device, program, limits_at(rows), image_tokens).total() + for_sequences >
+             available) {
     rows /= 2;
   }
   return limits_at(rows);
@@ -284,8 +301,12 @@ MemorySizes expected_sizes(DeviceKind kind, uint64_t available, uint64_t host_by
                            const Device* device, const ExpertSizes& experts) {
   const StepLimits limits = choose_limits(
       device, kind, available - std::min(available, experts.least_bytes()), program, options);
-  available -= std::min(available, Needs(device, program, limits).total());
-  return divide_memory(limits, available, host_bytes, program.geometry(), options, experts);
+  const int32_t image_tokens = image_tokens_for(program, options);
+  available -= std::min(available, Needs(device, program, limits, image_tokens).total());
+  MemorySizes sizes =
+      divide_memory(limits, available, host_bytes, program.geometry(), options, experts);
+  sizes.image_tokens = image_tokens;
+  return sizes;
 }
 
 StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOptions& options,
@@ -296,7 +317,7 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
       choose_limits(&device, device.kind(),
                     available - std::min(available, expert_sizes.least_bytes()), program, options);
 
-  const Needs needs(&device, program, limits);
+  const Needs needs(&device, program, limits, image_tokens_for(program, options));
   const std::string purpose = text("steps of {} rows (‹step_rows›)", grouped(limits.rows));
   const auto zeros = [&](uint64_t bytes) {
     Buffer buffer = device.allocate(bytes, purpose);
@@ -310,6 +331,7 @@ StepMemory::StepMemory(Device& device, const Program& program, const ExecutorOpt
 
   MemorySizes::operator=(divide_memory(limits, device.available_bytes(), cpu::usable_memory(),
                                        geometry, options, expert_sizes));
+  image_tokens = image_tokens_for(program, options);
   scan_and_head_bytes = needs.scan_bytes + needs.head_bytes;
   heap = device.allocate(experts.shared_bytes + window.bytes + experts.own_bytes(),
                          "sequences (‹context›, ‹parallel›)");

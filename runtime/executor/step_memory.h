@@ -30,6 +30,8 @@ struct MemorySizes {
   int32_t resident_pages = INT32_MAX;
   /// The most host memory for streamed pages.
   uint64_t streamed_bytes = 0;
+  /// The most tokens in one image, or 0 without a vision tower.
+  int32_t image_tokens = 0;
 };
 
 /// One sentence on how experts, sequences and the cache share the device.
@@ -59,6 +61,8 @@ struct StepMemory : MemorySizes {
   Buffer accepted;
   /// See MaskLayout.
   Buffer masks;
+  /// See ImageStore.
+  Buffer embeddings;
   /// By the name of the kernel whose launches share it.
   std::map<std::string_view, Buffer> workspaces;
   /// One for each of the program's inputs.

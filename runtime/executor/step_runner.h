@@ -78,6 +78,10 @@ class StepRunner {
   /// Of all steps that have ended, and perhaps of later ones. Zeros if all experts are on the
   /// device.
   virtual ExpertCounts expert_counts() const { return {}; }
+  /// The most tokens in one image, or 0 if it reads none.
+  virtual int32_t most_image_tokens() const { return 0; }
+  /// How often a vision tower has run.
+  virtual int64_t encoded_images() const { return 0; }
 
   /// If set, it sees each step that is queued, before any of its slots and checkpoints changes.
   std::function<void(std::span<const Run>, const PackedStep&)> on_step;

@@ -2,6 +2,7 @@
 
 #include "kernels/linear/matrix.h"
 #include "kernels/linear/segments.h"
+#include "kernels/patches/patch_grid.h"
 #include "kernels/step/step_table.h"
 #include "runtime/operations/operation_kind.h"
 #include "runtime/operations/operation_view.h"
@@ -32,6 +33,8 @@ class OperandAddresses {
   virtual const float* list(const Attribute&) const { return nullptr; }
   virtual std::byte* workspace(std::string_view /*kernel*/) const { return nullptr; }
   virtual const OutputResult* last_results() const { return nullptr; }
+  virtual PatchGrid grid() const { return {}; }
+  virtual const uint8_t* pixels() const { return nullptr; }
 };
 
 /// A verified operation with its addresses, for its kind to make a launch of. An optional operand
@@ -76,6 +79,9 @@ class BoundOperation : public OperationView {
   std::byte* workspace() const { return addresses_.workspace(operation().kind->kernel); }
   /// What the step before has drawn, for rows whose token is only a placeholder.
   const OutputResult* last_results() const { return addresses_.last_results(); }
+  // These two are of the image that a tower is encoding.
+  PatchGrid grid() const { return addresses_.grid(); }
+  const uint8_t* pixels() const { return addresses_.pixels(); }
 
  private:
   const OperandAddresses& addresses_;

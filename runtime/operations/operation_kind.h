@@ -80,6 +80,8 @@ struct OperationKind {
   std::span<const AttributeSlot> attributes;
   /// Whether a row needs nothing of the step table, so that it may run in any stage.
   bool is_row_wise;
+  /// Whether its rows are the patches of an image, so that it runs in a tower alone.
+  bool needs_grid;
   /// Whether its kernel takes scratch memory.
   bool has_workspace;
 
@@ -102,6 +104,7 @@ constexpr OperationKind kind_of() {
       .kernel = kernel_name(static_cast<const Arguments*>(nullptr)),
       .operands = Definition::kOperands,
       .is_row_wise = requires(Arguments args) { args.rows; },
+      .needs_grid = requires(Arguments args) { args.grid; },
       .has_workspace = requires(Arguments args) { args.workspace; },
       .verify = Definition::verify,
       .bind = [](const BoundOperation& op) -> Launch { return Definition::bind(op); }};

@@ -1,6 +1,7 @@
 #include "runtime/operations/shapes.h"
 
 #include "kernels/block_index/block_index.h"
+#include "kernels/patches/patches.h"
 #include "kernels/row_copy/row_copy.h"
 #include "kernels/support/format.h"
 #include "runtime/operations/checked_operation.h"
@@ -56,6 +57,13 @@ void expect_heads(const CheckedOperation& op, int64_t head_size) {
   const int32_t width = op.width_in_units("x", static_cast<int32_t>(head_size));
   op.expect_rows("x", Element::kBf16, width);
   op.expect_rows("y", Element::kBf16, width);
+}
+
+void expect_patch_heads(const CheckedOperation& op, int32_t head_size) {
+  expect_between("the size of a head", head_size, 8, kMaxPatchHeadSize);
+  expect_multiple("the size of a head", head_size, 8);
+  op.expect_rows("x", Element::kBf16, op.width_in_units("x", 3 * head_size));
+  expect_between("the number of heads", op.width("x") / (3 * head_size), 1, 1024);
 }
 
 KeyBlocks key_blocks_of(const OperationView& op) { return {op.count("block"), op.count("delay")}; }

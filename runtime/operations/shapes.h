@@ -28,6 +28,9 @@ void expect_rotation(const CheckedOperation& op, int32_t head_size);
 /// Checks the operands `x` and `y` of an operation that maps each head by itself.
 void expect_heads(const CheckedOperation& op, int64_t head_size);
 
+/// Checks the operand `x`, which has the queries, keys and values of a patch.
+void expect_patch_heads(const CheckedOperation& op, int32_t head_size);
+
 /// From the attributes `block` and `delay`.
 KeyBlocks key_blocks_of(const OperationView& op);
 void expect_key_blocks(const CheckedOperation& op);

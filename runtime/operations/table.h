@@ -7,8 +7,11 @@
 /// is not listed does not compile (compiler/emit.cpp).
 // clang-format off
 #define REPRISE_OPERATIONS(X) \
+  X(adapt) \
   X(add) \
+  X(add_constant) \
   X(add_norm) \
+  X(add_positions) \
   X(attention) \
   X(combine) \
   X(dispatch) \
@@ -16,6 +19,7 @@
   X(gated_norm) \
   X(gdn_conv) \
   X(gdn_scan) \
+  X(gelu) \
   X(grouped_linear) \
   X(hadamard) \
   X(head_norm) \
@@ -23,11 +27,16 @@
   X(join) \
   X(keep_hidden) \
   X(kv_append) \
+  X(layer_norm) \
   X(linear) \
+  X(merge_patches) \
   X(mix_streams) \
   X(ngram_conv) \
   X(ngram_embed) \
   X(ngram_gate) \
+  X(patch_attention) \
+  X(patch_rope) \
+  X(patches) \
   X(pick_blocks) \
   X(pool_keys) \
   X(previous_hidden) \

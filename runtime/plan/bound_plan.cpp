@@ -7,7 +7,8 @@
 namespace reprise {
 
 BoundPlan share_nothing(const BoundPlan& bound) {
-  return {lower(share_nothing(merge_prefixes(tree_of(bound.plan)))), bound.cache_salt};
+  return {lower(share_nothing(merge_prefixes(tree_of(bound.plan)))), bound.cache_salt, bound.images,
+          bound.adapter};
 }
 
 int64_t longest_sequence(const BoundPlan& bound) {

@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "kernels/support/error.h"
+#include "runtime/executor/image.h"
 #include "runtime/plan/lowered_plan.h"
+#include "runtime/weights/adapter.h"
 
 namespace reprise {
 
@@ -13,6 +15,10 @@ namespace reprise {
 struct BoundPlan {
   LoweredPlan plan;
   std::string cache_salt;
+  /// They stand in every sequence, before any token that is scored.
+  std::vector<PlacedImage> images;
+  /// Null for the model as it is.
+  std::shared_ptr<const Adapter> adapter;
 };
 
 /// The same results, each from a sequence of its own.

@@ -36,9 +36,13 @@ std::vector<int32_t> first_scored_positions(const Plan& tree) {
 }  // namespace
 
 PlanRuns::PlanRuns(const BoundPlan& bound, const Geometry& geometry, int32_t context)
-    : tree_(tree_of(bound.plan)), salt_(bound.cache_salt), nodes_(tree_.nodes.size()) {
+    : tree_(tree_of(bound.plan)),
+      salt_(cache_scope(bound.cache_salt, bound.adapter.get())),
+      nodes_(tree_.nodes.size()) {
   measure(geometry, context);
   first_scored_ = first_scored_positions(tree_);
+  for (size_t i = 0; i < nodes_.size(); ++i)
+    apply_image_keys(bound.images, nodes_[i].start, tree_.nodes[i].piece.tokens);
   place_reads(geometry);
 }
 

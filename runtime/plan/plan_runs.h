@@ -55,6 +55,7 @@ class PlanRuns {
   PlanRuns(const PlanRuns&) = delete;
   PlanRuns& operator=(const PlanRuns&) = delete;
 
+  /// As the cache has it: see `cache_scope`.
   const std::string& salt() const { return salt_; }
   /// The tokens before the plan's first fork or scored token.
   std::vector<TokenId> opening() const;

@@ -202,6 +202,10 @@ void PlanRecorder::note_mount(uint64_t owner, const Prefix& prefix, std::vector<
   RecordedRun entry{.is_mount = true, .tokens = {cached.begin(), cached.begin() + prefix.length}};
   entry.record.cached_tokens = std::move(cached);
   entry.record.wanted_tokens.assign(wanted.begin(), wanted.end());
+  // A plan's ids are not negative, as the keys of images are.
+  for (auto* tokens : {&entry.tokens, &entry.record.cached_tokens, &entry.record.wanted_tokens}) {
+    for (TokenId& token : *tokens) token = std::max(token, ~token);
+  }
   log_of(owner).add_mount(prefix, std::move(entry));
 }
 

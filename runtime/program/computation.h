@@ -62,6 +62,10 @@ inline constexpr std::string_view kDraftTrunk = "draft_trunk";
 inline constexpr std::string_view kDraftHead = "draft_head";
 inline constexpr std::string_view kLogits = "logits";
 inline constexpr std::string_view kHiddenState = "hidden";
+// A vision tower has a row for each patch, and its merger a read row for each token.
+inline constexpr std::string_view kTower = "tower";
+inline constexpr std::string_view kMerger = "merger";
+inline constexpr std::string_view kEmbeddings = "embeddings";
 
 struct StageResult {
   std::string name;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/program/computation_file.h"
+#include "runtime/program/tower.h"
 #include "runtime/program/verify.h"
 #include "runtime/program/verify_computation.h"
 #include "runtime/program/weight_bytes.h"
@@ -32,15 +33,27 @@ std::vector<uint8_t> with_checksum(std::span<const uint8_t> buffer) {
   return file;
 }
 
-Program::Program(std::vector<uint8_t> bytes, std::string_view origin, ExtraOperations extra)
+Program::Program(std::vector<uint8_t> bytes, std::string_view origin, ExtraOperations extra,
+                 Role role)
     : bytes_(std::move(bytes)) {
   within(origin, [&] {
     const rpx::Program& file = verify_file(bytes_);
     for (const rpx::Weight* weight : *file.weights()) weight_shapes_.push_back(shape_of(*weight));
     computation_ = read_computation(file, extra);
+    if (role == Role::kVision) {
+      geometry_.hidden = verify_tower(computation_, weight_shapes_);
+      tower_shape_of(*this);
+      return;
+    }
     geometry_ =
         verify_computation(computation_, weight_shapes_, static_cast<int32_t>(file.vocabulary()));
     geometry_.max_positions = static_cast<int32_t>(file.max_positions());
+    if (file.tower() == nullptr) return;
+    tower_ =
+        std::make_shared<const Program>(std::vector(file.tower()->begin(), file.tower()->end()),
+                                        "the vision tower", extra, Role::kVision);
+    expect_equal("the width of the vision tower's embeddings", tower_->geometry().hidden,
+                 embedding_width_of(*this));
   });
 }
 

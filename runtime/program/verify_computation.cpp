@@ -101,6 +101,17 @@ class Verifier {
     return geometry;
   }
 
+  int32_t verify_tower() && {
+    is_tower_ = true;
+    expect_equal("the number of planes and inputs",
+                 computation_.planes.size() + computation_.inputs.size(), 0);
+    expect_equal("the number of stages", computation_.stages.size(), 2);
+    for (const Stage& stage : computation_.stages) within(stage.name, [&] { verify_stage(stage); });
+    const int32_t width = expect_result(kMerger, kTower, kEmbeddings, Element::kBf16, std::nullopt);
+    expect_multiple("the width of the embeddings", width, kVectorBytes / sizeof(Bf16));
+    return width;
+  }
+
  private:
   void verify_stage(const Stage& stage) {
     if (stage.rows == RowSet::kRead) {
@@ -134,7 +145,9 @@ class Verifier {
     const OperationKind& kind = *operation.kind;
     const bool has_source =
         std::ranges::count(kind.operands, Kind::kSourceRows, &OperandSlot::kind) > 0;
-    if (!kind.is_row_wise && has_source != (stage.rows == RowSet::kRead))
+    const bool is_read = stage.rows == RowSet::kRead;
+    if ((has_source && !is_read) || (!kind.is_row_wise && (is_tower_ || has_source != is_read)) ||
+        (kind.needs_grid && (!is_tower_ || is_read)))
       fail("it cannot stand in this stage");
     expect_equal("the number of operands", operation.operands.size(), kind.operands.size());
     expect_equal("the number of attributes", operation.attributes.size(), kind.attributes.size());
@@ -241,6 +254,7 @@ class Verifier {
   const Computation& computation_;
   std::span<const WeightShape> weights_;
   int32_t vocabulary_;
+  bool is_tower_ = false;
   int32_t query_group_ = 0;
   /// One for each stage so far; the last is the current one's.
   std::deque<ArenaContents> arenas_;
@@ -253,6 +267,10 @@ class Verifier {
 Geometry verify_computation(const Computation& computation, std::span<const WeightShape> weights,
                             int32_t vocabulary) {
   return Verifier(computation, weights, vocabulary).verify();
+}
+
+int32_t verify_tower(const Computation& computation, std::span<const WeightShape> weights) {
+  return Verifier(computation, weights, /*vocabulary=*/0).verify_tower();
 }
 
 }  // namespace reprise

@@ -12,4 +12,7 @@ namespace reprise {
 Geometry verify_computation(const Computation& computation, std::span<const WeightShape> weights,
                             int32_t vocabulary);
 
+/// The same for a vision tower. Returns the width of its embeddings.
+int32_t verify_tower(const Computation& computation, std::span<const WeightShape> weights);
+
 }  // namespace reprise

@@ -55,7 +55,7 @@ uint64_t device_bytes_of(const rpx::Weight& weight) {
 }
 
 uint64_t device_weight_bytes_of(const Program& program) {
-  uint64_t bytes = 0;
+  uint64_t bytes = program.tower() != nullptr ? device_weight_bytes_of(*program.tower()) : 0;
   for (const rpx::Weight* weight : *program.root().weights()) {
     bytes += weight->groups() * device_bytes_of(*weight);
     // The table of its groups' addresses.

@@ -6,7 +6,7 @@ namespace reprise {
 
 CacheClient::CacheClient(PrefixCache* cache, const GenerationRequest& request)
     : cache_(cache),
-      salt_(request.cache_salt),
+      salt_(cache_scope(request.cache_salt, request.adapter.get())),
       prompt_tokens_(static_cast<int32_t>(request.prompt.size())) {
   for (const int32_t position : request.boundaries) marks_.push_back({position, Reason::kBoundary});
   // The end of a system prompt, and the points where the next turn or an edit of this one parts.

@@ -51,6 +51,8 @@ void check_top_count(const char* name, int32_t count) {
 // A value that the runner refused would fail the whole step, and the request's neighbours with it.
 void check_request(const GenerationRequest& request, const StepRunner& runner) {
   check_prompt(request, runner);
+  check_images(request.images, std::ssize(request.prompt), runner.most_image_tokens(),
+               runner.geometry().vocabulary);
   if (request.max_tokens < 0) fail("max_tokens is {}; it must be 0 or more", request.max_tokens);
   check_top_count("top_logprobs", request.top_logprobs);
   check_top_count("prompt_logprobs", request.prompt_logprobs.value_or(0));

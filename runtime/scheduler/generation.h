@@ -12,7 +12,9 @@
 #include "kernels/step/sampling.h"
 #include "kernels/support/error.h"
 #include "runtime/cache/hit.h"
+#include "runtime/executor/image.h"
 #include "runtime/scheduler/constraint.h"
+#include "runtime/weights/adapter.h"
 
 namespace reprise {
 
@@ -99,6 +101,11 @@ struct GenerationRequest {
   /// They join the answer without being drawn, with a log-probability of 0, and are computed in
   /// one run.
   std::function<std::span<const TokenId>()> forced_tokens;
+
+  /// Those in the prompt, in order.
+  std::vector<PlacedImage> images;
+  /// Null for the model as it is.
+  std::shared_ptr<const Adapter> adapter;
 };
 
 /// Refuses what `Scheduler::submit` would. Any thread may call it.

@@ -34,6 +34,7 @@ GenerationTask::GenerationTask(RequestId id, GenerationRequest request, const St
   check_request(request_, runner);
   seen_ = SeenTokens(request_);
   tokens_ = std::move(request_.prompt);
+  apply_image_keys(request_.images, 0, tokens_);
   result_.prompt_tokens = last_drawn_ = static_cast<int32_t>(tokens_.size());
   request_.max_tokens = std::min(request_.max_tokens, runner.context() - result_.prompt_tokens);
   if (request_.constraint) masks_.emplace(std::move(request_.constraint), vocabulary_, workers);
@@ -105,6 +106,8 @@ void GenerationTask::add_runs(Batch& batch, StepBudget& budget) {
     if (rows == 0) return;
     batch.runs.push_back(next_run(rows, budget.checkpoints));
   }
+  batch.runs.back().images = request_.images;
+  batch.runs.back().adapter = request_.adapter;
   budget.room.rows -= rows;
   --budget.room.runs;
   last_read_ = batch.reads + static_cast<int32_t>(batch.runs.back().reads.size()) - 1;
@@ -171,6 +174,8 @@ Run GenerationTask::draft_run(DraftChoice drafts, CheckpointBudget& checkpoints)
   verified_ = {tokens_.back()};
   if (!drafts.uses_drafter) drafting_.lookup().draft(tokens_, drafts.count, verified_);
   verified_.resize(1 + drafts.count);
+  // A lookup may run on into an image's keys.
+  for (TokenId& token : verified_) token = std::max(token, 0);
   // The drafter's tokens are known only once it has run.
   request_masks(std::span(verified_).subspan(1, drafts.uses_drafter ? 0 : drafts.count));
   Run run{.parent = &slot_,
@@ -256,8 +261,9 @@ void GenerationTask::absorb_plain(const Run& run, StepResults results) {
                      grouped(asked.position)),
                 ErrorCode::kDevice));
     } else if (is_score) {
-      result_.prompt_scores.push_back(
-          scored({asked.targets[0], target_logprob}, read, asked.top_logprobs));
+      const TokenId target =
+          without_image_key(request_.images, asked.position + 1, asked.targets[0]);
+      result_.prompt_scores.push_back(scored({target, target_logprob}, read, asked.top_logprobs));
     } else if (samples && valid_draws_ > 0) {
       if (const std::optional<FinishReason> reason = append_drawn(read)) finish(*reason);
     }

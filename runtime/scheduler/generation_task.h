@@ -105,7 +105,7 @@ class GenerationTask final : public Task {
   const StepRunner& runner_;
   int32_t vocabulary_;
   CacheClient cache_;
-  /// The prompt, then the answer.
+  /// The prompt, with the keys of its images, then the answer.
   std::vector<TokenId> tokens_;
   Prefix slot_;
   /// The tokens that were mounted, or whose step's results have been taken.

@@ -37,9 +37,12 @@ ScoringTask::ScoringTask(RequestId id, ScoringRequest request, const StepRunner&
     : Task(id),
       request_(std::move(request)),
       runner_(runner),
-      cache_(request_.uses_cache ? cache : nullptr) {
+      cache_(request_.uses_cache ? cache : nullptr),
+      salt_(cache_scope(request_.plan.cache_salt, request_.plan.adapter.get())) {
   try {
     plan();
+    check_images(request_.plan.images, tokens_, runner.most_image_tokens(),
+                 runner.geometry().vocabulary);
   } catch (const Error& error) {
     abandon(error);
   }
@@ -55,8 +58,7 @@ std::optional<WantedPrefix> ScoringTask::wanted_prefix() {
   if (cache_ == nullptr) return std::nullopt;
   if (!opening_) opening_ = {plan().opening(), plan().heads()};
   auto& [trunk, heads, next_head] = *opening_;
-  WantedPrefix wanted{
-      .salt = request_.plan.cache_salt, .tokens = trunk, .least_gain = kLeastPlanGain};
+  WantedPrefix wanted{.salt = salt_, .tokens = trunk, .least_gain = kLeastPlanGain};
   for (; next_head < heads.size(); ++next_head) {
     const std::span<const TokenId> head = heads[next_head];
     const auto length = static_cast<int32_t>(head.size());
@@ -75,7 +77,7 @@ void ScoringTask::list_prefills(std::vector<Prefill>& prefills) {
   if (!progress_) return;
   for (const auto& [index, run] : progress_->cached_runs) {
     if (run.done < std::ssize(run.tokens))
-      prefills.push_back({this, index, request_.plan.cache_salt, run.tokens, run.done});
+      prefills.push_back({this, index, salt_, run.tokens, run.done});
   }
 }
 
@@ -115,6 +117,10 @@ Demand ScoringTask::demand() const {
 void ScoringTask::add_runs(Batch& batch, StepBudget& budget) {
   PlanCursor::Cut cut = progress_->cursor.cut(batch.runs, budget.room);
   if (cut.pieces.empty()) return;
+  for (Run& run : std::span(batch.runs).last(cut.pieces.size())) {
+    run.images = request_.plan.images;
+    run.adapter = request_.plan.adapter;
+  }
   progress_->queued.push_back({std::move(cut)});
   plan_deposits(batch, progress_->queued.back(), budget.checkpoints);
 }
@@ -173,7 +179,7 @@ void ScoringTask::absorb(std::span<const Run> /*runs*/, StepResults results) {
   for (const auto& [run, end, kept, probe] : queued.deposits) {
     run->done = end;
     if (!probe || results.reads[*probe].sampled.token != kNoToken)
-      cache_->store({.salt = request_.plan.cache_salt, .tokens = run->tokens, .kept = kept});
+      cache_->store({.salt = salt_, .tokens = run->tokens, .kept = kept});
   }
   if (progress_->cursor.rows_left() == 0 && progress_->queued.empty()) finish();
 }

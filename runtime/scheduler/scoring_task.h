@@ -95,6 +95,8 @@ class ScoringTask final : public Task {
   ScoringRequest request_;
   const StepRunner& runner_;
   PrefixCache* cache_;
+  /// As the cache has it: see `cache_scope`.
+  std::string salt_;
   /// It is made anew after an eviction, since it holds what was mounted.
   std::optional<PlanRuns> plan_;
   std::unique_ptr<Progress> progress_;

@@ -7,6 +7,7 @@
 
 #include "kernels/device/device.h"
 #include "runtime/support/file_stamps.h"
+#include "runtime/weights/adapter_pool.h"
 #include "runtime/weights/device_weights.h"
 
 namespace reprise {
@@ -33,6 +34,8 @@ struct LoadedModel {
   Program program;
   std::unique_ptr<Device> device;
   DeviceWeights weights;
+  /// Null unless adapters are on.
+  std::unique_ptr<AdapterPool> adapters;
 };
 
 }  // namespace reprise

@@ -259,6 +259,7 @@ void Session::hand_over(JobId id, Job& job, AnyRequest request) {
 void Session::publish() {
   statistics_.running = scheduler_.running();
   statistics_.waiting = scheduler_.pending() - scheduler_.running();
+  statistics_.encoded_images = executor_.encoded_images();
   const ExpertCounts experts = executor_.expert_counts();
   statistics_.expert_hits = experts.hits;
   statistics_.expert_misses = experts.misses;

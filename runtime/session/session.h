@@ -51,6 +51,7 @@ struct SessionStatistics {
   std::atomic<int64_t> waiting = 0;
   std::atomic<int64_t> cache_device_bytes = 0;
   std::atomic<int64_t> cache_ram_bytes = 0;
+  std::atomic<int64_t> encoded_images = 0;
   // See ExpertCounts and Executor::expert_slots.
   std::atomic<int64_t> expert_hits = 0;
   std::atomic<int64_t> expert_misses = 0;

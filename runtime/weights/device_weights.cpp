@@ -60,12 +60,23 @@ DeviceWeights::DeviceWeights(Device& device, const Program& program,
     const CheckpointTensors checkpoint = open_recorded(program, path);
     load(device, program, &checkpoint);
   }
+  load_tower(device, program, path);
 }
 
 DeviceWeights::DeviceWeights(Device& device, const Program& program,
                              const CheckpointTensors& checkpoint, WeightPlacement placement)
     : placement_(placement) {
   load(device, program, &checkpoint);
+  load_tower(device, program, checkpoint.path());
+}
+
+void DeviceWeights::load_tower(Device& device, const Program& program,
+                               const std::filesystem::path& path) {
+  const Program* tower = program.tower();
+  if (tower == nullptr) return;
+  const std::string source = tower->root().source()->str();
+  tower_ = std::make_unique<DeviceWeights>(device, *tower,
+                                           source.empty() ? path : path.parent_path() / source);
 }
 
 void DeviceWeights::load(Device& device, const Program& program,

@@ -43,9 +43,11 @@ class DeviceWeights {
   uint64_t group_stride(uint32_t index) const { return strides_[index]; }
   HostTable& table(uint32_t index) const { return *tables_.at(index); }
   bool has_experts_on_host() const { return placement_.has_experts_on_host; }
+  /// Those of the program's vision tower. Null if it has none.
+  const DeviceWeights* tower() const { return tower_.get(); }
 
   /// The device memory that the weights take.
-  uint64_t bytes() const { return on_device_.bytes; }
+  uint64_t bytes() const { return on_device_.bytes + (tower_ ? tower_->bytes() : 0); }
   /// The pinned memory of the weights that are placed on the host. No device limit counts it.
   uint64_t host_bytes() const { return on_host_.bytes; }
 
@@ -59,6 +61,7 @@ class DeviceWeights {
   /// `checkpoint` may be null if the weights are random.
   void load(Device& device, const Program& program, const CheckpointTensors* checkpoint);
 
+  void load_tower(Device& device, const Program& program, const std::filesystem::path& path);
   void write_addresses(Device& device);
 
   WeightPlacement placement_;
@@ -71,6 +74,7 @@ class DeviceWeights {
   Buffer addresses_;
   /// They point into `addresses_`.
   std::vector<GroupAddresses> groups_;
+  std::unique_ptr<DeviceWeights> tower_;
 };
 
 }  // namespace reprise

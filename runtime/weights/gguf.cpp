@@ -327,4 +327,15 @@ std::vector<int64_t> Gguf::integers(std::string_view key) const {
   return items;
 }
 
+std::vector<float> Gguf::floats(std::string_view key) const {
+  if (!fields().has(key)) return {};
+  const auto list = lists_.find(key);
+  if (list == lists_.end() || list->second.type != kFloat32)
+    fields().refuse(key, "it must be a list of numbers");
+  Cursor cursor(list->second.bytes);
+  std::vector<float> items(list->second.count);
+  for (float& item : items) item = cursor.number<float>();
+  return items;
+}
+
 }  // namespace reprise

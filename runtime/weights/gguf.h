@@ -27,6 +27,7 @@ class Gguf {
   // A list of the metadata. One that is absent has no items.
   std::vector<std::string_view> strings(std::string_view key) const;
   std::vector<int64_t> integers(std::string_view key) const;
+  std::vector<float> floats(std::string_view key) const;
 
   /// The tensors under the file's own names, with the rows as the first dimension. One whose type
   /// cannot be read has the type's name, and no bytes.

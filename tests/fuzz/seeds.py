@@ -13,6 +13,7 @@ from safetensors.torch import save
 from tests.fuzz.text_seeds import answer_seeds, request_seeds
 from tests.released.cases import FIXTURES
 from tests.support.command import ROOT, SMALL_HYBRID, Reprise
+from tests.support.pictures import files_as_people_save_them
 from tests.support.quantised_files import SCHEMES
 
 TRAINED = ROOT / "tests/trained/model"
@@ -132,6 +133,8 @@ def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
     reprise.output("compile", *SMALL_HYBRID, *options, "-o", scratch / "a.rpx")
     mixture = SMALL_HYBRID[0].with_name("small-sparse"), "--random-weights"
     reprise.output("compile", *mixture, "--spec", 2, "-o", scratch / "b.rpx")
+    seeing = SMALL_HYBRID[0].with_name("small-vision"), "--random-weights"
+    reprise.output("compile", *seeing, "--lora-dir", scratch, "-o", scratch / "c.rpx")
     request = {"prompt": [1] * 70, "max_tokens": 1}
     reprise.answers([request], *SMALL_HYBRID, "--cache-dir", scratch / "cache")
     envelopes = []
@@ -140,12 +143,13 @@ def seeds(reprise: Reprise, scratch: Path) -> dict[str, list[bytes]]:
         end = 24 + int.from_bytes(data[20:24], "little")
         envelopes.append((len(data) - end).to_bytes(8, "little") + data[24:end])
     templates = [(TRAINED / "chat_template.jinja").read_text(), *TEMPLATES]
-    programs = [scratch / "a.rpx", scratch / "b.rpx", FIXTURES / "hybrid/program.rpx"]
+    programs = [*sorted(scratch.glob("*.rpx")), FIXTURES / "hybrid/program.rpx"]
     return {
         "answer": answer_seeds(),
         "cache_entry": envelopes,
         "chat_template": [template.encode() for template in templates],
         "gguf": small_ggufs(scratch / "a.gguf"),
+        "image": list(files_as_people_save_them().values()),
         "program": [path.read_bytes()[:-8] for path in programs],
         "quantised": small_quantised(),
         "request": request_seeds(),

@@ -163,7 +163,8 @@ class AttentionRig : public SequenceRig {
     return seen;
   }
 
-  Row attend(const Row& q, const Grid& keys, const Grid& values, const std::vector<int32_t>& seen) const {
+  Row attend(const Row& q, const Grid& keys, const Grid& values,
+             const std::vector<int32_t>& seen) const {
     Row y(q.size());
     double mass = 0;
     for (const int32_t key : seen) {
@@ -181,7 +182,8 @@ class AttentionRig : public SequenceRig {
     Row row = random_row(seed, width(), -2, 2);
     for (double& value : std::span(row).last(shape_.kv_width()))
       value = as_bf16(value * layer_.value_scale);
-    for (int32_t i = 0; i < layer_.picks; ++i) row.push_back(static_cast<double>(random_bits(seed, i) % 180));
+    for (int32_t i = 0; i < layer_.picks; ++i)
+      row.push_back(static_cast<double>(random_bits(seed, i) % 180));
     if (!layer_.is_extreme) return row;
     const std::span cell = std::span(row).last(2 * shape_.kv_width());
     if (seed % 5 == 0) std::ranges::fill(cell, 0);
@@ -195,7 +197,7 @@ class AttentionRig : public SequenceRig {
     const int32_t keys = shape_.kv_width();
     Grid picks;
     for (const Row& row : inputs) picks.emplace_back(row.begin() + width(), row.end());
-    const DeviceGrid<float> picked(device_, step.bucket, std::max(layer_.picks, 1), picks);
+    const DeviceGrid<float> picked(device_, step.bucket, layer_.picks, picks);
     const DeviceGrid<Bf16> input(device_, step.bucket, width() + layer_.picks, inputs);
     const DeviceGrid<Bf16> output(device_, step.bucket, 2 * queries);
     const Rows<const Bf16> x = input.rows();
@@ -207,9 +209,17 @@ class AttentionRig : public SequenceRig {
         gated ? k_norm_on_device_.data() : nullptr, 1, kEpsilon, frequencies_on_device_.data(),
         layer_.pairs, rotation_scale(), blocks(), q});
     device_.launch(SpliceArgs{step, {blocks()}, strips_of(shape_)});
-    device_.launch(AttentionArgs{
-        step, shape_, q, gated ? x.columns(queries, queries) : Rows<const Bf16>(), scale(),
-        blocks(), workspace_.get(), output.rows().columns(queries, queries), false, layer_.picks > 0 ? picked.rows() : Rows<float>(), {4}});
+    device_.launch(AttentionArgs{step,
+                                 shape_,
+                                 q,
+                                 gated ? x.columns(queries, queries) : Rows<const Bf16>(),
+                                 scale(),
+                                 blocks(),
+                                 workspace_.get(),
+                                 output.rows().columns(queries, queries),
+                                 false,
+                                 layer_.picks > 0 ? picked.rows() : Rows<float>(),
+                                 {4}});
     return output.fetch(static_cast<int32_t>(inputs.size()));
   }
 
@@ -222,7 +232,12 @@ class AttentionRig : public SequenceRig {
   DeviceGrid<float> q_norm_on_device_{device_, q_norm_};
   DeviceGrid<float> k_norm_on_device_{device_, k_norm_};
   Buffer workspace_ =
-      filled(device_, device_.workspace_bytes(AttentionArgs{.step = {.limits = limits_}, .shape = shape_, .picked = {.width = layer_.picks}, .key_blocks = {4}}), 0);
+      filled(device_,
+             device_.workspace_bytes(AttentionArgs{.step = {.limits = limits_},
+                                                   .shape = shape_,
+                                                   .picked = {.width = layer_.picks},
+                                                   .key_blocks = {4}}),
+             0);
 };
 
 using Attention = BackEndTest;
@@ -329,13 +344,16 @@ TEST_P(Attention, SeesOnlyThePickedKeysOfLongSequences) {
   for (const auto& [name, format] : kKvFormats) {
     SCOPED_TRACE(name);
     const bool is_large = format.is_plain() || name == "k8v4";
-    const AttentionShape shape = is_large ? AttentionShape{12, 1, 256, format} : AttentionShape{4, 2, 64, format};
-    AttentionRig rig(device(), {.shape = shape, .pairs = 32, .is_gated = is_large, .picks = is_large ? 136 : 8});
+    const AttentionShape shape =
+        is_large ? AttentionShape{12, 1, 256, format} : AttentionShape{4, 2, 64, format};
+    AttentionRig rig(
+        device(), {.shape = shape, .pairs = 32, .is_gated = is_large, .picks = is_large ? 136 : 8});
     if (is_large) rig.expect_float64(random_tokens(1, 560), {{0, 3, 4, 511, 513, 542, 547, 559}});
     if (!is_large) rig.expect_float64(random_tokens(1, 150), {{0, 2, 3, 30, 35, 64, 149}});
     rig.expect_exact_decoding(130);
   }
-  AttentionRig(device(), {.shape = {2, 1, 64}, .pairs = 32, .is_gated = true, .picks = 136}).expect_exact_decoding(1020);
+  AttentionRig(device(), {.shape = {2, 1, 64}, .pairs = 32, .is_gated = true, .picks = 136})
+      .expect_exact_decoding(1020);
 }
 
 TEST_P(Attention, ForksKeepTheBitsOfAColdRun) {

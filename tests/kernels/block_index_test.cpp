@@ -36,7 +36,8 @@ Row best_blocks(const IndexCase& given, const Row& q, std::span<const Row> keys,
   }
   Row best(scores.size());
   std::iota(best.begin(), best.end(), 0);
-  std::ranges::stable_sort(best, std::greater(), [&](double block) { return scores[static_cast<size_t>(block)]; });
+  std::ranges::stable_sort(best, std::greater(),
+                           [&](double block) { return scores[static_cast<size_t>(block)]; });
   best.resize(std::min<size_t>(best.size(), given.picks));
   std::ranges::sort(best);
   best.resize(given.picks);
@@ -48,7 +49,8 @@ void expect_best_blocks(Device& device, const IndexCase& given) {
       divide_up(given.blocks.in_page() * given.head_size * sizeof(Bf16), kBlockUnit));
   StepPlan plan;
   for (const int32_t length : given.lengths) {
-    plan.runs.push_back({static_cast<int32_t>(plan.rows.size()), length, length, static_cast<int32_t>(plan.pages.size())});
+    plan.runs.push_back({static_cast<int32_t>(plan.rows.size()), length, length,
+                         static_cast<int32_t>(plan.pages.size())});
     for (int32_t position = 0; position < length; ++position) {
       if (position % kPageRows == 0) plan.pages.push_back((plan.pages.size() + 1) * page_units);
       plan.rows.push_back({.position = position, .page = plan.pages.back()});
@@ -56,7 +58,8 @@ void expect_best_blocks(Device& device, const IndexCase& given) {
   }
   const auto rows = static_cast<int32_t>(plan.rows.size());
   const int32_t bucket = rows + 5;
-  const DeviceStep step(device, plan, limits_for(bucket, 4, std::ranges::max(given.lengths), 10, 1), bucket);
+  const DeviceStep step(device, plan, limits_for(bucket, 4, std::ranges::max(given.lengths), 10, 1),
+                        bucket);
   const Buffer pages = filled(device, (plan.pages.size() + 1) * page_units * kBlockUnit, 0xFF);
   const Grid keys = small_numbers(1, rows, given.head_size);
   const Grid queries = small_numbers(2, rows, given.heads * given.head_size);
@@ -64,7 +67,8 @@ void expect_best_blocks(Device& device, const IndexCase& given) {
   const DeviceGrid<Bf16> q(device, bucket, given.heads * given.head_size, queries);
   const DeviceGrid<float> picked(device, bucket, given.picks);
   device.launch(IndexAppendArgs{step.step, given.blocks, x.rows(), {{pages.get()}}});
-  PickBlocksArgs pick{step.step, given.blocks, given.head_size, q.rows(), {{pages.get()}}, nullptr, picked.rows()};
+  PickBlocksArgs pick{step.step,       given.blocks, given.head_size, q.rows(),
+                      {{pages.get()}}, nullptr,      picked.rows()};
   const Buffer workspace = filled(device, device.workspace_bytes(pick), 0xFF);
   pick.workspace = workspace.get();
   device.launch(pick);
@@ -72,7 +76,9 @@ void expect_best_blocks(Device& device, const IndexCase& given) {
   const Grid actual = picked.fetch(rows);
   for (int32_t row = 0; row < rows; row += rows > 1000 ? 37 : 1) {
     const int32_t position = plan.rows[row].position;
-    ASSERT_EQ(actual[row], best_blocks(given, queries[row], std::span(keys).subspan(row - position), position)) << position;
+    ASSERT_EQ(actual[row],
+              best_blocks(given, queries[row], std::span(keys).subspan(row - position), position))
+        << position;
   }
 }
 

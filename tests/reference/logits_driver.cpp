@@ -1,5 +1,6 @@
 // Writes floats: a model's logits after each of the tokens from index FIRST on, and then the
-// experts that a mixture chose, and the key blocks that sparse attention picked, by layer and by row.
+// experts that a mixture chose, and the key blocks that sparse attention picked, by layer and by
+// row.
 //
 //   logits_driver MODEL DEVICE KERNELS ACTIVATIONS FIRST TOKEN...
 
@@ -43,8 +44,10 @@ int main(int argc, char** argv) try {
   std::vector<float> routes;
   std::vector<float> picks;
   const auto note_choices = [&](const Launch& launch) {
-    if (const auto* route = launch.as<RouteArgs>()) add_rows(*device, route->rows, route->experts, routes);
- if (const auto* pick = launch.as<PickBlocksArgs>()) add_rows(*device, pick->step.rows(), pick->picked, picks);
+    if (const auto* route = launch.as<RouteArgs>())
+      add_rows(*device, route->rows, route->experts, routes);
+    if (const auto* pick = launch.as<PickBlocksArgs>())
+      add_rows(*device, pick->step.rows(), pick->picked, picks);
   };
   executor.step({&run, 1}, {.eager = true, .logits = logits.data(), .after_launch = note_choices});
   for (const std::vector<float>* values : {&logits, &routes, &picks})

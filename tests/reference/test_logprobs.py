@@ -10,11 +10,9 @@ import pytest
 import torch
 import transformers as hf
 
+from tests.reference.bounds import FACTOR, SCORE_PROMPT, assert_within_bounds
 from tests.reference.real_text import TOKENS, prose_tokens, write_cut
 from tests.support.checkpoints import save_seeded
-
-FACTOR = 2
-TOP = 5
 
 STORAGE = {
     "qwen3_5": {"shard_size": "1MB"},
@@ -42,35 +40,9 @@ def reference(folder: Path, tokens: tuple[int, ...], dtype: torch.dtype) -> torc
 
 
 def compare(command, folder: Path, tokens: list[int]) -> None:
-    """Scores each next token, and the likeliest few in its place."""
-    (answer,) = command.answers(
-        [{"prompt": tokens, "max_tokens": 0, "prompt_logprobs": TOP}], folder
-    )
-    tops = answer["prompt_top_logprobs"]
-    ids = [
-        [token] + [entry["id"] for entry in top]
-        for token, top in zip(tokens[1:], tops, strict=True)
-    ]
-    ours = torch.tensor(
-        [
-            [logprob] + [entry["logprob"] for entry in top]
-            for logprob, top in zip(answer["prompt_logprobs"], tops, strict=True)
-        ]
-    )
-    exact, rounded = (
-        (logprobs := reference(folder, tuple(tokens), dtype))
-        .gather(1, torch.tensor(ids, device=logprobs.device))
-        .cpu()
-        for dtype in (torch.float32, torch.bfloat16)
-    )
-    our_error, their_error = (ours - exact).abs(), (rounded - exact).abs()
-    print(
-        f"\n{folder.name} {' '.join(command.options)}: "
-        f"mean error {our_error.mean():.5f} against {their_error.mean():.5f}, "
-        f"largest {our_error.max():.4f} against {their_error.max():.4f}"
-    )
-    assert our_error.mean() <= FACTOR * their_error.mean()
-    assert our_error.max() <= FACTOR * their_error.max()
+    (answer,) = command.answers([{"prompt": tokens} | SCORE_PROMPT], folder)
+    label = f"{folder.name} {' '.join(command.options)}"
+    assert_within_bounds(label, answer, tokens, functools.partial(reference, folder, tuple(tokens)))
 
 
 @pytest.fixture(scope="session")

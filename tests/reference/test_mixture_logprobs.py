@@ -13,11 +13,11 @@ import torch
 import transformers as hf
 from huggingface_hub import snapshot_download
 
+from tests.reference.bounds import FACTOR
 from tests.reference.real_text import prose_tokens
 from tests.support.checkpoints import save_seeded
 from tests.support.qwen4 import tokens_with_ends
 
-FACTOR = 2
 TOP = 5
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 

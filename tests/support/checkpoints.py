@@ -49,6 +49,10 @@ GRANITE_FACTORS = {
     "logits_scaling": 1.5,
 }
 VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+TOWER = {"depth": 2, "hidden_size": 144, "intermediate_size": 200, "num_heads": 2}
+TOWER |= {"out_hidden_size": 128, "num_position_embeddings": 144}
+IMAGE_TOKENS = {"vision_start_token_id": 259, "image_token_id": 260, "vision_end_token_id": 261}
+IMAGE_MARKUP = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>"]
 
 CHAT_TEMPLATE = (
     "{% for message in messages %}"
@@ -71,6 +75,12 @@ def make_model(name: str, **sizes) -> hf.PreTrainedModel:
         case "qwen3_5":
             config = hf.Qwen3_5Config(text_config=HYBRID, vision_config=VISION)
             return hf.Qwen3_5ForConditionalGeneration(config)
+        case "qwen3_5_vision" | "qwen3_5_moe_vision":
+            sizes = {"text_config": HYBRID, "vision_config": TOWER | sizes} | IMAGE_TOKENS
+            if name == "qwen3_5_vision":
+                return hf.Qwen3_5ForConditionalGeneration(hf.Qwen3_5Config(**sizes))
+            sizes["text_config"] = HYBRID | SHARED_EXPERT | {"num_experts_per_tok": 12}
+            return hf.Qwen3_5MoeForConditionalGeneration(hf.Qwen3_5MoeConfig(**sizes))
         case "qwen3_5_text":
             changes = {"tie_word_embeddings": True, "attention_bias": True} | stretched("yarn")
             config = hf.Qwen3_5TextConfig(**HYBRID | changes)
@@ -117,6 +127,8 @@ def seed_weights(model: hf.PreTrainedModel) -> None:
             weight.copy_(torch.linspace(-8, -1, len(weight)))
         elif "norm" in name:
             weight.add_(torch.rand(weight.shape, generator=generator) - 0.5)
+        elif weight.dim() == 5:
+            weight.normal_(0, weight[0].numel() ** -0.5, generator=generator)
         elif weight.dim() == 2 or ".experts." in name:
             weight.normal_(0, weight.shape[-1] ** -0.5, generator=generator)
         else:
@@ -138,13 +150,23 @@ def save_seeded(
     model.save_pretrained(folder, max_shard_size=shard_size, save_original_format=not stacked)
 
 
-def save_tokenizer(folder: Path) -> None:
+def save_tokenizer(folder: Path, *more_special: str) -> None:
     """Ids 0 to 255 are bytes, 256 ends a document, 257 starts a turn and 258 ends it."""
     vocabulary = {letter: index for index, letter in enumerate(sorted(ByteLevel.alphabet()))}
     tokenizer = hf.Qwen3_5Tokenizer(vocab=vocabulary | {"<|endoftext|>": 256}, merges=[])
-    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>"], special_tokens=True)
+    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>", *more_special], special_tokens=True)
     tokenizer.chat_template = CHAT_TEMPLATE
     tokenizer.save_pretrained(folder)
+
+
+def save_seeing(folder: Path, name: str = "qwen3_5_vision", **tower) -> Path:
+    """With an image processor whose bounds and colours are none of the defaults."""
+    save_seeded(name, folder, **tower)
+    save_tokenizer(folder, *IMAGE_MARKUP)
+    bounds = {"shortest_edge": 4096, "longest_edge": 200_000}
+    colours = {"image_mean": [0.5, 0.4, 0.6], "image_std": [0.5, 0.3, 0.4]}
+    hf.Qwen2VLImageProcessorPil(patch_size=16, size=bounds, **colours).save_pretrained(folder)
+    return folder
 
 
 def download_smollm() -> Path:

@@ -53,4 +53,15 @@ Program compile_small_sparse_model(KvFormat kv, bool drafter) {
   return compile({.folder = folder.path(), .random_weights = true, .kv = kv, .drafter = drafter});
 }
 
+Program compile_small_seeing_model() {
+  const ScratchFolder folder;
+  folder.write("config.json", text(R"({{
+    "model_type": "qwen3_5", "image_token_id": 200, "text_config": {},
+    "vision_config": {{"depth": 1, "hidden_size": 32, "num_heads": 2, "intermediate_size": 40,
+                      "out_hidden_size": 64, "num_position_embeddings": 25}}}})",
+                                   small_model_config()));
+  return compile(
+      {.folder = folder.path(), .random_weights = true, .vision = true, .adapters = true});
+}
+
 }  // namespace reprise

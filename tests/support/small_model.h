@@ -18,5 +18,7 @@ Program compile_small_attention_model();
 Program compile_small_mixture();
 /// Qwen4's kind, with n-grams, 8 experts in each layer, and two sparse layers that pick 16 keys.
 Program compile_small_sparse_model(KvFormat kv = {}, bool drafter = false);
+/// The small hybrid with a vision tower of one block, which also takes adapters.
+Program compile_small_seeing_model();
 
 }  // namespace reprise

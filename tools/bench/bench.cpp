@@ -69,7 +69,8 @@ int execute(const BenchCommand& command) {
       {"decode", bench_steps},        {"branches", bench_steps},  {"kernels", bench_kernels},
       {"tree", bench_tree},           {"ledger", bench_ledger},   {"agent", bench_agent},
       {"cache", bench_cache},         {"serve", bench_serve},     {"kv", bench_kv},
-      {"disk", bench_disk},           {"spec", bench_spec},       {"experts", bench_experts}};
+      {"disk", bench_disk},           {"spec", bench_spec},       {"experts", bench_experts},
+      {"images", bench_images}};
   benchmarks.at(command.name)({command, *model});
   return 0;
 }

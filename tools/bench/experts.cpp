@@ -132,7 +132,8 @@ RouteReplay replay_of_decode(const Bench& bench, Executor& executor, int32_t len
 std::vector<TokenId> tokens_to_route(const Bench& bench, int32_t count) {
   if (bench.command.text.empty())
     return seeded_tokens(1, count, bench.model.program.geometry().vocabulary);
-  std::vector<TokenId> tokens = ModelText(bench.model.folder, {}).encode(read_text_file(bench.command.text, 16 << 20));
+  std::vector<TokenId> tokens =
+      ModelText(bench.model.folder, {}).encode(read_text_file(bench.command.text, 16 << 20));
   if (tokens.empty()) fail("{} has no text", bench.command.text.string());
   return tokens;
 }

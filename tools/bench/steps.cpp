@@ -19,7 +19,8 @@ std::vector<double> time_prefill(Executor& executor, int32_t tokens, int32_t rep
   });
 }
 
-std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repeats, bool forks) {
+std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repeats, bool forks,
+                                const AdapterPool* pool) {
   const int32_t sequences = executor.limits().runs;
   std::vector<Prefix> slots(sequences);
   std::vector<TokenId> next(sequences);
@@ -31,6 +32,10 @@ std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repe
     }
     next[i] = prefill(executor, seeded_tokens(i, tokens, executor.geometry().vocabulary), slots[i]);
   }
+  // The sequences take the adapters in turn.
+  std::vector<std::shared_ptr<const Adapter>> adapters;
+  for (const std::string& name : pool != nullptr ? pool->names() : std::vector<std::string>())
+    adapters.push_back(pool->find(name));
   // As the engine does it: where the device runs ahead, it passes the tokens on by itself.
   bool is_ahead = false;
   const std::vector<double> times = time_calls(kWarmUps, repeats, [&] {
@@ -42,7 +47,8 @@ std::vector<double> time_decode(Executor& executor, int32_t tokens, int32_t repe
                       .slot = &slots[i],
                       .provisional = is_ahead ? 1 : 0,
                       .reads = {{.position = slots[i].length}},
-                      .drawn_by = is_ahead ? i : -1});
+                      .drawn_by = is_ahead ? i : -1,
+                      .adapter = adapters.empty() ? nullptr : adapters[i % adapters.size()]});
     }
     is_ahead = executor.runs_ahead();
     const StepResults results = is_ahead ? executor.overtake(runs) : executor.step(runs);
@@ -82,8 +88,9 @@ void bench_steps(const Bench& bench) {
 
   const int32_t sequences = decodes ? executor.limits().runs : 1;
   for (const int32_t tokens : lengths) {
-    const std::vector<double> times = decodes ? time_decode(executor, tokens, repeats, forks)
-                                              : time_prefill(executor, tokens, repeats);
+    const std::vector<double> times =
+        decodes ? time_decode(executor, tokens, repeats, forks, model.adapters.get())
+                : time_prefill(executor, tokens, repeats);
     const double median = times[times.size() / 2];
     const double rate = 1000 * (decodes ? sequences : tokens) / median;
     bench.report(

@@ -7,9 +7,12 @@
 
 #include "compiler/hooks.h"
 #include "kernels/support/format.h"
+#include "models/images/decoding.h"
 #include "models/requests/answer.h"
+#include "models/requests/base64.h"
 #include "models/session/text_session.h"
 #include "models/text/template/spelled_numbers.h"
+#include "runtime/support/files.h"
 #include "runtime/support/log.h"
 #include "tools/commands.h"
 #include "tools/line_reader.h"
@@ -29,11 +32,23 @@ OrderedJson defaults_of(const RunCommand& command) {
   add("top_k", command.top_k);
   add("top_p", command.top_p);
   add("min_p", command.min_p);
+  add("model", command.adapter);
   add("seed", command.seed);
   return defaults;
 }
 
-void add_message(OrderedJson& messages, const char* role, const std::string& content) {
+/// A part of a message's content for each file.
+OrderedJson image_parts(std::span<const std::filesystem::path> paths) {
+  OrderedJson parts = OrderedJson::array();
+  for (const std::filesystem::path& path : paths) {
+    const std::string file = read_text_file(path, kMaxImageBytes);
+    within(path.string(), [&] { declared_size(file); });
+    parts.push_back({{"type", "image"}, {"data", to_base64(file)}});
+  }
+  return parts;
+}
+
+void add_message(OrderedJson& messages, const char* role, const OrderedJson& content) {
   messages.push_back({{"role", role}, {"content", content}});
 }
 
@@ -51,13 +66,14 @@ class Runner {
     if (dump_) dump_->flush();
   }
 
-  void answer_prompt(const std::string& prompt) {
-    if (command_.raw || (!model_.text().has_chat_template() && !command_.system)) {
+  void answer_prompt(const std::string& prompt, OrderedJson parts) {
+    if (command_.raw || (!model_.text().has_chat_template() && !command_.system && parts.empty())) {
       stream({{"prompt", prompt}});
       return;
     }
     OrderedJson messages = opening();
-    add_message(messages, "user", prompt);
+    parts.push_back(prompt);
+    add_message(messages, "user", parts);
     stream({{"messages", messages}});
   }
 
@@ -198,6 +214,10 @@ class Runner {
 int execute(const RunCommand& command) {
   // What is wrong with the input shows before the weights are fetched.
   if (command.prompt && command.prompt->empty()) fail("the prompt is empty");
+  if (command.adapter && std::ranges::count(command.engine.lora_modules, *command.adapter,
+                                            [](const auto& module) { return module.first; }) == 0)
+    fail("--adapter is '{}', which --lora-modules does not name", printable(*command.adapter));
+  OrderedJson images = image_parts(command.images);
   std::optional<LineReader> input;
   if (!command.prompt) {
     input.emplace(command.requests.value_or("-"),
@@ -207,7 +227,7 @@ int execute(const RunCommand& command) {
   Runner runner(command);
   bool all_answered = true;
   if (command.prompt) {
-    runner.answer_prompt(*command.prompt);
+    runner.answer_prompt(*command.prompt, std::move(images));
   } else {
     all_answered = command.requests ? runner.answer_lines(*input) : runner.chat(*input);
   }

@@ -219,7 +219,8 @@ void EngineQueue::score(Exchange& exchange) const {
     const Clock::time_point start = Clock::now();
     bound = text_session_.read_scoring(body);
     times.compile_ms = milliseconds_since(start);
-    return footprint::of_plan(bound.plan, session_.model().program.geometry().hidden);
+    return footprint::of_plan(bound.plan, session_.model().program.geometry().hidden) +
+           footprint::of_images(bound.images);
   });
   const Clock::time_point start = Clock::now();
   Progress& progress = exchange.record.progress.emplace();

@@ -73,13 +73,19 @@ size_t of_call(const ApiCall& call, const OrderedJson& body, const ServedModel& 
     const size_t own =
         request.cache_salt.size() +
         sizeof(TokenId) * (tokens + request.stop_tokens.size() + 2 * request.boundaries.size());
-    bytes += kPrompt + kPromptCopies * own + answers * kAnswer;
+    bytes += kPrompt + kPromptCopies * own + answers * kAnswer + of_images(request.images);
     if (echoes) bytes += answers * of_echo(request.prompt, *model.text.tokenizer());
     if (request.prompt_logprobs) bytes += answers * 2 * tokens * of_score(*request.prompt_logprobs);
     const size_t seen = request.sampling.has_penalty() ? kSeenToken * tokens : 0;
     largest_running = std::max(largest_running, kRunningAnswer + 2 * own + seen);
   }
   return bytes + largest_running * std::min<size_t>(parallel, answers * call.sequences.size());
+}
+
+size_t of_images(std::span<const PlacedImage> images) {
+  size_t bytes = 0;
+  for (const PlacedImage& placed : images) bytes += placed.image->held_bytes;
+  return bytes;
 }
 
 size_t of_token(const ScoredToken& token) {

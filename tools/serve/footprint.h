@@ -26,5 +26,7 @@ size_t of_update(const AnswerUpdate& update);
 size_t of_wording(const AnswerUpdate& update);
 /// A plan, its results and their answer.
 size_t of_plan(const LoweredPlan& plan, int32_t hidden_width);
+/// The files or pixels that a request keeps until it ends.
+size_t of_images(std::span<const PlacedImage> images);
 
 }  // namespace reprise::serve::footprint

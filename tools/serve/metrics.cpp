@@ -38,6 +38,8 @@ std::string Metrics::report(const SessionStatistics& session, const Gauges& gaug
   single("generated_tokens_total", session.generated_tokens, "Tokens of answers.");
   single("drafted_tokens_total", session.drafted_tokens, "Drafts that were verified.");
   single("accepted_tokens_total", session.accepted_tokens, "Drafts that became tokens of answers.");
+  single("encoded_images_total", session.encoded_images,
+         "Images that the vision tower has encoded.");
   single("expert_hits_total", session.expert_hits,
          "Experts that a step found in the device's cache.");
   single("expert_misses_total", session.expert_misses,

@@ -4,6 +4,7 @@
 
 #include "kernels/support/format.h"
 #include "runtime/support/log.h"
+#include "runtime/support/work_meter.h"
 #include "tools/serve/http/api_key.h"
 
 namespace reprise::serve {
@@ -42,9 +43,11 @@ Server::Server(const ServeCommand& command, Listener& listener, TextSession& mod
                    .has_key = !command.api_key.empty()}),
       budget_(
           std::make_shared<MemoryBudget>(static_cast<size_t>(command.request_memory_mib) << 20)),
+      text_session_(model),
       session_(model.session()),
       model_{model.text(), name_of(command), session_.context()},
       queue_(command, model, model_, metrics_, recorder) {
+  model.add_name(model_.name);
   session_.start([shutdown = shutdown_] { shutdown->closing.raise(); });
   listener_.listen();
 }
@@ -84,10 +87,13 @@ std::span<const Server::Route> Server::routes() {
        [](Server& server, Exchange& it) { server.transform(it, detokenize); }},
       {"GET", "/tokenizer_info",
        [](Server& server, Exchange& it) { it.send(tokenizer_info(server.model_)); }},
-      {"GET", "/v1/models",
-       [](Server& server, Exchange& it) { it.send(model_list(server.model_)); }},
+      {"GET", "/v1/models", [](Server& server, Exchange& it) { server.list_models(it); }},
       {"GET", "/v1/models/",
        [](Server& server, Exchange& it) { it.send(model_entry(server.model_, it.rest)); }},
+      {"POST", "/v1/load_lora_adapter",
+       [](Server& server, Exchange& it) { server.load_adapter(it); }},
+      {"POST", "/v1/unload_lora_adapter",
+       [](Server& server, Exchange& it) { server.unload_adapter(it); }},
       {"GET", "/health", [](Server& server, Exchange& it) { server.report_health(it); }},
       {"GET", "/metrics", [](Server& server, Exchange& it) { server.report_metrics(it); }},
   };
@@ -171,6 +177,40 @@ void Server::dispatch(Exchange& exchange, const RequestHead& head, bool is_surpl
 void Server::transform(Exchange& exchange,
                        OrderedJson (*answer_of)(const OrderedJson&, const ServedModel&)) const {
   exchange.transform_body([&](const OrderedJson& body) { return answer_of(body, model_); });
+}
+
+void Server::list_models(Exchange& exchange) const {
+  const AdapterPool* adapters = text_session_.adapters();
+  exchange.send(
+      model_list(model_, adapters != nullptr ? adapters->names() : std::vector<std::string>()));
+}
+
+std::string Server::adapter_to_change(const JsonFields& body) const {
+  if (command_.engine.lora_dir.empty())
+    throw StatusError(403, "adapters cannot be changed while serving; see --lora-dir",
+                      "adapters_fixed");
+  return body.string("lora_name");
+}
+
+void Server::load_adapter(Exchange& exchange) const {
+  exchange.transform_body([&](const OrderedJson& body) -> OrderedJson {
+    const JsonFields fields(body, "");
+    const std::string name = adapter_to_change(fields);
+    // Reading it takes a while, in which other requests should not wait.
+    WorkMeter::step_aside();
+    text_session_.load_adapter(name, fields.string("lora_path"), fields.flag("load_inplace"));
+    return {{"id", name}, {"object", "model"}, {"loaded", true}};
+  });
+}
+
+void Server::unload_adapter(Exchange& exchange) const {
+  exchange.transform_body([&](const OrderedJson& body) -> OrderedJson {
+    const std::string name = adapter_to_change({body, ""});
+    if (!text_session_.adapters()->unload(name))
+      throw StatusError(404, text("no adapter named '{}' is loaded", printable(name)),
+                        "model_not_found");
+    return {{"id", name}, {"object", "model"}, {"loaded", false}};
+  });
 }
 
 void Server::report_health(Exchange& exchange) const {

@@ -37,6 +37,11 @@ class Server {
   void dispatch(Exchange& exchange, const RequestHead& head, bool is_surplus);
   void transform(Exchange& exchange,
                  OrderedJson (*answer_of)(const OrderedJson&, const ServedModel&)) const;
+  void list_models(Exchange& exchange) const;
+  void load_adapter(Exchange& exchange) const;
+  void unload_adapter(Exchange& exchange) const;
+  /// The body's `lora_name`. Refuses unless adapters may be changed while serving.
+  std::string adapter_to_change(const JsonFields& body) const;
   void report_health(Exchange& exchange) const;
   void report_metrics(Exchange& exchange) const;
 
@@ -50,6 +55,7 @@ class Server {
   std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
   std::shared_ptr<MemoryBudget> budget_;
   Lanes lanes_;
+  const TextSession& text_session_;
   Session& session_;
   ServedModel model_;
   EngineQueue queue_;

@@ -100,6 +100,9 @@ std::string TraceRecorder::hashes_of(std::string_view salt, std::span<const Toke
 void TraceRecorder::record(const Asked& asked, const Generation& answer) {
   const GenerationRequest& request = asked.request;
   std::vector<TokenId> tokens = request.prompt;
+  // So that a simulation shares what the cache does.
+  apply_image_keys(request.images, 0, tokens);
+  const std::string scope = cache_scope(request.cache_salt, request.adapter.get());
   for (const ScoredToken& token : answer.tokens) tokens.push_back(token.chosen.token);
   const std::chrono::duration<double, std::milli> time = asked.time.time_since_epoch();
   OrderedJson line = {
@@ -113,14 +116,14 @@ void TraceRecorder::record(const Asked& asked, const Generation& answer) {
   const Digest key_id = digest_of("key", "");
   line["key_id"] = base64(std::span(key_id).first(2 * kHashBytes));
   if (request.sampling.choice > 0) line["choice"] = request.sampling.choice;
-  if (!request.cache_salt.empty()) {
-    const Digest salt = digest_of("salt", request.cache_salt);
+  if (!scope.empty()) {
+    const Digest salt = digest_of("salt", scope);
     line["cache_salt"] = base64(std::span(salt).first(4 * kHashBytes));
   }
   if (request.prompt_logprobs) line["prompt_logprobs"] = *request.prompt_logprobs;
   if (!request.boundaries.empty()) line["boundaries"] = request.boundaries;
   if (!asked.user_starts.empty()) line["user_starts"] = asked.user_starts;
-  line["token_hashes"] = hashes_of(request.cache_salt, tokens);
+  line["token_hashes"] = hashes_of(scope, tokens);
   append(as_line(line));
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "kernels/support/format.h"
+#include "tools/seeded_images.h"
 #include "tools/seeded_tokens.h"
 
 namespace reprise::checks {
@@ -72,6 +73,17 @@ ColdRun short_sequence(int32_t vocabulary) {
   ColdRun cold{seeded_tokens(0, kShortLength, vocabulary)};
   mark(cold, 0, 1);
   for (const int32_t prefix : kPrefixes) mark(cold, prefix, prefix + kContinuations.back());
+  return cold;
+}
+
+ColdRun sequence_with_images(const Program& tower, int32_t vocabulary) {
+  ColdRun cold = short_sequence(vocabulary);
+  const int32_t side = tower_shape_of(tower).token_side;
+  const ImageReader reader({side, /*least_pixels=*/1, INT32_MAX}, "", {});
+  // They start at a cut, end at one, and have some inside.
+  for (const auto& [start, rows, columns] : {std::array{3, 6, 10}, {65, 9, 5}, {120, 7, 11}})
+    cold.images.push_back(
+        {start, reader.read(seeded_bitmap(start, {columns * side, rows * side}), "")});
   return cold;
 }
 

@@ -22,6 +22,9 @@ void eager_launches(Probe& probe);
 void children(Probe& probe);
 void stepping_back(Probe& probe);
 
+/// The short sequence with images, so that the usual cuts fall before, inside and after one.
+ColdRun sequence_with_images(const Program& tower, int32_t vocabulary);
+
 void past_4096(Probe& probe);
 
 /// Sparse attention starts to leave keys out just past its budget. These two go that far beyond it.

@@ -18,13 +18,19 @@ Probe::Probe(const LoadedModel& model, ColdRun& cold, int32_t step_rows, Tally& 
                  .context = static_cast<int32_t>(cold.tokens.size()),
                  .sequences = kRuns,
                  .kv_resident = placement.kv_resident,
- .expert_cache = placement.expert_cache}),
+                 .expert_cache = placement.expert_cache}),
       cold_(cold),
       others_(seeded_tokens(1, executor_.context(), geometry().vocabulary)),
-      tally_(tally) {}
+      tally_(tally) {
+  if (!model.adapters) return;
+  for (const std::string& name : model.adapters->names())
+    adapters_.push_back(model.adapters->find(name));
+}
 
 Run Probe::own(int32_t start, int32_t end) const {
-  Run run{.tokens = std::span(cold_.tokens).subspan(start, end - start)};
+  Run run{.tokens = std::span(cold_.tokens).subspan(start, end - start),
+          .images = cold_.images,
+          .adapter = cold_.adapter};
   for (int32_t position = start; position < end; ++position) {
     if (cold_.logits.contains(position)) run.reads.push_back({.position = position});
   }
@@ -33,7 +39,8 @@ Run Probe::own(int32_t start, int32_t end) const {
 
 Run Probe::other(int32_t start, int32_t end) const {
   return {.tokens = std::span(others_).subspan(start, end - start),
-          .reads = {{.position = end - 1}}};
+          .reads = {{.position = end - 1}},
+          .adapter = adapters_[++next_adapter_ % adapters_.size()]};
 }
 
 Run Probe::onto(Prefix& slot, Run run) {

@@ -13,6 +13,8 @@ namespace reprise {
 struct ColdRun {
   std::vector<TokenId> tokens;
   std::map<int32_t, std::vector<float>> logits;
+  std::vector<PlacedImage> images;
+  std::shared_ptr<const Adapter> adapter;
 };
 
 struct Tally {
@@ -31,11 +33,12 @@ class Probe {
 
   /// Of `placement` it takes only what says where pages and experts lie.
   Probe(const LoadedModel& model, ColdRun& cold, int32_t step_rows, Tally& tally,
- const ExecutorOptions& placement = {});
+        const ExecutorOptions& placement = {});
 
   /// The cold run's tokens [start, end). They are compared wherever its logits are known.
   Run own(int32_t start, int32_t end) const;
-  /// Other tokens. The rows go through the head too, but are not compared.
+  /// Other tokens, with any of the model's adapters or none. The rows go through the head too, but
+  /// are not compared.
   Run other(int32_t start, int32_t end) const;
   /// `run`, to extend `slot` in place.
   static Run onto(Prefix& slot, Run run);
@@ -55,6 +58,9 @@ class Probe {
   Executor executor_;
   ColdRun& cold_;
   std::vector<TokenId> others_;
+  /// The first is null.
+  std::vector<std::shared_ptr<const Adapter>> adapters_{nullptr};
+  mutable size_t next_adapter_ = 0;
   Tally& tally_;
   std::vector<float> logits_;
 };

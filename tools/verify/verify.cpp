@@ -17,7 +17,8 @@ using Check = std::function<void(Probe&)>;
 /// The most keys in the blocks that a row of sparse attention picks. 0 for any other model.
 int32_t budget_of(const Program& program) {
   const Stage& trunk = *program.computation().stage(kTrunk);
-  const auto found = std::ranges::find(trunk.operations, &operations::sparse_attention, &Operation::kind);
+  const auto found =
+      std::ranges::find(trunk.operations, &operations::sparse_attention, &Operation::kind);
   if (found == trunk.operations.end()) return 0;
   const OperationView op = program.view(trunk, *found);
   return op.width("picked") * op.count("block");
@@ -39,11 +40,19 @@ class Verifier {
     }
   }
 
+  /// The same for a run with `what`, whose last logits must differ from those without.
+  void begin_with(std::string_view what, ColdRun cold, const std::vector<float>& plain_logits) {
+    begin(std::move(cold));
+    if (last_logits() == plain_logits) fail("{} changed no logit, so no check could fail", what);
+  }
+
+  const std::vector<float>& last_logits() const { return cold_.logits.rbegin()->second; }
+
   void check(std::string_view name, const Check& run, int32_t step_rows = 0) {
     constexpr int32_t kRoomForChildren = 512;
     Tally tally;
     Probe probe(model_, cold_, step_rows != 0 ? step_rows : length() + kRoomForChildren, tally,
-placement_);
+                placement_);
     run(probe);
     const bool is_unsplit = step_rows >= length();
     if (tally.rows == 0 || (tally.reused_tokens == 0 && !is_unsplit)) {
@@ -79,6 +88,23 @@ placement_);
   int32_t checks_ = 0;
   int32_t failures_ = 0;
 };
+
+void check_images_and_adapters(Verifier& verifier, const LoadedModel& model) {
+  const int32_t vocabulary = model.program.geometry().vocabulary;
+  const std::vector<float> plain = verifier.last_logits();
+  const auto check_with = [&](const char* what, ColdRun cold) {
+    verifier.begin_with(what, std::move(cold), plain);
+    verifier.check(text("{}: cuts", what), [](Probe& probe) { checks::splits(probe, ""); });
+    verifier.check(text("{}: token by token", what), checks::decoding);
+    verifier.check(text("{}: batch neighbours", what), checks::neighbours);
+  };
+  if (const Program* tower = model.program.tower())
+    check_with("images", checks::sequence_with_images(*tower, vocabulary));
+  if (!model.adapters || model.adapters->names().empty()) return;
+  ColdRun adapted = checks::short_sequence(vocabulary);
+  adapted.adapter = model.adapters->find(model.adapters->names().front());
+  check_with("an adapter", std::move(adapted));
+}
 
 }  // namespace
 
@@ -119,11 +145,13 @@ int execute(const VerifyCommand& command) {
   verifier.check("stepping back 1 to 8 tokens", checks::stepping_back);
   if (command.engine.spec > 1)
     verifier.report(text("--spec {}", command.engine.spec), check_drafts(model, command.engine));
+  check_images_and_adapters(verifier, model);
 
   if (const int32_t budget = budget_of(model.program);
       budget > 0 && budget + checks::kAroundBudget <= geometry.max_positions) {
     verifier.begin(checks::sequence_past(budget, geometry.vocabulary));
-    verifier.check("across the indexer's budget", [&](Probe& probe) { checks::across(probe, budget); });
+    verifier.check("across the indexer's budget",
+                   [&](Probe& probe) { checks::across(probe, budget); });
   }
 
   ColdRun long_sequence = checks::long_sequence(geometry.vocabulary);

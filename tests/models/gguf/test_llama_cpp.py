@@ -19,9 +19,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.support import mixtures
-from tests.support.checkpoints import save_seeded
+from tests.support.adapters import save_lora
+from tests.support.checkpoints import save_seeded, save_seeing
 from tests.support.command import ROOT
 from tests.support.gguf_files import assert_has_tensors
+from tests.support.pictures import png, question
 
 CONVERTER = os.environ.get("REPRISE_LLAMA_CONVERTER")
 OLD_CONVERTER = os.environ.get("REPRISE_LLAMA_OLD_CONVERTER")
@@ -166,6 +168,9 @@ def test_converted_mixtures_agree_with_llama_cpp(reprise, smollm, tmp_path, name
     save_seeded(name, source, vocab_size=49152, mlp_only_layers=[], norm_topk_prob=True)
     for each in ["tokenizer.json", "tokenizer_config.json"]:
         shutil.copy(smollm / each, source)
+    # The converter knows the sparse layers only by the name that the published configuration has.
+    config = source / "config.json"
+    config.write_text(config.read_text().replace("qwen_sparse_attention", "full_attention"))
     options = ["--no-mtp"] if name in ["qwen3_5_moe", "qwen3_next", "qwen4_exp"] else []
     call(sys.executable, CONVERTER, source, "--outtype", "bf16", "--outfile", file, *options)
     tokens, distributions = peer_logprobs(file, Path(shutil.copy(ROOT / "docs/cache.md", tmp_path)))
@@ -212,3 +217,26 @@ def test_int8_activations_err_no_more_than_llama_cpps(build, converted, tmp_path
     )
     print(f"\n{kind}: mean KL {bf16:.5f} with bf16, {int8:.5f} with int8, {peer:.5f} in llama.cpp")
     assert int8 <= peer
+
+
+def test_a_converted_adapter_has_the_bits_of_its_folder(reprise, converted, tmp_path):
+    source, model = converted
+    folder, file = save_lora(source, tmp_path / "folder"), tmp_path / "lora.gguf"
+    script = Path(CONVERTER).with_name("convert_lora_to_gguf.py")
+    call(sys.executable, script, folder, "--base", source, "--outtype", "f32", "--outfile", file)
+    request = {"prompt": list(range(100, 190)), "max_tokens": 4, "temperature": 0}
+    requests = [request | {"model": name} for name in ("file", "folder")]
+    modules = "--lora-modules", f"file={file}", f"folder={folder}"
+    first, second = reprise.answers(requests, model, *modules, "--no-cache")
+    assert first == second
+
+
+@pytest.mark.parametrize("kind", ["bf16", "f16", "q8_0"])
+def test_a_converted_tower_sees_what_the_checkpoint_does(reprise, tmp_path, kind):
+    folder = save_seeing(tmp_path / "model", hidden_size=128, intermediate_size=256)
+    file = tmp_path / "mmproj.gguf"
+    call(sys.executable, CONVERTER, folder, "--mmproj", "--outtype", kind, "--outfile", file)
+    requests = [{"messages": [question(png(0, 480, 320))], "max_tokens": 0, "prompt_logprobs": 0}]
+    (own,) = reprise.answers(requests, folder)
+    (apart,) = reprise.answers(requests, folder, "--mmproj", file)
+    assert apart["prompt_logprobs"] == pytest.approx(own["prompt_logprobs"], abs=0.1)

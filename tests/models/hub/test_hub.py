@@ -472,6 +472,19 @@ def test_fetches_an_mtp_file_for_drafts(
     assert (user.resolve(model=model, needs="weights drafter"), hub.requests) == (path, [])
 
 
+def test_fetches_the_best_mmproj_file_for_images(user: User, hub: MockHub) -> None:
+    hub.publish(ggufs("small/m-Q4_K_M", "mmproj-F32", "mmproj-BF16", "large/mmproj-BF16"))
+    path = user.resolve(model=f"{NAME}:Q4_K_M", needs="weights vision")
+    assert [file.name for file in path.parents[1].glob("*.gguf")] == ["mmproj-BF16.gguf"]
+    assert len(hub.downloads()) == 2
+
+
+def test_fetches_the_image_processors_settings(user: User, hub: MockHub) -> None:
+    processor = {"preprocessor_config.json": b"{}"}
+    hub.publish(FILES | processor | {"config.json": b'{"vision_config": {}}'})
+    assert (user.resolve(needs="config vision") / "preprocessor_config.json").exists()
+
+
 def test_needs_room_for_all_shards_before_the_first(user: User, hub: MockHub) -> None:
     shards = {f"{letter}.safetensors": letter.encode() for letter in "abc"}
     hub.publish(sharded(*shards) | shards)

@@ -35,7 +35,9 @@ TEST_P(CachedExperts, ChangeNoBitHoweverFewTheDeviceHolds) {
 }
 
 TEST_P(CachedExperts, ComeBesideStreamedPages) {
-  start({.runs = 3, .context = 400, .sequences = 3, .kv_resident = 64, .spec = 4, .expert_cache = 9}, {}, kv_format_named("int8"));
+  start(
+      {.runs = 3, .context = 400, .sequences = 3, .kv_resident = 64, .spec = 4, .expert_cache = 9},
+      {}, kv_format_named("int8"));
   walk(3, 20);
 }
 
@@ -62,14 +64,19 @@ TEST_P(CachedExperts, GiveRoomToAGrowingContextAndTakeItBack) {
   DeviceOptions tight = device_options();
   const auto limits = std::views::iota(int32_t{1}, int32_t{1} << 16);
   const uint64_t unit = 16 << 10;
-  tight.memory_limit = unit * (*std::ranges::partition_point(limits, [&](uint64_t units) {
-    try {
-      expected_sizes(device().kind(), units * unit, UINT64_MAX, program, options, &device(), sizes);
-      return false;
-    } catch (const OutOfMemory&) {
-      return true;
-    }
-  }) + 1) + (device().kind() == DeviceKind::kCuda ? kGpuReservedBytes : 0);
+  tight.memory_limit = unit * (*std::ranges::partition_point(
+                                   limits,
+                                   [&](uint64_t units) {
+                                     try {
+                                       expected_sizes(device().kind(), units * unit, UINT64_MAX,
+                                                      program, options, &device(), sizes);
+                                       return false;
+                                     } catch (const OutOfMemory&) {
+                                       return true;
+                                     }
+                                   }) +
+                               1) +
+                       (device().kind() == DeviceKind::kCuda ? kGpuReservedBytes : 0);
   const std::unique_ptr<Device> small = open_device(tight);
   Executor shared(*small, program, weights, options);
   ASSERT_EQ(shared.expert_slots(), 24);
@@ -79,7 +86,10 @@ TEST_P(CachedExperts, GiveRoomToAGrowingContextAndTakeItBack) {
     Prefix slots[2];
     for (int32_t start = 0; start < length; start += rows) {
       const auto hash_of = [&](Executor& executor, Prefix& slot) {
-        const reprise::Run run{.parent = &slot, .tokens = std::span(all).subspan(start, rows), .slot = &slot, .reads = {{.position = start + rows - 1}}};
+        const reprise::Run run{.parent = &slot,
+                               .tokens = std::span(all).subspan(start, rows),
+                               .slot = &slot,
+                               .reads = {{.position = start + rows - 1}}};
         return executor.step({&run, 1}).reads[0].hash;
       };
       EXPECT_EQ(hash_of(shared, slots[0]), hash_of(plain, slots[1])) << start;

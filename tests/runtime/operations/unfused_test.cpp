@@ -92,9 +92,12 @@ TEST_P(Unfused, DraftsAsFused) {
 
 TEST(Operations, AllStandInAFusedOrAnUnfusedModel) {
   const std::string ir = small_model_ir(kv_format_named("q4_0"), /*drafter=*/true);
-  std::set<std::string_view> used;
+  const Program seeing = compile_small_seeing_model();
+  // Only a control vector's file brings this one.
+  std::set<std::string_view> used = {operations::add_constant.name};
   for (const Program& program :
-       {compile_ir(ir, /*fuses=*/false), compile_ir(ir), compile_small_mixture()}) {
+       {compile_ir(ir, /*fuses=*/false), compile_ir(ir), compile_small_mixture(),
+        compile_small_sparse_model(), seeing, *seeing.tower()}) {
     for (const Stage& stage : program.computation().stages) {
       for (const Operation& operation : stage.operations) used.insert(operation.kind->name);
     }

@@ -21,15 +21,17 @@ inline constexpr Sampling kNoisy{.temperature = 3, .seed = 5};
 /// and queues no step ahead.
 class AgainstPlain : public BackEndTest {
  protected:
-  virtual Program compile_model(KvFormat kv, bool drafter) const { return compile_small_model(2, kv, drafter); }
+  virtual Program compile_model(KvFormat kv, bool drafter) const {
+    return compile_small_model(2, kv, drafter);
+  }
 
   /// With an `expert_cache`, its experts are on the host.
   void start(ExecutorOptions options, const CacheOptions& cache = {}, KvFormat kv = {}) {
     scheduler_.reset();
     cache_.reset();
-    plain_.emplace(device(), compile_model(kv, /*drafter=*/false), ExecutorOptions{.runs_ahead = false});
-    drafting_.emplace(device(), compile_model(kv, /*drafter=*/true),
-                      with_cache(options, cache));
+    plain_.emplace(device(), compile_model(kv, /*drafter=*/false),
+                   ExecutorOptions{.runs_ahead = false});
+    drafting_.emplace(device(), compile_model(kv, /*drafter=*/true), with_cache(options, cache));
     cache_.emplace(device(), drafting_->program, drafting_->executor, cache);
     scheduler_.emplace(drafting_->executor, cache_->get());
   }

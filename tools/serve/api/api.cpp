@@ -73,12 +73,16 @@ OrderedJson tokenizer_info(const ServedModel& model) {
 }
 
 // These two have the fields of both OpenAI's answer and Anthropic's.
-OrderedJson model_list(const ServedModel& model) {
+OrderedJson model_list(const ServedModel& model, std::span<const std::string> adapters) {
+  OrderedJson entries = OrderedJson::array({model_entry(model, model.name)});
+  for (const std::string& name : adapters)
+    entries.emplace_back(model_entry(model, name))
+        .update({{"display_name", name}, {"parent", model.name}});
   return {{"object", "list"},
-          {"data", OrderedJson::array({model_entry(model, model.name)})},
+          {"data", entries},
           {"has_more", false},
           {"first_id", model.name},
-          {"last_id", model.name}};
+          {"last_id", entries.back()["id"]}};
 }
 
 OrderedJson model_entry(const ServedModel& model, std::string_view name) {

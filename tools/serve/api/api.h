@@ -48,7 +48,7 @@ OrderedJson count_message_tokens(const OrderedJson& body, const ServedModel& mod
 OrderedJson tokenize(const OrderedJson& body, const ServedModel& model);
 OrderedJson detokenize(const OrderedJson& body, const ServedModel& model);
 OrderedJson tokenizer_info(const ServedModel& model);
-OrderedJson model_list(const ServedModel& model);
+OrderedJson model_list(const ServedModel& model, std::span<const std::string> adapters = {});
 OrderedJson model_entry(const ServedModel& model, std::string_view name);
 
 }  // namespace reprise::serve

@@ -85,7 +85,7 @@ class MessageReader {
 
   /// Each result becomes a tool's message, and the other blocks one message after them.
   void add_blocks(const std::string& role, const JsonFields& message, const std::string& place) {
-    Content own;
+    Content own{.attachments = role == "user" ? &conversation.attachments : nullptr};
     std::vector<Result> results;
     std::optional<size_t> last_loading;
     const OrderedJson* json = message.list("content").data();
@@ -95,7 +95,7 @@ class MessageReader {
                                     ? block.string("text")
                                     : std::string();
       if (type == "tool_result") {
-        Content result{.toolbox = &conversation.toolbox};
+        Content result{.toolbox = &conversation.toolbox, .attachments = &conversation.attachments};
         result.add(block.find("content"), block_place + ".content");
         if (result.has_tool_reference) last_loading = results.size();
         results.push_back({block.string("tool_use_id", ""), std::move(result)});

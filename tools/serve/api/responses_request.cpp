@@ -10,8 +10,9 @@ constexpr const char* kIsStateless = "nothing is stored; send the whole conversa
 
 using Items = std::vector<std::pair<JsonFields, std::string>>;
 
-std::string text_in(const JsonFields& item, const std::string& place, const char* name) {
-  Content content;
+std::string text_in(const JsonFields& item, const std::string& place, const char* name,
+                    Attachments* attachments = nullptr) {
+  Content content{.attachments = attachments};
   content.add(item.find(name), place + "." + name);
   return content.text;
 }
@@ -149,7 +150,9 @@ class InputReader {
 
   void add_message(const JsonFields& item, const std::string& place) {
     const std::string role = item.string("role");
-    Content content{.is_system = is_system_role(role), .is_assistant = role == "assistant"};
+    Content content{.is_system = is_system_role(role),
+                    .is_assistant = role == "assistant",
+                    .attachments = role == "user" ? &conversation.attachments : nullptr};
     if (!content.is_system && !content.is_assistant && role != "user")
       item.refuse("role", "it must be system, developer, user or assistant");
     content.add(item.find("content"), place + ".content");
@@ -195,7 +198,7 @@ class InputReader {
       output = text("[{}] {}", item.string("status", "completed"), item.string("output", ""));
     } else if (type == "function_call_output" || type == "custom_tool_call_output" ||
                type == "local_shell_call_output") {
-      output = text_in(item, place, "output");
+      output = text_in(item, place, "output", &conversation.attachments);
     } else {
       return;
     }
