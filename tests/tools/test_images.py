@@ -13,7 +13,7 @@ from tests.support.pictures import picture, png, question, saved
 
 SMALL_VISION = (ROOT / "examples/shapes/small-vision", "--random-weights")
 ONE_BY_ONE = ("--parallel", 1)
-# It has 15 × 10 tokens, after the 6 that open the turn and the one that opens an image.
+# It has 15 by 10 tokens, after the 6 that open the turn and the one that opens an image.
 LARGE = png(0, 480, 320)
 LARGE_END = 157
 
