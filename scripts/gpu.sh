@@ -3,12 +3,12 @@
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
 #                              disk spec load structured weights activations experts qwen4 split
-#                              images adapters profile ceilings (default: all)
+#                              images adapters remote profile ceilings (default: all)
 #   scripts/gpu.sh compare     times steps, the cache and trees against the binary in BASELINE
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
 # REPRISE_BUILD is the build folder (default: build/gpu if it exists, else build), SHAPES the
-# folders of examples/shapes to verify and time, and OUT the folder for logs.
+# folders of examples/shapes to verify and time, WEED a SeaweedFS, and OUT the folder for logs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,7 +23,7 @@ if [ "${1:-}" = bundle ]; then
     strip -o "build/gpu/$binary" "build/$binary"
   done
   # A host may lack these.
-  ldd build/bin/reprise | awk '/lib(exif|jpeg|png|webp)/ { print $3 }' | xargs cp -t build/gpu/lib
+  ldd build/bin/reprise | awk '/lib(exif|jpeg|png|webp|sharpyuv|zmq|sodium|pgm|norm|bsd|md\.)/ { print $3 }' | xargs cp -t build/gpu/lib
   [ -d build/gpu/smollm-cut ] || "$python" -m tests.reference.real_text build/gpu/smollm-cut
   exit
 fi
@@ -234,6 +234,11 @@ step_adapters() {
   reprise bench decode $shape --parallel 64 "${adapters[@]}"
 }
 
+step_remote() {
+  "$python" scripts/local_s3.py "${WEED:-$(scripts/weed.sh)}" "$REPRISE_BUILD/bin/reprise" bench remote \
+    examples/shapes/qwen3.5-9b --cache-remote s3://reprise --device cuda --random-weights
+}
+
 step_profile() {
   reprise bench calibrate examples/shapes/qwen3.5-9b --cache-dir "${TMPDIR:-/tmp}" -o "$out/profile.json"
   reprise bench predict examples/shapes/qwen3.5-9b --profile "$out/profile.json"
@@ -253,7 +258,7 @@ step_tree() {
 }
 
 [ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
-  disk spec load structured weights activations experts qwen4 split images adapters profile ceilings
+  disk spec load structured weights activations experts qwen4 split images adapters remote profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

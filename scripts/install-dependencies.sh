@@ -9,7 +9,7 @@ packages=(
   flatbuffers-compiler libflatbuffers-dev
   libboost1.81-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgtest-dev libpcre2-dev
   libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
-  libexif-dev libjpeg-dev libpng-dev libwebp-dev
+  libexif-dev libjpeg-dev libpng-dev libwebp-dev libzmq3-dev
   "$@"
 )
 

@@ -6,8 +6,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 step_build() {
-  # Setting up Python mostly waits for downloads, so it runs beside the build.
-  scripts/python.sh -c '' &
+  # Setting up Python and SeaweedFS mostly waits for downloads, so it runs beside the build.
+  { scripts/python.sh -c '' && scripts/weed.sh >/dev/null; } &
   local python=$! status=0
   scripts/build.sh || status=$?
   wait $python

@@ -49,4 +49,6 @@ if(REPRISE_COMPILER)
 endif()
 
 add_library(full_disk MODULE tools/full_disk.cpp)
-set_target_properties(full_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_library(other_libm MODULE tools/other_libm.cpp)
+set_target_properties(full_disk other_libm PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

@@ -81,6 +81,7 @@ void prune(const disk::Folder& folder, disk::Index index, const disk::Quota& quo
 }  // namespace
 
 int execute(const CacheCommand& command) {
+  if (!command.cache.remote.empty()) return tend_bucket(command);
   disk::FolderStore store({command.cache.folder, /*creates=*/false});
   disk::Folder& folder = store.folder();
   if (command.action == "ls") {

@@ -217,6 +217,8 @@ void add_options(CLI::App& app, ServeCommand& serve) {
                  "Lets traces of several runs be joined (default: drawn, and never told)")
       ->envname("REPRISE_RECORD_KEY")
       ->check(check_record_key);
+  app.add_option("--kv-events", serve.kv_events,
+                 "Tell routers what is cached, at an address such as tcp://127.0.0.1:5557");
   add_request_defaults(app, serve.defaults);
 }
 
@@ -288,12 +290,23 @@ void add_options(CLI::App& app, SimulateCommand& simulate) {
       ->allow_extra_args(false)
       ->check(CLI::IsMember(names));
   add_profile_option(app, simulate.profile);
-  app.add_option("--disk-gb-per-second", simulate.disk_gb_per_second,
-                 "The disk's rate, in place of the profile's")
-      ->check([](const std::string& value) {
-        const double rate = std::strtod(value.c_str(), nullptr);
-        return rate >= 1e-6 && rate <= 1e6 ? "" : "it must be from 0.000001 to 1000000";
-      });
+  const auto add_rate = [&](const char* name, std::optional<double>& rate, const char* help) {
+    app.add_option(name, rate, help)->check([](const std::string& value) {
+      const double number = std::strtod(value.c_str(), nullptr);
+      return number >= 1e-6 && number <= 1e6 ? "" : "it must be from 0.000001 to 1000000";
+    });
+  };
+  add_rate("--disk-gb-per-second", simulate.disk_gb_per_second,
+           "The disk's rate, in place of the profile's");
+  app.add_option("--replicas", simulate.replicas, "Engines behind one router")
+      ->check(from_one_to(1 << 14));
+  app.add_option("--routing", simulate.routing, "How the router picks one")
+      ->check(CLI::IsMember({"events", "round-robin"}))
+      ->capture_default_str();
+  add_rate("--remote-gb-per-second", simulate.remote_gb_per_second,
+           "Adds a shared tier, which gives each replica this rate (default: 1)");
+  add_rate("--remote-latency-ms", simulate.remote_latency_ms,
+           "Adds a shared tier, with this time for a round trip (default: 10)");
   app.add_option("--sweep-mib", simulate.sweep_mib, "Cache sizes to try, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -315,7 +328,7 @@ void add_options(CLI::App& app, BenchCommand& bench) {
       ->required()
       ->check(CLI::IsMember({"calibrate", "predict", "prefill", "decode", "branches", "kernels",
                              "tree", "ledger", "agent", "cache", "serve", "kv", "disk", "spec",
-                             "experts", "images"}));
+                             "experts", "images", "remote"}));
   app.add_option("--tokens", bench.tokens, "Prompt lengths, with commas between them")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -371,16 +384,19 @@ void add_options(CLI::App& app, BenchCommand& bench) {
 void add_cache_command(CLI::App& app, Command& chosen) {
   const auto options = std::make_shared<CacheCommand>();
   const auto engine = std::make_shared<EngineOptions>();
-  CLI::App& command = *app.add_subcommand("cache", "List, check or empty a cache folder");
+  CLI::App& command = *app.add_subcommand("cache", "List, check or empty a cache folder or bucket");
   command.add_option("ACTION", options->action, "What to do")
       ->required()
       ->check(CLI::IsMember({"ls", "verify", "prune", "clear"}));
-  command.add_option("DIR,--cache-dir", engine->cache.folder, "The folder")->required();
+  command.add_option("DIR,--cache-dir", engine->cache.folder, "The folder, or s3://BUCKET/PREFIX")
+      ->required();
   for (const char* name : {"cache_disk_mib", "cache_disk_entries"})
     add_engine_option(command, engine_option_named(name), *engine);
   command.add_flag("--json", options->json, "Print one JSON line for each entry");
   command.final_callback([options, engine, &chosen] {
     options->cache = engine->cache;
+    if (options->cache.folder.string().starts_with("s3://"))
+      options->cache.remote = std::exchange(options->cache.folder, {});
     chosen = *options;
   });
 }

@@ -67,6 +67,8 @@ struct ServeCommand {
   /// A trace for `simulate`, and the key of its hashes.
   std::filesystem::path record;
   std::string record_key;
+  /// A ZeroMQ address to publish them at.
+  std::string kv_events;
   std::filesystem::path dump_plans;
 };
 
@@ -141,6 +143,11 @@ struct SimulateCommand {
   std::vector<std::string> policies;
   std::string profile;
   std::optional<double> disk_gb_per_second;
+  int32_t replicas = 1;
+  /// events or round-robin.
+  std::string routing = "events";
+  std::optional<double> remote_gb_per_second;
+  std::optional<double> remote_latency_ms;
   /// The cache sizes to try, on the first so many requests.
   std::vector<int64_t> sweep_mib;
   int32_t sweep_requests = 2000;
@@ -157,6 +164,8 @@ int execute(const CompileCommand& command);
 int execute(const VerifyCommand& command);
 int execute(const BenchCommand& command);
 int execute(const CacheCommand& command);
+/// The same for a shared tier.
+int tend_bucket(const CacheCommand& command);
 int execute(const SimulateCommand& command);
 
 /// The command line has been answered, with help or a complaint.

@@ -10,6 +10,7 @@
 #include "models/requests/attachments.h"
 #include "models/scoring/answer.h"
 #include "models/scoring/binding.h"
+#include "runtime/cache/shared/s3_settings.h"
 #include "runtime/support/log.h"
 
 namespace reprise {
@@ -33,6 +34,9 @@ std::shared_ptr<const ImageReader> image_reader_for(const Program& program, cons
 
 TextSession::TextSession(const EngineOptions& options, const std::optional<ScoringFiles>& scoring,
                          const Compiler& compiler, ModelText::Refusal refusal) {
+  // What is wrong with it shows before the weights are fetched.
+  if (options.cache.is_on && !options.cache.remote.empty())
+    std::ignore = shared::S3Settings(options.cache.remote);
   ModelFiles files =
       find_model(options, {.config = true, .text = true, .weights = true},
                  {.compiler = compiler, .bears_bad_text = refusal == ModelText::Refusal::kOnUse});

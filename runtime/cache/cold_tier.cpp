@@ -1,4 +1,4 @@
-// PrefixCache's saves to its ColdStore, and its mounts from there.
+// PrefixCache's saves to its ColdStores, and its mounts from there.
 
 #include <algorithm>
 #include <utility>
@@ -24,22 +24,31 @@ uint64_t arrival_of(const Prefix& prefix) {
 }  // namespace
 
 void PrefixCache::use_cold_store(ColdStore& cold) {
-  cold_ = &cold;
-  store_.on_ram_full = [this] { return is_alone_ && cold_->await_save(); };
+  cold_.add(cold);
+  store_.on_ram_full = [this] { return is_alone_ && cold_.await_save(); };
 }
 
 bool PrefixCache::is_behind() {
   if (!is_saving()) return false;
-  const uint64_t overdue = cold_->overdue_bytes();
+  const uint64_t overdue = cold_.overdue_bytes();
   return overdue > 0 && device_bytes() + overdue > settings_.device_bytes;
 }
 
 void PrefixCache::mark_unsaved(CacheNode& node, Reason reason, const Deposit& deposit) {
   const bool is_wanted = reason >= Reason::kFork || node.end % kColdRung == 0 ||
                          std::ranges::count(deposit.lasting_boundaries, node.end) > 0;
-  if (cold_ == nullptr || !is_wanted) return;
+  if (cold_.empty() || !is_wanted) return;
   node.is_lasting = true;
   save_again(node);
+  if (wants_page_ends()) mark_page_end_before(node);
+}
+
+void PrefixCache::mark_page_end_before(CacheNode& node) {
+  for (CacheNode* at = &node; at->parent != nullptr; at = at->parent) {
+    if (at->end % kPageRows != 0 || !at->checkpoint || at->checkpoint->floor != at->end) continue;
+    at->is_lasting = true;
+    return save_again(*at);
+  }
 }
 
 // Saving writes only what is missing, and marks the rest as used.
@@ -50,8 +59,14 @@ void PrefixCache::save_again(CacheNode& node) {
 }
 
 void PrefixCache::save(bool is_idle) {
-  while (cold_ != nullptr && (!cold_->is_saving() || is_idle) && !unsaved_.empty())
-    save(*unsaved_.begin()->second);
+  while ((!cold_.is_saving() || is_idle) && !unsaved_.empty()) save(*unsaved_.begin()->second);
+}
+
+std::shared_future<void> PrefixCache::hand_over() {
+  ColdStore* shared = cold_.of(Tier::kRemote);
+  if (shared == nullptr) return {};
+  save(/*is_idle=*/true);
+  return shared->end_of_saves();
 }
 
 void PrefixCache::save(CacheNode& end) {
@@ -71,7 +86,7 @@ void PrefixCache::save(CacheNode& end) {
       (block->kind == BlockKind::kState ? snapshot.state : snapshot.rows)
           .push_back(place_of(block));
   }
-  cold_->save(snapshot);
+  for (ColdStore* cold : cold_) cold->save(snapshot);
 }
 
 void PrefixCache::save_all_from(CacheNode& top) {
@@ -85,16 +100,19 @@ void PrefixCache::save_all_from(CacheNode& top) {
 
 Hit PrefixCache::cold_hit(const Lookup& lookup, Hit hit) const {
   // A ColdStore keeps no scores.
-  if (cold_ == nullptr || lookup.scores || hit.gap == Gap::kShortMatch) return hit;
-  const auto [matched, position] = cold_->find(lookup.salt, lookup.tokens, lookup.limit);
-  const bool is_deeper =
-      position > std::max(hit.position, lookup.above) && matched >= settings_.shortest_match;
-  if (!is_deeper && matched <= hit.matched) return hit;
-  hit.matched = std::max(hit.matched, matched);
-  if (is_deeper) hit = {hit.matched, position, Tier::kDisk};
-  hit.gap = hit.position == hit.matched    ? Gap::kNone
-            : hit.position == lookup.limit ? Gap::kLastToken
-                                           : Gap::kNoCheckpoint;
+  if (lookup.scores || hit.gap == Gap::kShortMatch) return hit;
+  for (const ColdStore* cold : cold_) {
+    const auto [matched, position, is_slow] = cold->find(lookup.salt, lookup.tokens, lookup.limit);
+    const bool is_deeper =
+        position > std::max(hit.position, lookup.above) && matched >= settings_.shortest_match;
+    if (!is_deeper && !is_slow && matched <= hit.matched) continue;
+    hit.matched = std::max(hit.matched, matched);
+    if (is_deeper) hit = {hit.matched, position, cold->tier()};
+    hit.gap = hit.position == hit.matched    ? Gap::kNone
+              : hit.position == lookup.limit ? Gap::kLastToken
+              : is_slow                      ? Gap::kSlowDisk
+                                             : Gap::kNoCheckpoint;
+  }
   return hit;
 }
 
@@ -123,24 +141,26 @@ std::optional<Gap> PrefixCache::begin_restore(const Lookup& lookup, bool is_chos
     const CachePath path = path_of(lookup.salt, lookup.tokens);
     const Hit warm = best_hit(path, lookup);
     const Hit hit = cold_hit(lookup, warm);
-    if (hit.tier != Tier::kDisk) return std::nullopt;
+    if (!is_cold(hit.tier)) return std::nullopt;
+    ColdStore& source = *cold_.of(hit.tier);
     const int32_t pages =
         divide_up(hit.position, kPageRows) - std::min(path.matched, hit.position) / kPageRows;
     const uint64_t bytes =
         pages * store_.bytes_of(BlockKind::kPage) + heap_.layout().checkpoint_bytes();
     if (!std::exchange(is_chosen, true) &&
-        !cold_->beats_reading(bytes, hit.position - std::max(warm.position, lookup.above)))
+        !source.beats_reading(bytes, hit.position - std::max(warm.position, lookup.above)))
       return Gap::kSlowDisk;
     try {
       touch(path, hit.position);
       Restore restore{std::string(lookup.salt),
                       {lookup.tokens.begin(), lookup.tokens.begin() + hit.position},
-                      {hit, start_of_restore(path, hit.position)}};
-      if (!cold_->begin_restore(lookup.salt, lookup.tokens, restore.mount.prefix)) continue;
+                      {hit, start_of_restore(path, hit.position)},
+                      &source};
+      if (!source.begin_restore(lookup.salt, lookup.tokens, restore.mount.prefix)) continue;
       restore_ = std::move(restore);
       return std::nullopt;
     } catch (const OutOfMemory&) {
-      if (!make_room_for_mount(hit.position) && !(is_alone_ && cold_->await_save()))
+      if (!make_room_for_mount(hit.position) && !(is_alone_ && cold_.await_save()))
         return Gap::kNoMemory;
     }
   }
@@ -149,7 +169,7 @@ std::optional<Gap> PrefixCache::begin_restore(const Lookup& lookup, bool is_chos
 // Gives nothing if an entry proved unusable. Throws Unavailable.
 std::optional<Mount> PrefixCache::finish_restore() {
   Restore restore = *std::exchange(restore_, std::nullopt);
-  if (!cold_->finish_restore()) return std::nullopt;
+  if (!restore.source->finish_restore()) return std::nullopt;
   const Kept kept{Reason::kBoundary, restore.mount.prefix};
   store({.salt = restore.salt, .tokens = restore.tokens, .kept = {&kept, 1}});
   return std::move(restore.mount);
@@ -165,28 +185,35 @@ void PrefixCache::keep_restore() {
 }
 
 bool PrefixCache::prefetch(const Lookup& lookup) {
-  if (cold_ == nullptr) return true;
+  if (cold_.empty()) return true;
   if (!restore_ || !restore_->serves(lookup)) {
-    const Hit hit = peek(lookup);
-    if (hit.tier != Tier::kDisk) return true;
-    if (restore_ ||
-        (is_saving() && cold_->is_unwritten(lookup.salt, lookup.tokens.first(hit.position))))
+    Hit hit = peek(lookup);
+    if (ColdStore* shared = cold_.of(Tier::kRemote); shared != nullptr && !lookup.scores) {
+      if (!shared->inquire(
+              {lookup.salt, lookup.tokens, hit.position, lookup.limit, lookup.insists}))
+        return false;
+      hit = peek(lookup);
+    }
+    if (!is_cold(hit.tier)) return true;
+    if (restore_ || (is_saving() && cold_.of(hit.tier)->is_unwritten(
+                                        lookup.salt, lookup.tokens.first(hit.position))))
       return false;
     begin_restore(lookup, /*is_chosen=*/false);
   }
-  return !restore_ || !cold_->is_restoring();
+  return !restore_ || !restore_->source->is_restoring();
 }
 
 Mount PrefixCache::mount(const Lookup& lookup) {
   credit(lookup);
-  Mount mount = cold_ != nullptr ? mount_from_any_tier(lookup) : mount_from_memory(lookup);
+  Mount mount = cold_.empty() ? mount_from_memory(lookup) : mount_from_any_tier(lookup);
+  for (ColdStore* cold : cold_) cold->forget(lookup.salt, lookup.tokens);
   mount.arrival = arrival_of(mount.prefix);
   return mount;
 }
 
 Mount PrefixCache::mount_from_any_tier(const Lookup& lookup) {
   // Another request's restore goes on, unless this one needs the ColdStore too.
-  if (restore_ && !restore_->serves(lookup) && peek(lookup).tier == Tier::kDisk) keep_restore();
+  if (restore_ && !restore_->serves(lookup) && is_cold(peek(lookup).tier)) keep_restore();
   std::optional<Gap> declined;
   for (bool is_chosen = false; !declined; is_chosen = true) {
     if (!restore_) declined = begin_restore(lookup, is_chosen);
@@ -197,7 +224,7 @@ Mount PrefixCache::mount_from_any_tier(const Lookup& lookup) {
       if (!mount) continue;
       // Another request may have begun it, or have stored more meanwhile.
       if (hit.position != mount->hit.position) continue;
-      mount->hit = {hit.matched, hit.position, Tier::kDisk, hit.gap};
+      mount->hit = {hit.matched, hit.position, mount->hit.tier, hit.gap};
       if (lookup.wants_tokens)
         mount->cached_tokens.assign(lookup.tokens.begin(), lookup.tokens.begin() + hit.position);
       return std::move(*mount);

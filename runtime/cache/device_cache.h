@@ -19,6 +19,9 @@ struct CacheOptions {
   std::optional<uint64_t> disk_bytes;
   std::optional<int64_t> disk_entries;
   bool always_restores = false;
+  /// The shared tier's s3:// address. Without it there is none.
+  std::string remote;
+  int32_t remote_timeout_ms = 2000;
 };
 
 inline constexpr uint64_t kUsualDiskBytes = uint64_t{32} << 30;
@@ -32,16 +35,17 @@ class DeviceCache final : private Copier {
  public:
   DeviceCache(Device& device, const Program& program, Executor& executor,
               const CacheOptions& options, const ModelSources& sources = {});
-  /// Saves what the disk tier lacks, and waits for it.
+  /// Saves what the cold tiers lack, and waits for them.
   ~DeviceCache() override;
 
   /// Null if the cache is off.
   PrefixCache* get() { return cache_ ? &*cache_ : nullptr; }
 
  private:
-  struct Disk;
+  struct Cold;
 
-  void open_disk(const Program& program, const CacheOptions& options, const ModelSources& sources);
+  void open_cold_tiers(const Program& program, const CacheOptions& options,
+                       const ModelSources& sources);
   void to_ram(BlockId device, BlockId ram, size_t bytes) override;
   void to_device(BlockId ram, BlockId device, size_t bytes) override;
   void join() override { device_.join_copies(); }
@@ -52,7 +56,7 @@ class DeviceCache final : private Copier {
   Device& device_;
   Executor& executor_;
   PinnedSlabs ram_;
-  std::unique_ptr<Disk> disk_;
+  std::unique_ptr<Cold> cold_;
   std::optional<PrefixCache> cache_;
 };
 

@@ -34,7 +34,8 @@ void PrefixCache::trim(uint64_t device_bytes, bool may_wait) {
 
 void PrefixCache::tend(bool is_alone) {
   is_alone_ = is_alone;
-  if (restore_ && !cold_->is_restoring() && std::exchange(restore_->is_due, true)) keep_restore();
+  if (restore_ && !restore_->source->is_restoring() && std::exchange(restore_->is_due, true))
+    keep_restore();
   if (copier_ != nullptr && settings_.ram_bytes > 0 && !has_brief_slabs()) {
     // Running sequences may need the cache's memory, and then it should be free already.
     const uint64_t headroom = heap_.bytes() / 32;
@@ -75,8 +76,8 @@ bool PrefixCache::give_way() {
     return true;
   }
   // What has just left may be held until it is saved.
-  const bool has_waited = cold_ != nullptr && (may_wait || held == 0) &&
-                          heap_.free_bytes() == free && cold_->await_save();
+  const bool has_waited =
+      (may_wait || held == 0) && heap_.free_bytes() == free && cold_.await_save();
   return held != 0 || has_waited;
 }
 

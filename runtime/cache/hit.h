@@ -7,7 +7,11 @@
 
 namespace reprise {
 
-enum class Tier : uint8_t { kNone, kDevice, kRam, kDisk };
+enum class Tier : uint8_t { kNone, kDevice, kRam, kDisk, kRemote };
+inline constexpr size_t kTiers = 5;
+
+/// Whether it is one of a ColdStore.
+inline bool is_cold(Tier tier) { return tier >= Tier::kDisk; }
 
 /// Why tokens that matched were prefilled again.
 enum class Gap : uint8_t {
@@ -23,7 +27,7 @@ enum class Gap : uint8_t {
   /// There was no room on the device for what RAM or the disk holds.
   kNoMemory,
   kCacheOff,
-  /// Prefill was expected to be quicker than the disk.
+  /// Prefill was expected to be quicker than the disk, or than the shared tier.
   kSlowDisk,
 };
 
@@ -38,7 +42,7 @@ struct Hit {
 };
 
 inline std::string_view name_of(Tier tier) {
-  constexpr std::string_view kNames[] = {"none", "device", "ram", "disk"};
+  constexpr std::string_view kNames[] = {"none", "device", "ram", "disk", "remote"};
   return kNames[static_cast<size_t>(tier)];
 }
 

@@ -176,14 +176,14 @@ void PrefixCache::check_invariants() const {
       ++marked;
       invariant(unsaved_.contains(node->unsaved) && unsaved_.at(node->unsaved) == node,
                 "the node at {} is unsaved, and not in the queue", node->end);
-      invariant(cold_ != nullptr && node->is_lasting && (node->checkpoint || !needs_checkpoints()),
+      invariant(!cold_.empty() && node->is_lasting && (node->checkpoint || !needs_checkpoints()),
                 "the node at {} is queued for saving, and cannot be saved", node->end);
     }
   }
   invariant(marked == unsaved_.size(), "{} nodes are queued for saving, and {} are unsaved",
             unsaved_.size(), marked);
   ranking_.check_invariants(entries);
-  store_.check_invariants(check_users(entries), /*lends_blocks=*/cold_ != nullptr);
+  store_.check_invariants(check_users(entries), /*lends_blocks=*/!cold_.empty());
   invariant(ram_bytes() <= settings_.ram_bytes, "it has {} bytes in RAM; the budget is {}",
             ram_bytes(), settings_.ram_bytes);
   // A mount brings blocks to the device at once, and the next trim makes up for them.

@@ -25,6 +25,7 @@ PrefixCache::PrefixCache(Heap& heap, CacheSettings settings, Copier* copier)
       store_(heap, settings_.ram_bytes, copier),
       ranking_(store_,
                [this](CacheEntry& entry) {
+                 ++evictions_;
                  note_loss(*entry.node);
                  drop(entry);
                }),
@@ -38,7 +39,7 @@ PrefixCache::PrefixCache(Heap& heap, CacheSettings settings, Copier* copier)
 
 PrefixCache::~PrefixCache() {
   // A store's lanes may still be writing to its blocks.
-  if (restore_) cold_->abandon_restore();
+  if (restore_) restore_->source->abandon_restore();
   restore_.reset();
   // Saving can fail, so it is left to whoever calls `clear`.
   unsaved_.clear();
@@ -62,7 +63,7 @@ void PrefixCache::store(const Deposit& deposit) {
   if (is_new) keys_[&root->second] = root->first;
   CacheNode* node = &root->second;
   for (const Kept& kept : deposit.kept) {
-    node = &grow(*node, deposit.tokens.first(kept.prefix.length), kept.prefix);
+    node = &grow(*node, deposit, kept.prefix);
     if (needs_checkpoints()) attach(*node, kept, deposit);
     mark_unsaved(*node, kept.reason, deposit);
   }
@@ -73,8 +74,8 @@ void PrefixCache::store(const Deposit& deposit) {
   trim(settings_.device_bytes);
 }
 
-CacheNode& PrefixCache::grow(CacheNode& from, std::span<const TokenId> tokens,
-                             const Prefix& prefix) {
+CacheNode& PrefixCache::grow(CacheNode& from, const Deposit& deposit, const Prefix& prefix) {
+  const std::span<const TokenId> tokens = deposit.tokens.first(prefix.length);
   CacheNode* node = &from;
   while (node->end < prefix.length) {
     const auto rest = tokens.subspan(node->end);
@@ -91,8 +92,19 @@ CacheNode& PrefixCache::grow(CacheNode& from, std::span<const TokenId> tokens,
     if (!prefix.pages.empty())
       node->page.blocks = {store_.adopt(prefix.pages[page], BlockKind::kPage)};
     ranking_.add(node->page, Tier::kDevice, 0);
+    if (on_page_ && node->end % kPageRows == 0) announce(*node, deposit);
   }
   return *node;
+}
+
+void PrefixCache::announce(CacheNode& node, const Deposit& deposit) {
+  const CacheNode* before = node.parent;
+  while (before->end % kPageRows != 0) before = before->parent;
+  PageEvent event{.tokens = deposit.tokens.subspan(before->end, kPageRows), .salt = deposit.salt};
+  if (before->end > 0) event.parent = before->page_hash;
+  event.hash = page_hash(event.parent.value_or(root_hash(deposit.salt)), event.tokens);
+  node.page_hash = event.hash;
+  on_page_(event);
 }
 
 void PrefixCache::attach(CacheNode& node, const Kept& kept, const Deposit& deposit) {
@@ -121,6 +133,7 @@ void PrefixCache::drop(CacheEntry& entry) {
   const auto unrank = [&](CacheNode& node) {
     ranking_.remove(node.page);
     if (node.checkpoint) ranking_.remove(*node.checkpoint);
+    if (on_page_ && node.end % kPageRows == 0) on_page_({node.page_hash});
   };
   CacheNode* node = entry.node;
   const bool is_answer = node->purpose == Purpose::kAnswerEnd;
@@ -150,7 +163,7 @@ void PrefixCache::clear() {
   save(/*is_idle=*/true);
   while (!roots_.empty()) drop(roots_.begin()->second.children.begin()->second->page);
   settle();
-  while (cold_ != nullptr && cold_->await_save()) {
+  while (cold_.await_save()) {
   }
 }
 

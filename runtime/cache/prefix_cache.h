@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "runtime/cache/cold_store.h"
+#include "runtime/cache/cold_tiers.h"
+#include "runtime/cache/page_event.h"
 #include "runtime/cache/ranking.h"
 #include "runtime/state/prefix.h"
 
@@ -36,6 +37,8 @@ struct Lookup {
   std::optional<int32_t> scores;
   /// Asks for the cache's own copy of the path's tokens, in Mount::cached_tokens.
   bool wants_tokens = false;
+  /// See Inquiry.
+  bool insists = false;
 };
 
 /// A cached prefix, on the device.
@@ -82,7 +85,7 @@ class PrefixCache {
   PrefixCache& operator=(const PrefixCache&) = delete;
   ~PrefixCache();
 
-  /// What `mount` would find. It changes nothing, and sets the tier only if that is the disk.
+  /// What `mount` would find. It changes nothing, and sets the tier only if that is cold.
   Hit peek(const Lookup& lookup) const {
     return cold_hit(lookup, best_hit(path_of(lookup.salt, lookup.tokens), lookup));
   }
@@ -96,14 +99,21 @@ class PrefixCache {
   /// Adds the deposit's points, and then evicts down to the budgets.
   void store(const Deposit& deposit);
 
-  /// Adds a tier below RAM. What is free, and so what is kept, then also depends on its speed.
+  /// Adds a tier below all others. What is free, and so what is kept, then also depends on its
+  /// speed.
   void use_cold_store(ColdStore& cold);
   /// Starts the queued saves to the ColdStore: all if the device is idle, and else one at a time.
   void save(bool is_idle);
-  bool has_cold_store() const { return cold_ != nullptr; }
-  bool is_saving() { return cold_ != nullptr && cold_->is_saving(); }
+  /// Starts them all. The result is ready once the shared tier has them; without one it is empty.
+  std::shared_future<void> hand_over();
+  bool has_cold_store() const { return !cold_.empty(); }
+  /// Null if that tier is off.
+  const ColdStore* cold_store(Tier tier) const { return cold_.of(tier); }
+  /// The shared tier keeps only checkpoints at the ends of pages.
+  bool wants_page_ends() const { return needs_checkpoints() && cold_.of(Tier::kRemote) != nullptr; }
+  bool is_saving() { return cold_.is_saving(); }
   void note_prefill(int32_t tokens, double seconds) {
-    if (cold_ != nullptr) cold_->note_prefill(tokens, seconds);
+    for (ColdStore* cold : cold_) cold->note_prefill(tokens, seconds);
   }
 
   /// Whether saves hold so much that has left the cache that it is over its budget. No request
@@ -136,6 +146,13 @@ class PrefixCache {
   const Ladder& ladder() const { return settings_.ladder; }
   uint64_t device_bytes() const { return store_.device_bytes(); }
   uint64_t ram_bytes() const { return store_.ram_bytes(); }
+  /// All that has come back from RAM so far.
+  uint64_t promoted_bytes() const { return store_.promoted_bytes(); }
+  /// The pages and checkpoints that have been dropped for lack of memory.
+  int64_t evictions() const { return evictions_; }
+
+  /// Set it before the first deposit. It must not call the cache.
+  void watch_pages(std::function<void(const PageEvent&)> watcher) { on_page_ = std::move(watcher); }
 
   /// Throws an Error if the trees, the eviction orders, the reference counts, the byte counts, the
   /// budgets or the queue of saves disagree. It visits every block, so it is for tests.
@@ -149,6 +166,7 @@ class PrefixCache {
     std::string salt;
     std::vector<TokenId> tokens;
     Mount mount;
+    ColdStore* source = nullptr;
     /// It had ended at the last `tend`, so its request has had the chance to take it.
     bool is_due = false;
   };
@@ -160,7 +178,8 @@ class PrefixCache {
   void assemble(const CachePath& path, Mount& mount);
   bool make_room_for_mount(int32_t position);
 
-  CacheNode& grow(CacheNode& from, std::span<const TokenId> tokens, const Prefix& prefix);
+  CacheNode& grow(CacheNode& from, const Deposit& deposit, const Prefix& prefix);
+  void announce(CacheNode& node, const Deposit& deposit);
   void attach(CacheNode& node, const Kept& kept, const Deposit& deposit);
 
   void name_purpose(CacheNode& node, const Deposit& deposit);
@@ -182,6 +201,7 @@ class PrefixCache {
   std::optional<Mount> finish_restore();
   void keep_restore();
   void mark_unsaved(CacheNode& node, Reason reason, const Deposit& deposit);
+  void mark_page_end_before(CacheNode& node);
   void save_again(CacheNode& node);
   void save(CacheNode& end);
   void save_all_from(CacheNode& top);
@@ -209,7 +229,9 @@ class PrefixCache {
   uint64_t touches_ = 0;
   /// The store's promoted bytes when the device was last trimmed to its budget.
   uint64_t promoted_at_trim_ = 0;
-  ColdStore* cold_ = nullptr;
+  int64_t evictions_ = 0;
+  std::function<void(const PageEvent&)> on_page_;
+  ColdTiers cold_;
   /// The queue of points to save to the ColdStore, the oldest first.
   std::map<uint64_t, CacheNode*> unsaved_;
   uint64_t marks_ = 0;

@@ -112,7 +112,7 @@ bool PrefixCache::takes(Mark mark) {
     return has_room || (lowest != nullptr && score > lowest->rank.score);
   };
   const bool may_be_saved =
-      cold_ != nullptr && (mark.reason == Reason::kBoundary || mark.position % kColdRung == 0);
+      !cold_.empty() && (mark.reason == Reason::kBoundary || mark.position % kColdRung == 0);
   if (may_be_saved ||
       stays(device_bytes() + bytes <= settings_.device_bytes, ranking_.lowest_on_device()) ||
       (pays_for_ram(mark) &&
@@ -162,7 +162,11 @@ void PrefixCache::age(const CachePath& path, const Deposit& deposit) {
       reason = Reason::kBoundary;
       node->purpose = Purpose::kBoundary;
       // A disk that has fallen behind skips the ends that have been continued.
-      if (std::ranges::count(deposit.lasting_boundaries, node->end) == 0)
+      // For the shared tier, the page's end before this turn's own stands for it.
+      const auto stands_for = [&](int32_t end) { return node->end == end / kPageRows * kPageRows; };
+      const bool is_shared = wants_page_ends() && (stands_for(deposit.turn_start) ||
+                                                   stands_for(deposit.latest_boundary));
+      if (!is_shared && std::ranges::count(deposit.lasting_boundaries, node->end) == 0)
         unsaved_.erase(std::exchange(node->unsaved, 0));
     }
     // A prompt keeps its own tail however long the answer, since the next one may be an edit of it.

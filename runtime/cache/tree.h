@@ -91,6 +91,8 @@ struct CacheNode {
   bool is_lasting = false;
   /// The node's key in the queue of points to save, or 0 if it is not queued.
   uint64_t unsaved = 0;
+  /// See PageEvent. It is set if the node ends a page, and somebody watches.
+  uint64_t page_hash = 0;
 
   int32_t start() const { return end - static_cast<int32_t>(tokens.size()); }
   CacheNode* child(TokenId first) const;

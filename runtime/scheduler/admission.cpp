@@ -110,13 +110,18 @@ uint64_t Admission::bytes_of(const Task& task, int32_t shared) const {
          kChunkRows / 2 * layout.block_bytes(BlockKind::kOpenRow);
 }
 
+uint64_t Admission::promised_bytes() const {
+  uint64_t promised = 0;
+  for (const Task* task : active_)
+    promised += task->is_mounted() ? bytes_of(*task, mounted_.at(task->id()).shared) : 0;
+  return promised;
+}
+
 std::vector<Task*> Admission::admit() {
   if (std::ranges::all_of(active_, &Task::is_mounted) &&
       (cache_ == nullptr || cache_->has_arrived(latest_arrival_)))
     return active_;
-  uint64_t promised = 0;
-  for (const Task* task : active_)
-    promised += task->is_mounted() ? bytes_of(*task, mounted_.at(task->id()).shared) : 0;
+  uint64_t promised = promised_bytes();
   // Once a generation waits for memory, so do the younger ones, or they could keep it out for ever.
   bool is_full = false;
 

@@ -34,6 +34,8 @@ class Admission {
   std::span<Task* const> active() const { return active_; }
   /// The active generations.
   int32_t generations() const { return seats_.taken(); }
+  /// What the mounted generations take of the heap, the pages that they share counted once.
+  uint64_t promised_bytes() const;
 
   /// Mounts the tasks whose turn has come. Returns those that can run, in order of seniority. One
   /// whose prefix is still on its way from RAM or the disk cannot.

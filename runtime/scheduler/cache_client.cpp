@@ -17,9 +17,18 @@ CacheClient::CacheClient(PrefixCache* cache, const GenerationRequest& request)
       std::ranges::find_if(all, [](int32_t position) { return position >= kChunkRows; });
   if (first != all.end()) lasting_.push_back(*first);
   // A template that drops the thinking makes the next turn part at the last boundary.
-  if (!all.empty()) marks_.push_back({latest_boundary_ = all.back(), Reason::kEnd});
+  if (!all.empty()) mark({latest_boundary_ = all.back(), Reason::kEnd});
   // The same prompt again needs the logits of its last token.
-  marks_.push_back({prompt_tokens_ - 1, Reason::kEnd});
+  mark({prompt_tokens_ - 1, Reason::kEnd});
+  // A replica that is new finds the system prompt by this.
+  if (first != all.end() && is_on() && cache_->wants_page_ends())
+    marks_.push_back({*first / kPageRows * kPageRows, Reason::kFork});
+}
+
+void CacheClient::mark(Mark wanted) {
+  marks_.push_back(wanted);
+  if (is_on() && cache_->wants_page_ends())
+    marks_.push_back({wanted.position / kPageRows * kPageRows, wanted.reason});
 }
 
 Mount CacheClient::mount(std::span<const TokenId> tokens, std::optional<int32_t> scores,

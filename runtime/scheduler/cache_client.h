@@ -18,7 +18,7 @@ class CacheClient {
   /// `scores` is set if the prompt's log-probabilities are still wanted.
   Mount mount(std::span<const TokenId> tokens, std::optional<int32_t> scores, bool wants_tokens);
   /// Another request will resume from `position`.
-  void mark_fork(int32_t position) { marks_.push_back({position, Reason::kFork}); }
+  void mark_fork(int32_t position) { mark({position, Reason::kFork}); }
 
   /// Adds checkpoints to the run that computes [start, end) of `length` known tokens.
   void plan(Run& run, int32_t start, int32_t end, int32_t length, CheckpointBudget& budget);
@@ -36,12 +36,20 @@ class CacheClient {
     cache_ = nullptr;
   }
 
+  /// See PrefixCache::hand_over.
+  std::shared_future<void> hand_over() {
+    return is_on() ? cache_->hand_over() : std::shared_future<void>();
+  }
+
   bool is_on() const { return cache_ != nullptr; }
   /// Whether the cache takes pages alone, without checkpoints.
   bool takes_bare_pages() const { return is_on() && !cache_->needs_checkpoints(); }
   const std::string& salt() const { return salt_; }
 
  private:
+  /// Asks for a checkpoint that is to be saved, and for the one that the shared tier takes for it.
+  void mark(Mark wanted);
+
   PrefixCache* cache_;
   std::string salt_;
   int32_t prompt_tokens_;

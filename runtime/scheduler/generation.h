@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -53,6 +54,9 @@ struct Generation {
   int32_t accepted_tokens = 0;
   /// Of the steps that ran meanwhile, which other requests may have shared.
   ExpertCounts experts;
+  /// For Handover::kGives: it is ready once the shared tier has the prompt, or has failed. Without
+  /// that tier it is empty.
+  std::shared_future<void> handed_over;
 };
 
 /// The ids of the answer.
@@ -66,6 +70,14 @@ inline std::vector<TokenId> tokens_of(const Generation& generation) {
 struct TokenBias {
   TokenId token;
   float bias;
+};
+
+/// A request's part when one replica reads a prompt and another answers it.
+enum class Handover : uint8_t {
+  kNone,
+  kGives,
+  /// It restores from the shared tier even if reading the prompt would be quicker.
+  kTakes,
 };
 
 /// The callbacks run inside Scheduler::step, and must not call the scheduler.
@@ -106,6 +118,7 @@ struct GenerationRequest {
   std::vector<PlacedImage> images;
   /// Null for the model as it is.
   std::shared_ptr<const Adapter> adapter;
+  Handover handover = Handover::kNone;
 };
 
 /// Refuses what `Scheduler::submit` would. Any thread may call it.

@@ -56,7 +56,8 @@ std::optional<WantedPrefix> GenerationTask::wanted_prefix() {
                       .tokens = tokens_,
                       .limit = static_cast<int32_t>(tokens_.size()) - 1,
                       .scores = wanted_scores(),
-                      .least_gain = kLeastGain};
+                      .least_gain = kLeastGain,
+                      .insists = request_.handover == Handover::kTakes};
 }
 
 void GenerationTask::list_prefills(std::vector<Prefill>& prefills) {
@@ -385,6 +386,7 @@ void GenerationTask::finish(FinishReason reason) {
   result_.finish_reason = reason;
   is_finished_ = true;
   evict();
+  if (request_.handover == Handover::kGives) result_.handed_over = cache_.hand_over();
 }
 
 }  // namespace reprise

@@ -60,7 +60,7 @@ bool PrefixWaits::begin_wait(Task& task, std::span<const Prefill> prefills) {
   if (best == nullptr) return false;
   // What only the disk has does not count: a mount may find it too slow, as the leader's did.
   const Hit hit = peek(*wanted);
-  if (hit.tier != Tier::kDisk && position < least_position(*wanted, hit.position)) return false;
+  if (!is_cold(hit.tier) && position < least_position(*wanted, hit.position)) return false;
   best->task->mark_fork(best->index, position);
   waits_.emplace(task.id(), Wait{best->task->id(), best->index, position, *wanted});
   return true;

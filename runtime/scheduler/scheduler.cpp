@@ -75,8 +75,11 @@ void Scheduler::step() {
     report_speed(*current);
     current->absorb();
   } else {
-    // All requests may be waiting for their masks, or for the disk.
-    mask_workers_.await_job(std::chrono::microseconds(200));
+    // All requests may be waiting for their masks, or for a cold tier, whose threads need the core.
+    constexpr std::chrono::microseconds kPause(200);
+    mask_workers_.await_job(kPause);
+    if (cache_ != nullptr && cache_->cold_store(Tier::kRemote) != nullptr)
+      std::this_thread::sleep_for(kPause);
   }
   ++drafting_.steps;
   retire_finished();
@@ -143,6 +146,7 @@ void Scheduler::preempt(const OutOfMemory& cause) {
     return;
   }
   log_debug(text("a request gives way, and will be computed again: {}", cause.what()));
+  ++preemptions_;
   admission_.preempt_youngest();
 }
 

@@ -53,6 +53,9 @@ class Scheduler {
   int64_t pending() const { return admission_.size(); }
   /// Pending requests whose turn has come.
   int64_t running() const;
+  /// See Admission::promised_bytes.
+  uint64_t sequence_bytes() const { return admission_.promised_bytes(); }
+  int64_t preemptions() const { return preemptions_; }
 
  private:
   /// Queues a step on an idle runner. Returns nothing if no request can run, or one was preempted.
@@ -77,6 +80,7 @@ class Scheduler {
   StepPacer pacer_;
   std::chrono::steady_clock::time_point last_step_end_;
   RequestId next_id_ = 1;
+  int64_t preemptions_ = 0;
   /// A step that is queued, and whose results have not been taken.
   std::optional<Batch> ahead_;
 };

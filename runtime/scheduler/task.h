@@ -42,9 +42,11 @@ struct WantedPrefix {
   int32_t least_gain = 0;
   /// If not 0, the length of a plan's head, which is worth waiting for however short it is.
   int32_t head = 0;
+  /// See Inquiry.
+  bool insists = false;
 
   Lookup lookup() const {
-    return {.salt = salt, .tokens = tokens, .limit = limit, .scores = scores};
+    return {.salt = salt, .tokens = tokens, .limit = limit, .scores = scores, .insists = insists};
   }
 };
 

@@ -73,7 +73,16 @@ Session::Session(const LoadedModel& model, const SessionOptions& options)
                 with_cache(options.executor, options.cache)),
       cache_(*model.device, program_of(model, options), executor_, options.cache,
              {model.folder, options.chat_template, model.stamps}),
-      scheduler_(executor_, cache_.get(), options.parallel, pace_of(model, options)) {}
+      scheduler_(executor_, cache_.get(), options.parallel, pace_of(model, options)) {
+  for (const Tier tier : {Tier::kDisk, Tier::kRemote}) {
+    const ColdStore* store = cache() != nullptr ? cache()->cold_store(tier) : nullptr;
+    if (store != nullptr) statistics_.cold[static_cast<size_t>(tier)] = &store->counts();
+  }
+  const Heap& heap = executor_.heap();
+  statistics_.heap_bytes = static_cast<int64_t>(heap.bytes());
+  if (const size_t page = heap.layout().block_bytes(BlockKind::kPage); page > 0)
+    statistics_.heap_pages = static_cast<int64_t>(heap.bytes() / page);
+}
 
 Session::~Session() = default;
 
@@ -217,6 +226,8 @@ void Session::schedule(JobId id, Job& job, GenerationRequest request) {
     if (so_far.tokens.empty()) {
       statistics_.prompt_tokens += so_far.prompt_tokens;
       statistics_.cached_tokens += so_far.hit.position;
+      statistics_.cached_tokens_by_tier[static_cast<size_t>(so_far.hit.tier)] +=
+          so_far.hit.position;
     } else {
       ++statistics_.generated_tokens;
       statistics_.drafted_tokens += so_far.drafted_tokens - drafted;
@@ -259,6 +270,8 @@ void Session::hand_over(JobId id, Job& job, AnyRequest request) {
 void Session::publish() {
   statistics_.running = scheduler_.running();
   statistics_.waiting = scheduler_.pending() - scheduler_.running();
+  statistics_.preemptions = scheduler_.preemptions();
+  statistics_.sequence_bytes = static_cast<int64_t>(scheduler_.sequence_bytes());
   statistics_.encoded_images = executor_.encoded_images();
   const ExpertCounts experts = executor_.expert_counts();
   statistics_.expert_hits = experts.hits;
@@ -268,6 +281,8 @@ void Session::publish() {
   if (const PrefixCache* held = cache()) {
     statistics_.cache_device_bytes = static_cast<int64_t>(held->device_bytes());
     statistics_.cache_ram_bytes = static_cast<int64_t>(held->ram_bytes());
+    statistics_.cache_promoted_bytes = static_cast<int64_t>(held->promoted_bytes());
+    statistics_.cache_evictions = held->evictions();
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -43,6 +44,8 @@ struct SessionOptions {
 struct SessionStatistics {
   std::atomic<int64_t> prompt_tokens = 0;
   std::atomic<int64_t> cached_tokens = 0;
+  /// Those of generations, by the slowest Tier that they came from.
+  std::array<std::atomic<int64_t>, kTiers> cached_tokens_by_tier{};
   std::atomic<int64_t> generated_tokens = 0;
   std::atomic<int64_t> drafted_tokens = 0;
   std::atomic<int64_t> accepted_tokens = 0;
@@ -51,12 +54,23 @@ struct SessionStatistics {
   std::atomic<int64_t> waiting = 0;
   std::atomic<int64_t> cache_device_bytes = 0;
   std::atomic<int64_t> cache_ram_bytes = 0;
+  std::atomic<int64_t> cache_promoted_bytes = 0;
+  std::atomic<int64_t> cache_evictions = 0;
+  std::atomic<int64_t> preemptions = 0;
+  /// See Scheduler::sequence_bytes.
+  std::atomic<int64_t> sequence_bytes = 0;
   std::atomic<int64_t> encoded_images = 0;
   // See ExpertCounts and Executor::expert_slots.
   std::atomic<int64_t> expert_hits = 0;
   std::atomic<int64_t> expert_misses = 0;
   std::atomic<int64_t> expert_fetched_bytes = 0;
   std::atomic<int64_t> expert_slots = 0;
+  // These are set at the start.
+  /// By Tier. Null where there is no ColdStore.
+  std::array<const ColdCounts*, kTiers> cold{};
+  /// All that sequences and the cache may take of the device, and that as pages.
+  int64_t heap_bytes = 0;
+  int64_t heap_pages = 0;
 };
 
 /// Names a job: requests that were submitted together, and are cancelled together.

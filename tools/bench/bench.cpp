@@ -70,7 +70,7 @@ int execute(const BenchCommand& command) {
       {"tree", bench_tree},           {"ledger", bench_ledger},   {"agent", bench_agent},
       {"cache", bench_cache},         {"serve", bench_serve},     {"kv", bench_kv},
       {"disk", bench_disk},           {"spec", bench_spec},       {"experts", bench_experts},
-      {"images", bench_images}};
+      {"images", bench_images},       {"remote", bench_remote}};
   benchmarks.at(command.name)({command, *model});
   return 0;
 }

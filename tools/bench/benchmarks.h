@@ -45,6 +45,7 @@ void bench_cache(const Bench& bench);
 void bench_disk(const Bench& bench);
 void bench_experts(const Bench& bench);
 void bench_images(const Bench& bench);
+void bench_remote(const Bench& bench);
 void bench_spec(const Bench& bench);
 void bench_kv(const Bench& bench);
 void bench_serve(const Bench& bench);

@@ -24,6 +24,19 @@ std::string codes_of(std::span<const Warning> warnings) {
   return joined;
 }
 
+/// By vLLM's `kv_transfer_params`, which a router adds.
+Handover handover_in(const JsonFields& body) {
+  const JsonFields params = body.object("kv_transfer_params");
+  if (params.flag("do_remote_decode")) return Handover::kGives;
+  return params.flag("do_remote_prefill") ? Handover::kTakes : Handover::kNone;
+}
+
+// Past this, the other replica had better read the prompt itself.
+void await_handover(const Generation& generation) {
+  constexpr std::chrono::seconds kLongest(10);
+  if (generation.handed_over.valid()) generation.handed_over.wait_for(kLongest);
+}
+
 }  // namespace
 
 /// A place among the requests that run or wait. Giving it up cancels what is left of the request,
@@ -98,10 +111,15 @@ void EngineQueue::generate(Exchange& exchange, Reader read) const {
   Connection& connection = exchange.connection;
   RequestRecord& record = exchange.record;
   ApiCall call;
+  Handover handover = Handover::kNone;
   exchange.read_body([&](const OrderedJson& body) {
     call = read(body, model_);
+    handover = handover_in({body, ""});
     return footprint::of_call(call, body, model_, session_.parallel());
   });
+  for (TextRequest& sequence : call.sequences) sequence.generation.handover = handover;
+  if (handover != Handover::kNone && command_.engine.cache.remote.empty())
+    call.sequences.front().warnings.push_back({"no_shared_tier"});
   record.warnings = codes_of(call.sequences.front().warnings);
   if (!record.warnings.empty()) connection.add_header("x-reprise-warnings", record.warnings);
   Progress& progress = record.progress.emplace();
@@ -138,7 +156,14 @@ void EngineQueue::generate(Exchange& exchange, Reader read) const {
     if (!connection.is_streaming()) throw;
     reply.abort(exchange.note_failure());
   }
-  if (!reply.streams()) return exchange.send_large([&] { return reply.body(); }, wording_bytes);
+  const auto word = [&] {
+    OrderedJson body = reply.body();
+    // The router passes this on to the replica that answers.
+    if (handover == Handover::kGives)
+      body["kv_transfer_params"] = {{"do_remote_prefill", true}, {"do_remote_decode", false}};
+    return body;
+  };
+  if (!reply.streams()) return exchange.send_large(word, wording_bytes);
   connection.send_events(reply.take_events());
   connection.end_events();
 }
@@ -152,12 +177,17 @@ Session::RequestMaker EngineQueue::maker_of(ApiCall& call,
     GenerationRequest generation =
         with_answer_feed(std::move(request), text,
                          {[mailbox](AnswerUpdate update) { mailbox->post(std::move(update)); }});
-    generation.on_progress = [metrics, mailbox, arrival, index,
-                              then = std::move(generation.on_progress)](const Generation& so_far) {
-      if (so_far.tokens.size() == 1) metrics->time_first_token(milliseconds_since(arrival) / 1000);
-      mailbox->note(so_far, index == 0);
-      then(so_far);
-    };
+    generation.on_progress =
+        [metrics, mailbox, arrival, index, last = arrival,
+         then = std::move(generation.on_progress)](const Generation& so_far) mutable {
+          const size_t tokens = so_far.tokens.size();
+          const double since_last = milliseconds_since(std::exchange(last, Clock::now())) / 1000;
+          if (tokens == 0) metrics->queue_seconds.add(since_last);
+          if (tokens == 1) metrics->first_token_seconds.add(milliseconds_since(arrival) / 1000);
+          if (tokens > 1) metrics->token_gap_seconds.add(since_last);
+          mailbox->note(so_far, index == 0);
+          then(so_far);
+        };
     return generation;
   };
   // Each prompt's first answer is made here, where a refusal costs only this request.
@@ -198,6 +228,11 @@ size_t EngineQueue::await_answers(Exchange& exchange, Mailbox& mailbox, Reply& r
         throw StatusError(500, with_flags(update.ending->generation.error));
       }
       recording.note(update);
+      if (update.ending) {
+        await_handover(update.ending->generation);
+        metrics_->note_answer(update.ending->generation,
+                              milliseconds_since(exchange.record.start) / 1000);
+      }
       const size_t bytes = footprint::of_wording(update);
       if (reply.streams()) wording.resize(bytes, Use::kAnswer);
       wording_bytes += bytes;

@@ -6,6 +6,7 @@
 #include "tools/output.h"
 #include "tools/plan_dump.h"
 #include "tools/serve/grace.h"
+#include "tools/serve/kv_events.h"
 
 namespace reprise {
 namespace {
@@ -16,8 +17,14 @@ int serve_model(const ServeCommand& command, const serve::ServerLog& log) {
   serve::Listener listener(command.host, command.port);
   std::optional<simulate::TraceRecorder> recorder;
   if (!command.record.empty()) recorder.emplace(command.record, command.record_key);
+  std::optional<serve::KvEvents> events;
+  if (!command.kv_events.empty()) events.emplace(command.kv_events);
   TextSession model(command.engine, ScoringFiles{command.plans, command.head}, kCompiler);
   model.text().set_defaults(command.defaults);
+  if (PrefixCache* cache = model.session().cache(); cache != nullptr && events) {
+    cache->watch_pages([&events](const PageEvent& event) { events->note(event); });
+    log_info(text("whoever can reach {} is told the tokens of cached prompts", events->address()));
+  }
   // A dump that fails is logged, and the server goes on.
   dump_plans(model.session(), command.dump_plans);
   serve::Server server(command, listener, model, recorder ? &*recorder : nullptr, &log);

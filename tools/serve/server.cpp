@@ -21,6 +21,20 @@ std::string name_of(const ServeCommand& command) {
   return error ? command.engine.model : path.filename().string();
 }
 
+template <EngineQueue::Reader kRead>
+OrderedJson render(const OrderedJson& body, const ServedModel& model) {
+  return rendering_of(kRead(body, model).sequences.front());
+}
+
+/// As in vLLM it is a list, with an entry for each prompt.
+OrderedJson render_completion(const OrderedJson& body, const ServedModel& model) {
+  OrderedJson all = OrderedJson::array();
+  for (const ApiCall call = read_completion(body, model);
+       const TextRequest& sequence : call.sequences)
+    all.push_back(rendering_of(sequence));
+  return all;
+}
+
 }  // namespace
 
 struct Server::Route {
@@ -79,6 +93,14 @@ std::span<const Server::Route> Server::routes() {
        [](Server& server, Exchange& it) { server.queue_.generate(it, read_response); }},
       {"POST", "/v1/messages",
        [](Server& server, Exchange& it) { server.queue_.generate(it, read_message); }},
+      {"POST", "/v1/chat/completions/render",
+       [](Server& server, Exchange& it) { server.transform(it, render<read_chat>); }},
+      {"POST", "/v1/completions/render",
+       [](Server& server, Exchange& it) { server.transform(it, render_completion); }},
+      {"POST", "/v1/responses/render",
+       [](Server& server, Exchange& it) { server.transform(it, render<read_response>); }},
+      {"POST", "/v1/messages/render",
+       [](Server& server, Exchange& it) { server.transform(it, render<read_message>); }},
       {"POST", "/v1/candidates", [](Server& server, Exchange& it) { server.queue_.score(it); }},
       {"POST", "/v1/messages/count_tokens",
        [](Server& server, Exchange& it) { server.transform(it, count_message_tokens); }},
@@ -224,11 +246,16 @@ void Server::report_health(Exchange& exchange) const {
 }
 
 void Server::report_metrics(Exchange& exchange) const {
-  const Gauges gauges{.connections = listener_.connections(),
-                      .memory_bytes = static_cast<int64_t>(budget_->held()),
-                      .most_memory_bytes = static_cast<int64_t>(budget_->most_held()),
-                      .memory_limit_bytes = static_cast<int64_t>(budget_->limit()),
-                      .dropped_log_lines = log_ != nullptr ? log_->dropped_lines() : 0};
+  const AdapterPool* adapters = text_session_.adapters();
+  const Gauges gauges{
+      .model_name = model_.name,
+      .adapters = adapters != nullptr ? std::optional(adapters->names()) : std::nullopt,
+      .has_cache = command_.engine.cache.is_on,
+      .connections = listener_.connections(),
+      .memory_bytes = static_cast<int64_t>(budget_->held()),
+      .most_memory_bytes = static_cast<int64_t>(budget_->most_held()),
+      .memory_limit_bytes = static_cast<int64_t>(budget_->limit()),
+      .dropped_log_lines = log_ != nullptr ? log_->dropped_lines() : 0};
   exchange.connection.respond(200, "text/plain; version=0.0.4; charset=utf-8",
                               metrics_->report(session_.statistics(), gauges));
 }

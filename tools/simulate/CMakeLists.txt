@@ -23,5 +23,5 @@ target_sources(reprise PRIVATE
 # The policies need neither text nor a device, so that tests can hold them against an engine.
 add_library(reprise_policies STATIC
   traffic.cpp policies/bound.cpp policies/llama_cpp.cpp policies/peer_stores.cpp
-  policies/reprise.cpp policies/sglang.cpp policies/vllm.cpp)
-target_link_libraries(reprise_policies PUBLIC reprise_scheduler PRIVATE reprise_disk_tier)
+  policies/fleet.cpp policies/replica.cpp policies/sglang.cpp policies/vllm.cpp)
+target_link_libraries(reprise_policies PUBLIC reprise_scheduler PRIVATE reprise_shared_tier)

@@ -61,11 +61,17 @@ Cost CostModel::step(int32_t before, int32_t rows) const {
   return cost;
 }
 
+double CostModel::fetch_ms(const Fetch& fetch) const {
+  return at_gb_per_second(fetch.from_ram, gb_per_second(Tier::kRam)) +
+         at_gb_per_second(fetch.from_disk, gb_per_second(Tier::kDisk)) +
+         at_gb_per_second(fetch.from_remote, profile_.remote_gb_per_second) +
+         fetch.round_trips * profile_.remote_latency_ms;
+}
+
 Cost CostModel::request(int32_t prompt_tokens, int32_t hit, Fetch fetch) const {
   Cost cost;
   cost.parts[Cost::kLookup] = hit * profile_.lookup_ns_per_token / 1e6;
-  cost.parts[Cost::kFetch] = at_gb_per_second(fetch.from_ram, gb_per_second(Tier::kRam)) +
-                             at_gb_per_second(fetch.from_disk, gb_per_second(Tier::kDisk));
+  cost.parts[Cost::kFetch] = fetch_ms(fetch);
   for (int32_t before = hit; before < prompt_tokens; before += step_rows_)
     cost += step(before, std::min(prompt_tokens - before, step_rows_));
   return cost;

@@ -55,6 +55,9 @@ struct Cost {
 struct Fetch {
   uint64_t from_ram = 0;
   uint64_t from_disk = 0;
+  uint64_t from_remote = 0;
+  /// To the shared tier, also if it has nothing.
+  int64_t round_trips = 0;
 };
 
 /// The time to a request's first token, on a device that does nothing else.
@@ -75,6 +78,7 @@ class CostModel {
   /// ones, whose keys the step loads once for all.
   double decode_ms(int32_t clients, int32_t shared, int32_t own) const;
 
+  double fetch_ms(const Fetch& fetch) const;
   /// Of RAM or the disk.
   double gb_per_second(Tier tier) const;
   const Workload& workload() const { return workload_; }

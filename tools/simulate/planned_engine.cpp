@@ -62,11 +62,21 @@ PlannedEngine::PlannedEngine(const Program& program, const EngineOptions& option
                                              : 8};
 }
 
+void PlannedEngine::add_shared_tier(const CostModel& costs) {
+  // A lookup that finds something mostly takes three, and the restore one.
+  constexpr int64_t kRoundTrips = 4;
+  setting.remote_beats_reading = [costs](uint64_t bytes, int32_t tokens) {
+    return costs.fetch_ms({.from_remote = bytes, .round_trips = kRoundTrips}) <
+           costs.request(tokens, 0).total();
+  };
+}
+
 Setting PlannedEngine::with_one_tier(uint64_t bytes) const {
   Setting single = setting;
   single.cache.device_bytes = bytes;
   single.cache.ram_bytes = 0;
   single.cache.disk_bytes.reset();
+  single.remote_beats_reading = nullptr;
   single.heap_bytes = Heap::kMaxBytes;
   return single;
 }

@@ -51,6 +51,9 @@ struct Profile {
   RateByRows attention;
   double ram_gb_per_second = 0;
   std::optional<double> disk_gb_per_second;
+  /// A shared tier is no part of a host, so a profile's file does not have these. They are assumed.
+  double remote_gb_per_second = 1;
+  double remote_latency_ms = 10;
 };
 
 OrderedJson to_json(const Profile& profile);

@@ -9,6 +9,7 @@ namespace {
 
 Tier tier_of(const Served& served) {
   if (served.hit == 0) return Tier::kNone;
+  if (served.fetch.from_remote > 0) return Tier::kRemote;
   if (served.fetch.from_disk > 0) return Tier::kDisk;
   return served.fetch.from_ram > 0 ? Tier::kRam : Tier::kDevice;
 }
@@ -33,16 +34,20 @@ double decode_ms_of(const Traffic& traffic, size_t place, const CostModel& costs
 
 void run(Replay& replay, const Traffic& traffic, const CostModel& costs) {
   const std::unique_ptr<Policy> policy = replay.policy->make(traffic, replay.setting);
+  replay.busy_ms.resize(replay.setting.replicas);
   replay.outcomes.reserve(replay.requests);
   for (const RequestIndex index : std::span(traffic.order).first(replay.requests)) {
     const Served served = policy->serve(index);
     const Cost cost =
         costs.request(traffic.requests[index].prompt_tokens, served.hit, served.fetch);
     replay.cost += cost;
-    replay.decode_ms +=
+    const double decode_ms =
         decode_ms_of(traffic, replay.outcomes.size(), costs, replay.setting.clients);
+    replay.decode_ms += decode_ms;
+    const int32_t replica = served.replica.value_or(replay.outcomes.size() % replay.busy_ms.size());
+    replay.busy_ms[replica] += cost.total() + decode_ms;
     replay.outcomes.push_back(
-        {served.hit, static_cast<float>(cost.total()), tier_of(served), served.gap});
+        {served.hit, static_cast<float>(cost.total()), tier_of(served), served.gap, replica});
   }
 }
 

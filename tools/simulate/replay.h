@@ -28,6 +28,7 @@ struct Outcome {
   float milliseconds = 0;
   Tier tier = Tier::kNone;
   Gap gap = Gap::kNone;
+  int32_t replica = 0;
 };
 
 /// One policy's pass over some of the traffic.
@@ -43,6 +44,8 @@ struct Replay {
   Cost cost;
   /// The device's time for all tokens after the answers' first.
   double decode_ms = 0;
+  /// Each replica's part of both.
+  std::vector<double> busy_ms;
 };
 
 /// Fills in each one's results, which do not depend on the number of threads.

@@ -32,6 +32,9 @@ Profile profile_for(const SimulateCommand& command) {
   if (kind != DeviceKind::kAuto && kind != profile.kind)
     fail("--device conflicts with --profile {}, which is for another kind", command.profile);
   if (command.disk_gb_per_second) profile.disk_gb_per_second = command.disk_gb_per_second;
+  profile.remote_gb_per_second =
+      command.remote_gb_per_second.value_or(profile.remote_gb_per_second);
+  profile.remote_latency_ms = command.remote_latency_ms.value_or(profile.remote_latency_ms);
   return profile;
 }
 
@@ -47,6 +50,11 @@ ModelFiles find_shapes(EngineOptions options) {
 std::vector<const PolicyKind*> policies_of(const SimulateCommand& command) {
   std::vector<const PolicyKind*> chosen;
   for (const PolicyKind& kind : kPolicies) {
+    if (command.replicas > 1 && kind.basis == std::string_view(kPeerBasis)) {
+      if (std::ranges::count(command.policies, kind.name) > 0)
+        fail("the model of {} has no fleet; leave it out of --policies", kind.name);
+      continue;
+    }
     if (command.policies.empty() || kind.make == make_bound ||
         std::ranges::count(command.policies, kind.name) > 0) {
       chosen.push_back(&kind);
@@ -134,6 +142,7 @@ class Simulation {
           {"clients", engine_.setting.clients},
           {"block_tokens", command_.block_tokens},
           {"join_turns", command_.joins_turns}}},
+        {"fleet", fleet()},
         {"caveat", traffic_.has_blocks && !command_.joins_turns ? kBlockCaveat : ""},
         {"traffic", describe_traffic(traffic_)},
         {"hit_length_bins", hit_length_bins(traffic_)},
@@ -163,6 +172,15 @@ class Simulation {
 
   std::span<const Replay> whole() const { return std::span(replays_).first(policies_.size()); }
   const Replay& bound() const { return whole().back(); }
+
+  OrderedJson fleet() const {
+    OrderedJson fleet = {
+        {"replicas", command_.replicas}, {"routing", command_.routing}, {"shared_tier", nullptr}};
+    if (engine_.setting.remote_beats_reading)
+      fleet["shared_tier"] = {{"gb_per_second", costs_.profile().remote_gb_per_second},
+                              {"latency_ms", costs_.profile().remote_latency_ms}};
+    return fleet;
+  }
 
   OrderedJson sweep() const {
     if (sweep_.empty()) return nullptr;
@@ -204,8 +222,13 @@ int execute(const SimulateCommand& command) {
   const Profile profile = profile_for(command);
   ModelFiles files = find_shapes(command.engine);
   const Program program = files.program ? std::move(*files.program) : compile(files.checkpoint);
-  const PlannedEngine engine(program, command.engine, profile);
+  PlannedEngine engine(program, command.engine, profile);
   const CostModel costs(Workload(program), profile, engine.setting.limits.rows);
+  engine.setting.replicas = command.replicas;
+  engine.setting.routes_by_events = command.routing == "events";
+  if (!command.engine.cache.remote.empty() || command.remote_gb_per_second ||
+      command.remote_latency_ms)
+    engine.add_shared_tier(costs);
   const Traffic traffic = read_traffic(lines, {.checkpoint = files.checkpoint.folder,
                                                .chat_template = command.engine.chat_template,
                                                .vocabulary = engine.setting.geometry.vocabulary,

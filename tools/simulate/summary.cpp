@@ -28,11 +28,12 @@ double span_ms_of(const Traffic& traffic) {
   return *arrival_at(traffic, traffic.order.size() - 1).time_ms - *arrival_at(traffic, 0).time_ms;
 }
 
-// One device takes the prompts in the order of their arrival.
+// Each device takes its prompts in the order of their arrival.
 std::vector<double> with_waiting(const Replay& replay, const Traffic& traffic) {
   std::vector<double> times;
-  double free_at = 0;
+  std::vector<double> ends(replay.busy_ms.size());
   for (const Outcome& outcome : replay.outcomes) {
+    double& free_at = ends[outcome.replica];
     const double arrival =
         *arrival_at(traffic, times.size()).time_ms - *arrival_at(traffic, 0).time_ms;
     free_at = std::max(free_at, arrival) + outcome.milliseconds;
@@ -53,6 +54,9 @@ OrderedJson requests_by_tier(const Replay& replay) {
   OrderedJson counts;
   for (const Tier tier : {Tier::kNone, Tier::kDevice, Tier::kRam, Tier::kDisk})
     counts[name_of(tier)] = std::ranges::count(replay.outcomes, tier, &Outcome::tier);
+  if (replay.setting.remote_beats_reading)
+    counts[name_of(Tier::kRemote)] =
+        std::ranges::count(replay.outcomes, Tier::kRemote, &Outcome::tier);
   return counts;
 }
 
@@ -118,7 +122,9 @@ OrderedJson summarise(const Replay& replay, const Replay& bound, const Traffic& 
     hits.push_back(outcome.hit);
     times.push_back(to_microseconds(outcome.milliseconds));
   }
-  const double busy_ms = replay.cost.total() + replay.decode_ms;
+  // A fleet is as quick as its busiest replica.
+  const double busy_ms = std::ranges::max(replay.busy_ms);
+  const double decoding_share = replay.decode_ms / (replay.cost.total() + replay.decode_ms);
   OrderedJson summary = {
       {"label", replay.policy->label},
       {"basis", replay.policy->basis},
@@ -126,9 +132,10 @@ OrderedJson summarise(const Replay& replay, const Replay& bound, const Traffic& 
       {"tokens_read", read},
       {"tokens_read_again", read_again},
       {"requests_per_second", 1000 * static_cast<double>(replay.requests) / busy_ms},
-      {"prompts_per_second", 1000 * static_cast<double>(replay.requests) / replay.cost.total()},
+      {"prompts_per_second",
+       1000 * static_cast<double>(replay.requests) / (busy_ms * (1 - decoding_share))},
       {"written_tokens_per_second", 1000 * static_cast<double>(written) / busy_ms},
-      {"decoding_share", replay.decode_ms / busy_ms},
+      {"decoding_share", decoding_share},
       {"first_token_ms", percentiles_of(std::move(times))},
       {"hit_length", percentiles_of(std::move(hits))},
       {"requests_by_hit_length", hit_lengths_of(replay, traffic)},

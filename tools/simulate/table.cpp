@@ -55,6 +55,18 @@ std::string heading(const OrderedJson& report) {
       origin);
 }
 
+std::string fleet_of(const OrderedJson& report) {
+  const OrderedJson& fleet = report["fleet"];
+  std::string lines;
+  if (fleet["replicas"] != 1)
+    lines += text("Fleet: {} such replicas, routed by {}; rates and the load go by the busiest\n",
+                  count(fleet["replicas"]), words(fleet["routing"]));
+  if (const OrderedJson& tier = fleet["shared_tier"]; !tier.is_null())
+    lines += text("Shared tier: {} GB/s for each replica, and {} ms for a round trip\n",
+                  decimal(tier["gb_per_second"]), decimal(tier["latency_ms"]));
+  return lines;
+}
+
 /// A row for each label, and a column for each policy.
 class PolicyTable {
  public:
@@ -160,8 +172,8 @@ std::string verdict(const char* name, const OrderedJson& tier) {
 
 std::string as_table(const OrderedJson& report) {
   const std::string caveat = report["caveat"];
-  std::string table = heading(report) + (caveat.empty() ? "" : caveat + "\n") + results(report) +
-                      hit_lengths(report) + sweep(report) + costs(report) + '\n' +
+  std::string table = heading(report) + fleet_of(report) + (caveat.empty() ? "" : caveat + "\n") +
+                      results(report) + hit_lengths(report) + sweep(report) + costs(report) + '\n' +
                       verdict("RAM", report["tiers"]["ram"]) +
                       verdict("The disk", report["tiers"]["disk"]);
   if (std::ranges::any_of(report["policies"],

@@ -44,12 +44,6 @@ void allocate_missing(Heap& heap, const Route& route, Prefix& prefix, const Read
 
 }  // namespace
 
-void DiskTier::Rate::note(double amount, double elapsed) {
-  constexpr double kKept = 0.75;
-  total = total * kKept + amount;
-  seconds = seconds * kKept + elapsed;
-}
-
 DiskTier::DiskTier(BlobStore& store, Heap& heap, BlockMemory* memory, TierSettings settings)
     : store_(store), heap_(heap), memory_(memory), settings_(std::move(settings)) {
   if (memory == nullptr && store.lanes() > 0)
@@ -166,12 +160,13 @@ bool DiskTier::finish_restore() {
   if (const std::optional<Rejection> rejection = download->finish()) {
     log_warning(text("{} is not used, and its tokens are read again: {}",
                      store_.location(rejection->name), rejection->cause));
+    ++counts_.failures;
     if (rejection->is_unavailable) throw Unavailable(rejection->cause);
     if (index_.named(rejection->name) != nullptr) index_.remove(rejection->name);
     submit({.removals = {rejection->name}});
     return false;
   }
-  restored_bytes_ += download->bytes();
+  counts_.read_bytes += static_cast<int64_t>(download->bytes());
   if (!lanes_.empty()) {
     bytes_read_.note(static_cast<double>(download->bytes()), download->seconds());
     log_debug(text("restored {} from disk in {:.1f} ms", mebibytes(download->bytes()),
@@ -187,8 +182,7 @@ bool DiskTier::beats_reading(uint64_t bytes, int32_t tokens) {
   if (static_cast<double>(bytes) / bytes_read_.per_second() <
       tokens / tokens_computed_.per_second())
     return true;
-  // Only a restore measures the disk, so one slow moment must not rule it out for ever.
-  bytes_read_.total *= 1.05;
+  bytes_read_.relax();
   return false;
 }
 

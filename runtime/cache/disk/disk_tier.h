@@ -7,6 +7,7 @@
 #include "runtime/cache/disk/payload.h"
 #include "runtime/cache/disk/route.h"
 #include "runtime/cache/disk/transfer.h"
+#include "runtime/cache/rate.h"
 
 namespace reprise::disk {
 
@@ -31,6 +32,7 @@ class DiskTier final : public ColdStore {
   /// Waits for every save.
   ~DiskTier() override;
 
+  Tier tier() const override { return Tier::kDisk; }
   void save(const Snapshot& snapshot) override;
   bool is_saving() override;
   bool await_save() override;
@@ -52,7 +54,7 @@ class DiskTier final : public ColdStore {
   /// It includes the entries that are yet to be written.
   const Index& index() const { return index_; }
   /// The size of all blocks that have been restored so far.
-  uint64_t restored_bytes() const { return restored_bytes_; }
+  uint64_t restored_bytes() const { return counts_.read_bytes; }
 
  private:
   /// An entry on its way to the store, whose thread fills in the checksums.
@@ -80,15 +82,6 @@ class DiskTier final : public ColdStore {
     std::vector<Listed> missing;
     /// The blocks of each missing entry, in the order of its payload.
     std::vector<std::vector<Place>> places;
-  };
-
-  /// A rate that follows its recent measurements. It is 0 before the first.
-  struct Rate {
-    void note(double amount, double elapsed);
-    double per_second() const { return seconds > 0 ? total / seconds : 0; }
-
-    double total = 0;
-    double seconds = 0;
   };
 
   void open();
@@ -124,7 +117,6 @@ class DiskTier final : public ColdStore {
   std::unique_ptr<Download> download_;
   int64_t last_use_ = 0;
   bool has_warned_of_size_ = false;
-  uint64_t restored_bytes_ = 0;
   Rate bytes_read_;
   Rate tokens_computed_;
 };

@@ -24,9 +24,10 @@ std::string hash_of(std::string_view bytes) { return hash_of(std::as_bytes(std::
 /// Lines of a file's inode, size and times, and its hash. The first line is the hash of the rest.
 class RememberedHashes {
  public:
-  explicit RememberedHashes(const Folder& folder) : folder_(folder) {
+  explicit RememberedHashes(const Folder* folder) : folder_(folder) {
+    if (folder == nullptr) return;
     try {
-      const File file = folder.open(Folder::kHashesName);
+      const File file = folder->open(Folder::kHashesName);
       std::string all(std::min(file.size(), kHashesBytes), '\0');
       file.read(0, std::as_writable_bytes(std::span(all)));
       const size_t rest = std::min(all.find('\n'), all.size());
@@ -55,21 +56,21 @@ class RememberedHashes {
   }
 
   void save() {
-    if (!has_changed_) return;
+    if (!has_changed_ || folder_ == nullptr) return;
     while (lines_.size() + 2 * sizeof(uint64_t) > kHashesBytes) lines_.erase(lines_.rfind('\n'));
     const std::string all = hash_of(lines_) + lines_;
     try {
       // The old file goes first, since the quota has room for one.
-      folder_.remove(Folder::kHashesName);
-      folder_.publish(Folder::kHashesName,
-                      [&](const File& file) { file.write(0, std::as_bytes(std::span(all))); });
+      folder_->remove(Folder::kHashesName);
+      folder_->publish(Folder::kHashesName,
+                       [&](const File& file) { file.write(0, std::as_bytes(std::span(all))); });
     } catch (const Error& error) {
       log_debug(text("the hashes of the weights cannot be remembered: {}", error.what()));
     }
   }
 
  private:
-  const Folder& folder_;
+  const Folder* folder_;
   std::string lines_;
   bool has_changed_ = false;
 };
@@ -94,7 +95,7 @@ std::string quantisations_in(const rpx::Program& program) {
   return each;
 }
 
-std::string weights_of(const Program& program, const ModelSources& sources, const Folder& folder) {
+std::string weights_of(const Program& program, const ModelSources& sources, const Folder* folder) {
   if (program.root().random_weights()) return "random";
   RememberedHashes hashes(folder);
   std::string all;
@@ -168,7 +169,7 @@ std::pair<std::string, std::string> constants_of(const Program& program) {
 }  // namespace
 
 Identity identity_of(const Program& program, const Device& device, const ModelSources& sources,
-                     const Folder& folder) {
+                     const Folder* folder) {
   const auto [rope, constants] = constants_of(program);
   Identity identity = {
       {"weights", weights_of(program, sources, folder) + encodings_in(program.root())},

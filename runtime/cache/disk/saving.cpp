@@ -120,6 +120,7 @@ void DiskTier::save(const Snapshot& snapshot) {
     // An entry that could not be used may have the name.
     if (index_.named(missing->name) != nullptr) batch.removals.push_back(missing->name);
     ++unwritten_[missing->name];
+    counts_.written_bytes += static_cast<int64_t>(missing->bytes);
     entry = &index_.add(std::move(*missing++));
   }
   touch(plan.path, batch);
@@ -155,6 +156,7 @@ void DiskTier::evict_to_quota(Batch& batch) {
 }
 
 void DiskTier::submit(Batch batch, std::unique_ptr<Pending> pending) {
+  counts_.held_bytes = static_cast<int64_t>(index_.bytes());
   pending->published = store_.submit(std::move(batch));
   pending_.push_back(std::move(pending));
   // A store that has finished already holds no block for longer than this call.
@@ -182,6 +184,7 @@ bool DiskTier::await_save() {
   const std::unique_ptr<Pending> pending = std::move(pending_.front());
   pending_.pop_front();
   const size_t published = pending->published.get();
+  if (published < pending->uploads.size()) ++counts_.failures;
   for (size_t i = 0; i < pending->uploads.size(); ++i) {
     Upload& upload = pending->uploads[i];
     // If the entry was evicted and saved again meanwhile, the later upload decides.

@@ -24,20 +24,33 @@ void for_each_overlap(std::span<const Extent> extents, size_t piece, const Visit
 
 }  // namespace
 
+void gather_piece(std::span<const Extent> extents, std::span<const StateLayout::Range> blanks,
+                  size_t index, std::span<std::byte> piece, Lane& lane) {
+  for_each_overlap(extents, index, [&](const std::byte* from, size_t offset, size_t bytes) {
+    lane.copy(piece.data() + offset, from, bytes);
+  });
+  lane.finish();
+  const auto in_piece = [&](uint64_t at) {
+    return piece.data() + std::min(at - std::min(at, index * kPieceBytes), piece.size());
+  };
+  for (const auto& [first, end] : blanks) std::fill(in_piece(first), in_piece(end), std::byte{0});
+}
+
+void scatter_piece(std::span<const Extent> extents, size_t index, const std::byte* piece,
+                   Lane& lane) {
+  for_each_overlap(extents, index, [&](std::byte* to, size_t offset, size_t bytes) {
+    lane.copy(to, piece + offset, bytes);
+  });
+  lane.finish();
+}
+
 void write_entry(const BlobWriter& blob, const Identity& identity, const StateLayout& layout,
                  Envelope& envelope, std::span<const Extent> extents, Lane& lane) {
   const uint64_t payload_start = encode_head(identity, envelope).size();
   const std::vector<StateLayout::Range> blanks = blanks_of(envelope, layout);
   for (size_t index = 0; index < envelope.checksums.size(); ++index) {
     const std::span piece(lane.staging(), envelope.piece_bytes(index));
-    for_each_overlap(extents, index, [&](const std::byte* from, size_t offset, size_t bytes) {
-      lane.copy(piece.data() + offset, from, bytes);
-    });
-    lane.finish();
-    const auto in_piece = [&](uint64_t at) {
-      return piece.data() + std::min(at - std::min(at, index * kPieceBytes), piece.size());
-    };
-    for (const auto& [first, end] : blanks) std::fill(in_piece(first), in_piece(end), std::byte{0});
+    gather_piece(extents, blanks, index, piece, lane);
     envelope.checksums[index] = hash_bytes(piece);
     blob.write(payload_start + index * kPieceBytes, piece);
   }
@@ -82,11 +95,7 @@ std::optional<std::string> Download::accept(size_t index, int32_t lane) {
   if (auto fault = piece.reading->entry.envelope->fault_in_piece(piece.index, contents))
     return fault;
   await_blocks_();
-  for_each_overlap(piece.reading->extents, piece.index,
-                   [&](std::byte* to, size_t offset, size_t count) {
-                     lanes_[lane]->copy(to, contents.data() + offset, count);
-                   });
-  lanes_[lane]->finish();
+  scatter_piece(piece.reading->extents, piece.index, contents.data(), *lanes_[lane]);
   last_piece_ = Clock::now();
   return std::nullopt;
 }

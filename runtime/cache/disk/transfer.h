@@ -11,6 +11,13 @@
 
 namespace reprise::disk {
 
+/// Fills `piece` with that piece of a payload whose blocks are `extents`, and zeros its `blanks`.
+void gather_piece(std::span<const Extent> extents, std::span<const StateLayout::Range> blanks,
+                  size_t index, std::span<std::byte> piece, Lane& lane);
+/// Copies that piece of a payload to those of its blocks that are among `extents`.
+void scatter_piece(std::span<const Extent> extents, size_t index, const std::byte* piece,
+                   Lane& lane);
+
 /// Writes an entry whose blocks are `extents`, in order, and fills in the envelope's checksums.
 void write_entry(const BlobWriter& blob, const Identity& identity, const StateLayout& layout,
                  Envelope& envelope, std::span<const Extent> extents, Lane& lane);

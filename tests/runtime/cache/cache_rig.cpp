@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <thread>
 #include <utility>
 
 namespace reprise {
@@ -78,9 +79,11 @@ CacheRig::CacheRig(const StateLayout& layout, const RigOptions& options)
       has_contents_(options.store == nullptr || options.store->lanes() > 0),
       device_(options.heap_bytes),
       ram_(options.cache.ram_bytes) {
-  if (options.store == nullptr) return;
   disk::BlockMemory* memory = has_contents_ ? this : nullptr;
-  cache.use_cold_store(tier.emplace(*options.store, heap, memory, options.tier));
+  if (options.store != nullptr)
+    cache.use_cold_store(tier.emplace(*options.store, heap, memory, options.tier));
+  if (options.bucket != nullptr)
+    cache.use_cold_store(remote.emplace(*options.bucket, heap, memory, options.remote));
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a test that throws here should end.
@@ -187,7 +190,9 @@ Prefix CacheRig::extend(const Prefix& from, int32_t length, int32_t floor, const
 }
 
 Mount CacheRig::mount(const Tokens& tokens, int32_t limit, std::string_view salt) {
-  Mount found = cache.mount({.salt = salt, .tokens = tokens, .limit = limit});
+  const Lookup lookup{.salt = salt, .tokens = tokens, .limit = limit};
+  while (remote && !cache.prefetch(lookup)) std::this_thread::yield();
+  Mount found = cache.mount(lookup);
   if (!cache.has_arrived(found.arrival)) cache.settle();
   EXPECT_EQ(found.prefix.length, found.hit.position);
   EXPECT_LE(found.hit.position, limit);

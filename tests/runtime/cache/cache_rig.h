@@ -10,6 +10,7 @@
 
 #include "runtime/cache/disk/disk_tier.h"
 #include "runtime/cache/prefix_cache.h"
+#include "runtime/cache/shared/shared_tier.h"
 
 namespace reprise {
 
@@ -50,6 +51,9 @@ struct RigOptions {
   /// Without one there is no disk tier. It must outlive the rig.
   disk::BlobStore* store = nullptr;
   disk::TierSettings tier{.always_restores = true};
+  /// The same for the shared tier.
+  shared::ObjectStore* bucket = nullptr;
+  shared::SharedSettings remote{.always_restores = true, .has_threads = false};
 };
 
 class CacheRig final : private Copier, private disk::BlockMemory {
@@ -80,6 +84,7 @@ class CacheRig final : private Copier, private disk::BlockMemory {
   int32_t joins = 0;
   Heap heap;
   std::optional<disk::DiskTier> tier;
+  std::optional<shared::SharedTier> remote;
   PrefixCache cache;
 
  private:

@@ -6,16 +6,19 @@ before has worked: a loaded tool's description, that tool's result, and a file's
 
 import json
 import sys
+from contextlib import ExitStack
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+from tests.support.router import WITH_EVENTS, router_of
 from tests.support.scripted_model import calling, save_scripted_model, saying
 from tests.support.server import Server
 from tests.tools.agents import vault_server
 from tests.tools.agents.isolated import URL, run_isolated, why_unavailable
+from tests.tools.fleet.mock_s3 import MockS3
 
 TASK = "Where is the key, and what does note.txt say?"
 NOTE = "Bring the lantern at dusk."
@@ -81,6 +84,20 @@ def finish_loop(reprise, home: Path, calls: list[str], command: list, environmen
     return requests
 
 
+def replay_in_a_fleet(reprise, home: Path, path: str, requests: list[dict], *options) -> None:
+    """The first turn goes to the last of three replicas, and the others through their router."""
+    serve = home.parent / "model", "--context", 32768, "--threads", 1, *WITH_EVENTS, *options
+    with ExitStack() as stack:
+        replicas = [stack.enter_context(Server(reprise, *serve)) for _ in range(3)]
+        # This has each turn wait for its saves, as a tool's run would.
+        handover = {"kv_transfer_params": {"do_remote_decode": True}}
+        turns = [turn_of(replicas[-1].events(path, requests[0] | handover))]
+        router = stack.enter_context(router_of(replicas))
+        turns += [turn_of(router.events(path, request | handover)) for request in requests[1:]]
+    for before, turn in pairwise(turns):
+        assert turn["cached"] > before["prompt"] - 64, turns
+
+
 # Codex defers tools only for the models whose names it knows.
 @pytest.mark.parametrize(("name", "defers"), [("reprise", False), ("gpt-5.5", True)])
 def test_codex(reprise, home, name, defers):
@@ -109,13 +126,15 @@ def test_codex(reprise, home, name, defers):
     requests = finish_loop(reprise, home, calls, command, {})
     assert len(requests) == 3 + defers
     assert any(item["type"] == "tool_search_output" for item in requests[-1]["input"]) == defers
+    if not defers:
+        replay_in_a_fleet(reprise, home, "/v1/responses", requests)
 
 
 # For the older model it writes reminders and "Tool loaded." into the user's messages.
 @pytest.mark.parametrize(
     ("name", "options"), [("reprise", []), ("claude-sonnet-4-5", ["--tools", "Read,ToolSearch"])]
 )
-def test_claude_code(reprise, home, name, options):
+def test_claude_code(reprise, home, monkeypatch, name, options):
     tool = "mcp__vault__find_shelf"
     calls = [
         calling("ToolSearch", query=f"select:{tool}"),
@@ -137,3 +156,9 @@ def test_claude_code(reprise, home, name, options):
     listed = [{each["name"]: each for each in request["tools"]} for request in requests]
     assert tool not in listed[0] and listed[1][tool]["defer_loading"]
     assert ("Tool loaded." in json.dumps(requests[1]["messages"])) == bool(options)
+    if not options:
+        with MockS3() as store:
+            for variable, value in store.variables.items():
+                monkeypatch.setenv(variable, value)
+            shared = "--cache-remote", store.address, "--cache-restore", "always"
+            replay_in_a_fleet(reprise, home, "/v1/messages", requests, *shared)

@@ -1,15 +1,9 @@
-"""Two replicas behind vllm-router, started as docs/server.md says."""
+"""Two replicas without events or a store, behind vllm-router, for clients that name their session."""
 
 import http.client
-import shlex
-import socket
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, suppress
 
-from tests.support.command import ROOT
+from tests.support.router import router_of
 from tests.support.server import (
     CHAT,
     TRAINED,
@@ -18,38 +12,9 @@ from tests.support.server import (
     cached,
     essence,
     events_in,
-    eventually,
     user,
 )
 from tests.trained.toolbox import declaration
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def is_up(endpoint: Endpoint) -> bool:
-    with suppress(OSError), closing(endpoint.send("/health")) as connection:
-        return connection.getresponse().status == 200
-    return False
-
-
-@contextmanager
-def router_of(replicas: list[Server]) -> Iterator[Endpoint]:
-    manual = (ROOT / "docs/server.md").read_text()
-    recipe = manual[manual.index("\nvllm-router ") :].partition("```")[0].replace("\\\n", "")
-    router = Endpoint(free_port())
-    for name, replica in zip(("first", "second"), replicas, strict=True):
-        recipe = recipe.replace(f"http://{name}:8000", replica.url)
-    name, *options = shlex.split(recipe.replace("--port 8080", f"--port {router.port}"))
-    command = [Path(sys.executable).with_name(name), *options, "--prometheus-port", free_port()]
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
-        try:
-            eventually(lambda: process.poll() is not None or is_up(router))
-            yield router
-        finally:
-            process.kill()
 
 
 class Conversation:
@@ -79,9 +44,9 @@ def test_conversations_stay_hit_and_outlive_their_replica(reprise):
         Server(reprise, *options) as first,
         Server(reprise, *options) as second,
         Server(reprise, *options, "--no-cache") as lone,
-        router_of([first, second]) as router,
+        router_of([first, second], "consistent_hash") as router,
         # The router writes each body anew, so the cold run goes through one too.
-        router_of([lone, lone]) as cold,
+        router_of([lone, lone], "consistent_hash") as cold,
     ):
         conversations = [Conversation(number) for number in range(24)]
         at_first = []

@@ -4,6 +4,7 @@
 
 #include "kernels/support/format.h"
 #include "models/requests/chat_body.h"
+#include "runtime/cache/page_event.h"
 
 namespace reprise::serve {
 namespace {
@@ -53,6 +54,13 @@ OrderedJson tokenize(const OrderedJson& body, const ServedModel& model) {
       {"tokens", tokens}, {"count", tokens.size()}, {"max_model_len", model.context}};
   add_warnings(result, read.warnings);
   return result;
+}
+
+OrderedJson rendering_of(const TextRequest& sequence) {
+  std::vector<TokenId> tokens = sequence.generation.prompt;
+  apply_image_keys(sequence.generation.images, 0, tokens);
+  std::ranges::transform(tokens, tokens.begin(), as_routed);
+  return {{"token_ids", tokens}};
 }
 
 OrderedJson detokenize(const OrderedJson& body, const ServedModel& model) {

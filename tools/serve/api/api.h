@@ -46,6 +46,8 @@ StatusError too_long(int64_t tokens, int32_t context);
 // These need no device.
 OrderedJson count_message_tokens(const OrderedJson& body, const ServedModel& model);
 OrderedJson tokenize(const OrderedJson& body, const ServedModel& model);
+/// The tokens of a call's prompt, as its KV events have them.
+OrderedJson rendering_of(const TextRequest& sequence);
 OrderedJson detokenize(const OrderedJson& body, const ServedModel& model);
 OrderedJson tokenizer_info(const ServedModel& model);
 OrderedJson model_list(const ServedModel& model, std::span<const std::string> adapters = {});

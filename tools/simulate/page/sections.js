@@ -10,7 +10,7 @@ const PARTS = {products: "Products", attention: "Attention", scan: "Scan", other
                weights: "Weight read", fetch: "Fetch", lookup: "Lookup"};
 const GAPS = {no_checkpoint: "No checkpoint there", short_match: "Below --cache-suffix-reuse",
               unscored: "Not scored yet", no_memory: "No room to mount", cache_off: "--no-cache",
-              slow_disk: "The disk was slower"};
+              slow_disk: "Restoring was slower"};
 const view = {curve: 0, isQueued: false};
 const keyOf = (id, series) => put(id, ...series.map((each) => swatch(each.colour, each.label)));
 
@@ -29,7 +29,9 @@ function showHeader() {
       fact("Prompts", `${count(lengths.p50)} tokens at the median`, `${count(lengths.p99)} at p99`),
       fact("Device", profile.device, profile.calibrated ? "calibrated" : "not calibrated"),
       fact("Cache", `${size(memory.device_mib)} on the device`,
-           `and ${size(memory.ram_mib)} of RAM for each engine${memory.disk_mib ? `; Reprise adds ${size(memory.disk_mib)} of disk` : ""}`));
+           `and ${size(memory.ram_mib)} of RAM for each engine${memory.disk_mib ? `; Reprise adds ${size(memory.disk_mib)} of disk` : ""}` +
+           (report.fleet.replicas > 1 ? `, in each of ${count(report.fleet.replicas)} replicas` : "") +
+           (report.fleet.shared_tier ? ", and a shared tier" : "")));
   const notice = (title, words) => byId("notices").append(html("p", {class: "notice"}, html("b", {}, title), " ", words));
   if (!profile.calibrated) notice("The times are estimates: this profile is not calibrated.", profile.origin);
   if (profile.caveat) notice("The times are estimates.", profile.caveat);

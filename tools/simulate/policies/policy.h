@@ -25,6 +25,12 @@ struct Setting {
   std::function<bool(uint64_t, int32_t)> disk_beats_reading;
   /// The sequences that decode together.
   int32_t clients = 1;
+  /// Each has all of the above.
+  int32_t replicas = 1;
+  /// Otherwise the replicas take turns.
+  bool routes_by_events = true;
+  /// There is a shared tier if it is set. It is as `disk_beats_reading`.
+  std::function<bool(uint64_t, int32_t)> remote_beats_reading;
 
   /// The models of other engines have one tier, as large as Reprise's two in memory together.
   uint64_t peer_bytes() const { return *cache.device_bytes + *cache.ram_bytes; }
@@ -36,6 +42,8 @@ struct Served {
   Fetch fetch;
   /// Only Reprise tells.
   Gap gap = Gap::kNone;
+  /// Unless it is set, the replicas take turns.
+  std::optional<int32_t> replica;
 };
 
 /// A cache that serves requests one after another. The traffic must outlive it.
@@ -45,7 +53,7 @@ class Policy {
   virtual Served serve(RequestIndex index) = 0;
 };
 
-/// Reprise's own scheduler, cache and disk tier.
+/// Reprise's own scheduler, cache and cold tiers, in each of the replicas.
 std::unique_ptr<Policy> make_reprise(const Traffic& traffic, const Setting& setting);
 /// It keeps all that was ever read, and resumes at any token.
 std::unique_ptr<Policy> make_bound(const Traffic& traffic, const Setting& setting);

@@ -1,5 +1,7 @@
-// Reprise's own scheduler, cache, disk tier, packer and heap, over a runner that launches nothing
+// Reprise's own scheduler, cache, cold tiers, packer and heap, over a runner that launches nothing
 // and a store that writes nothing.
+
+#include "tools/simulate/policies/replica.h"
 
 #include <algorithm>
 #include <optional>
@@ -9,9 +11,9 @@
 #include "runtime/cache/disk/identity.h"
 #include "runtime/cache/disk/ledger_store.h"
 #include "runtime/cache/prefix_cache.h"
+#include "runtime/cache/shared/shared_tier.h"
 #include "runtime/scheduler/dry_runner.h"
 #include "runtime/scheduler/scheduler.h"
-#include "tools/simulate/policies/policy.h"
 
 namespace reprise::simulate {
 namespace {
@@ -37,7 +39,7 @@ DryRunner::Options runner_options(const Setting& setting) {
                              .context = INT32_MAX,
                              .heap_bytes = setting.heap_bytes,
                              .runs_ahead = setting.runs_ahead};
-  // Owners stand in for the tokens: the cache only ever asks whether two are equal.
+  // See `fill_tokens`.
   options.geometry.vocabulary = INT32_MAX;
   return options;
 }
@@ -50,9 +52,9 @@ disk::TierSettings tier_settings(const Setting& setting) {
           .beats_reading = setting.disk_beats_reading};
 }
 
-class ReprisePolicy final : public Policy {
+class Replica final : public Policy {
  public:
-  ReprisePolicy(const Traffic& traffic, const Setting& setting)
+  Replica(const Traffic& traffic, const Setting& setting, FleetLinks links)
       : traffic_(traffic),
         is_on_(setting.cache.is_on),
         runner_(runner_options(setting),
@@ -66,18 +68,24 @@ class ReprisePolicy final : public Policy {
         scheduler_(runner_, &cache_) {
     if (setting.cache.disk_bytes)
       cache_.use_cold_store(disk_.emplace(store_, runner_.heap(), nullptr, tier_settings(setting)));
+    if (links.store != nullptr) {
+      cache_.use_cold_store(
+          remote_.emplace(*links.store, runner_.heap(), nullptr,
+                          shared::SharedSettings{.timeout = std::chrono::hours(1),
+                                                 .always_restores = setting.cache.always_restores,
+                                                 .has_threads = false,
+                                                 .beats_reading = setting.remote_beats_reading}));
+    }
+    cache_.watch_pages(std::move(links.on_page));
   }
 
   Served serve(RequestIndex index) override {
     if (!is_on_) return {.gap = Gap::kCacheOff};
     const Arrival& arrival = traffic_.requests[index];
-    tokens_.clear();
-    for (const Segment& segment :
-         traffic_.path_of(index, arrival.prompt_tokens + arrival.output_tokens))
-      tokens_.resize(segment.end, segment.owner);
+    fill_tokens(traffic_, index, arrival.prompt_tokens + arrival.output_tokens, tokens_);
     known_ = arrival.prompt_tokens;
     fetch_ = {};
-    const uint64_t restored = restored_bytes();
+    const Fetch before = cold_fetches();
     Hit hit;
     // An answer that stopped had room for more, so a GPU has queued one step too many.
     const bool stops = arrival.has_stopped && arrival.output_tokens > 0;
@@ -90,12 +98,21 @@ class ReprisePolicy final : public Policy {
                        .on_finish = [&](const Generation& generation) { hit = generation.hit; },
                        .forced_tokens = [this] { return stride(); }});
     scheduler_.drain();
-    fetch_.from_disk = restored_bytes() - restored;
-    return {hit.position, fetch_, hit.gap};
+    const Fetch after = cold_fetches();
+    return {hit.position,
+            {fetch_.from_ram, after.from_disk - before.from_disk,
+             after.from_remote - before.from_remote, after.round_trips - before.round_trips},
+            hit.gap};
   }
 
  private:
-  uint64_t restored_bytes() const { return disk_ ? disk_->restored_bytes() : 0; }
+  Fetch cold_fetches() const {
+    Fetch all{.from_disk = disk_ ? disk_->restored_bytes() : 0};
+    if (!remote_) return all;
+    all.from_remote = remote_->counts().read_bytes;
+    all.round_trips = remote_->round_trips();
+    return all;
+  }
 
   TokenId token_after(int32_t position) const {
     return position + 1 < std::ssize(tokens_) ? tokens_[position + 1] : 0;
@@ -124,14 +141,23 @@ class ReprisePolicy final : public Policy {
   DryRunner runner_;
   disk::LedgerStore store_;
   std::optional<disk::DiskTier> disk_;
+  std::optional<shared::SharedTier> remote_;
   PrefixCache cache_;
   Scheduler scheduler_;
 };
 
 }  // namespace
 
-std::unique_ptr<Policy> make_reprise(const Traffic& traffic, const Setting& setting) {
-  return std::make_unique<ReprisePolicy>(traffic, setting);
+std::unique_ptr<Policy> make_replica(const Traffic& traffic, const Setting& setting,
+                                     FleetLinks links) {
+  return std::make_unique<Replica>(traffic, setting, std::move(links));
+}
+
+void fill_tokens(const Traffic& traffic, RequestIndex index, int32_t count,
+                 std::vector<TokenId>& tokens) {
+  tokens.clear();
+  for (const Segment& segment : traffic.path_of(index, count))
+    tokens.resize(segment.end, segment.owner);
 }
 
 }  // namespace reprise::simulate
