@@ -1,14 +1,14 @@
 # Finds MLIR and defines reprise_mlir: its headers, linked statically and without libLLVM.so.
 
-find_program(REPRISE_LLVM_CONFIG llvm-config-22)
+find_program(REPRISE_LLVM_CONFIG NAMES llvm-config-22 llvm-config-21)
 if(REPRISE_LLVM_CONFIG)
   execute_process(COMMAND ${REPRISE_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
 find_package(MLIR CONFIG QUIET HINTS ${llvm_prefix})
-if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "The compiler needs MLIR 22 (Debian: libmlir-22-dev mlir-22-tools "
-                      "llvm-22-dev). Install it, set MLIR_DIR, or pass -DREPRISE_COMPILER=OFF.")
+if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR MATCHES "^2[12]$")
+  message(FATAL_ERROR "The compiler needs MLIR 21 or 22, which scripts/build.sh installs. Or set "
+                      "MLIR_DIR, or pass -DREPRISE_COMPILER=OFF.")
 endif()
 
 # Debian's static MLIR libraries name the shared LLVM, which brings z3 and ICU along. What we use
@@ -23,7 +23,9 @@ endforeach()
 get_target_property(libraries LLVMSupport INTERFACE_LINK_LIBRARIES)
 list(FILTER libraries EXCLUDE REGEX "z3|zstd")
 set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
-set_property(TARGET MLIRRemarkStreamer APPEND PROPERTY INTERFACE_LINK_LIBRARIES LLVMRemarks)
+if(TARGET MLIRRemarkStreamer)
+  set_property(TARGET MLIRRemarkStreamer APPEND PROPERTY INTERFACE_LINK_LIBRARIES LLVMRemarks)
+endif()
 
 add_library(reprise_mlir INTERFACE)
 target_include_directories(reprise_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})

@@ -3,6 +3,8 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# There are no modules, and the scan for them would turn unity builds off.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # The libraries are linked into libreprise.so too. Nothing in them is interposed.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -20,13 +22,17 @@ if(REPRISE_CCACHE)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
-option(REPRISE_WERROR "Treat compiler warnings as errors" ON)
+option(REPRISE_WERROR "Treat compiler warnings as errors" $ENV{REPRISE_WERROR})
 set(reprise_cxx_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers
     -ffunction-sections -fdata-sections
     # A contraction that depends on inlining would change bits between two forms of a kernel.
     -ffp-contract=off
     # GCC 12 reports overlaps in std::string concatenation that cannot happen.
     -Wno-restrict)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It takes any reference from a call with a temporary argument for one into that temporary.
+  list(APPEND reprise_cxx_flags -Wno-dangling-reference)
+endif()
 if(REPRISE_WERROR)
   list(APPEND reprise_cxx_flags -Werror)
 endif()

@@ -3,6 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/install-dependencies.sh
-[ -f build/build.ninja ] || cmake -S . -B build -G Ninja >&2
-cmake --build build --parallel "$(nproc)" ${1:+--target "$@"} >&2
+# It is configured each time, so that it finds a CUDA toolkit that was installed since.
+scripts/toolchain.sh cmake -S . -B build -G Ninja >&2
+scripts/toolchain.sh cmake --build build --parallel "$(nproc)" ${1:+--target "$@"} >&2

@@ -3,7 +3,7 @@
 #
 #   scripts/gpu.sh [STEP...]   tests sanitize reference commands verify bench tree cache serve kv
 #                              disk spec load structured weights activations experts qwen4 split
-#                              images adapters remote profile ceilings (default: all)
+#                              images adapters remote wheel profile ceilings (default: all)
 #   scripts/gpu.sh compare     times steps, the cache and trees against the binary in BASELINE
 #   scripts/gpu.sh bundle      on the build machine: gathers what the host needs in build/gpu
 #
@@ -23,7 +23,7 @@ if [ "${1:-}" = bundle ]; then
     strip -o "build/gpu/$binary" "build/$binary"
   done
   # A host may lack these.
-  ldd build/bin/reprise | awk '/lib(exif|jpeg|png|webp|sharpyuv|zmq|sodium|pgm|norm|bsd|md\.)/ { print $3 }' | xargs cp -t build/gpu/lib
+  ldd build/bin/reprise | awk '/lib(edit|exif|jpeg|png|webp|sharpyuv|zmq|sodium|pgm|norm|bsd|md\.)/ { print $3 }' | xargs cp -t build/gpu/lib
   [ -d build/gpu/smollm-cut ] || "$python" -m tests.reference.real_text build/gpu/smollm-cut
   exit
 fi
@@ -253,12 +253,18 @@ step_compare() {
     "bench ledger $model" "bench agent $model" "bench cache $model" "bench spec $model --spec 4"
 }
 
+# It needs dist/ from scripts/package.sh.
+step_wheel() {
+  LD_LIBRARY_PATH=${LD_LIBRARY_PATH%build/gpu/lib} MODEL=$PWD/tests/trained/model \
+    VENV_OPTIONS=--system-site-packages scripts/check-wheel.sh dist/*.whl "$python"
+}
+
 step_tree() {
   reprise bench tree examples/shapes/qwen3.5-9b
 }
 
 [ $# -gt 0 ] || set -- tests sanitize reference commands verify bench tree cache serve kv \
-  disk spec load structured weights activations experts qwen4 split images adapters remote profile ceilings
+  disk spec load structured weights activations experts qwen4 split images adapters remote wheel profile ceilings
 status=0
 for step; do
   declare -F "step_$step" >/dev/null || { echo "there is no step '$step'" >&2; exit 2; }

@@ -10,4 +10,5 @@ sources '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs clang-format-22 --dry-run --W
 scripts/python.sh -m ruff check .
 scripts/python.sh -m ruff format --check .
 scripts/python.sh -m mypy --strict scripts
+scripts/python.sh -m mypy --strict python/reprise python/hatch_build.py
 scripts/python.sh scripts/tidy.py "$@"

@@ -6,8 +6,13 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 step_build() {
-  # Setting up Python and SeaweedFS mostly waits for downloads, so it runs beside the build.
-  { scripts/python.sh -c '' && scripts/weed.sh >/dev/null; } &
+  # Setting up Python, SeaweedFS and a browser mostly waits for downloads, so it runs beside the build.
+  {
+    scripts/python.sh -c '' && scripts/weed.sh >/dev/null &&
+      if scripts/install-dependencies.sh --possible chromium curl graphviz; then
+        scripts/install-dependencies.sh chromium curl graphviz
+      fi
+  } &
   local python=$! status=0
   scripts/build.sh || status=$?
   wait $python
@@ -15,13 +20,13 @@ step_build() {
 }
 
 step_ctest() {
-  ctest --test-dir build --parallel "$(nproc)" --output-on-failure
+  scripts/toolchain.sh ctest --test-dir build --parallel "$(nproc)" --output-on-failure
 }
 
 step_pytest() {
   # A file stays on one worker, so that its fixtures are made once.
-  scripts/python.sh -m pytest tests --numprocesses "$(nproc)" --maxprocesses 8 --dist loadfile \
-    --durations 10
+  scripts/toolchain.sh scripts/python.sh -m pytest tests --numprocesses "$(nproc)" \
+    --maxprocesses 8 --dist loadfile --durations 10
 }
 
 [ $# -gt 0 ] || set -- build ctest pytest

@@ -42,10 +42,12 @@ if(REPRISE_COMPILER)
   add_subdirectory(runtime/operations)
   add_subdirectory(runtime/session)
   add_subdirectory(tools/simulate)
-  find_program(REPRISE_LIT NAMES lit-22 lit REQUIRED)
+  find_program(REPRISE_LIT NAMES lit-22 lit-21 lit NAMES_PER_DIR REQUIRED)
+  find_path(REPRISE_FILECHECK_DIR FileCheck REQUIRED NO_DEFAULT_PATH
+            PATHS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_INSTALL_PREFIX}/libexec/llvm)
   add_test(NAME lit
            COMMAND ${REPRISE_LIT} -v ${CMAKE_CURRENT_SOURCE_DIR}/ir ${CMAKE_CURRENT_SOURCE_DIR}/compiler
-                   --param build=${PROJECT_BINARY_DIR} --param llvm=${LLVM_TOOLS_BINARY_DIR})
+                   --param build=${PROJECT_BINARY_DIR} --param llvm=${REPRISE_FILECHECK_DIR})
 endif()
 
 add_library(full_disk MODULE tools/full_disk.cpp)

@@ -8,6 +8,7 @@
 #include "kernels/support/format.h"
 #include "models/loading/option_table.h"
 #include "tools/bench/load.h"
+#include "tools/command_help.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 #include "tools/simulate/replay.h"
@@ -48,10 +49,13 @@ void add_engine_option(CLI::App& app, const EngineOption& option, EngineOptions&
   if (option.needs != nullptr) added->needs(flag_of(option.needs));
 }
 
-void add_engine_options(CLI::App& app, EngineOptions& options) {
+void add_model(CLI::App& app, EngineOptions& options) {
   app.add_option("MODEL", options.model,
                  "A checkpoint folder, a Hugging Face name, a .gguf or an .rpx file")
       ->required();
+}
+
+void add_engine_options(CLI::App& app, EngineOptions& options) {
   app.option_defaults()->group("Engine options");
   for (const EngineOption& option : engine_option_table()) add_engine_option(app, option, options);
   if (options.parallel == 0) {
@@ -65,18 +69,46 @@ void add_dump_option(CLI::App& app, std::filesystem::path& folder) {
   app.add_option("--dump-plans", folder, "A folder for what ran for each request, as plan IR");
 }
 
+CLI::Option* add_plan_option(CLI::App& app, std::vector<std::filesystem::path>& plans) {
+  return app.add_option("--plan", plans, "A plan as .json or .mlir; may be repeated")
+      ->allow_extra_args(false);
+}
+
+CLI::Option* add_output_option(CLI::App& app, std::filesystem::path& file) {
+  return app.add_option("-o,--output", file, "Write the answers here; the same command resumes it");
+}
+
+void add_thinking_option(CLI::App& app, std::optional<bool>& thinks) {
+  app.add_option_function<std::string>(
+         "--thinking", [&thinks](const std::string& value) { thinks = value == "on"; },
+         "Whether a chat that does not say thinks")
+      ->check(CLI::IsMember({"on", "off"}));
+}
+
 void add_options(CLI::App& app, RunCommand& run) {
-  CLI::Option* prompt = app.add_option("--prompt", run.prompt, "Answer this message");
+  CLI::Option* message = app.add_option("MESSAGE", run.message,
+                                        "Answer this message, after anything that is piped in");
+  CLI::Option* prompt =
+      app.add_option("--prompt", run.prompt, "Answer this message, and print all that is written")
+          ->excludes(message);
   CLI::Option* requests =
       app.add_option("--requests", run.requests, "A JSON Lines file; - is standard input")
-          ->excludes(prompt);
-  CLI::Option* raw =
-      app.add_flag("--raw", run.raw, "Continue --prompt without the chat template")->needs(prompt);
+          ->excludes(prompt, message);
+  add_output_option(app, run.output)->needs(requests);
+  add_plan_option(app, run.plans)->needs(requests);
+  CLI::Option* raw = app.add_flag("--raw", run.raw, "Continue the text without the chat template");
   app.add_option("--system", run.system, "A system message")->excludes(requests, raw);
-  app.add_option("--image", run.images, "A PNG, JPEG or WebP file before --prompt; may be repeated")
+  app.add_option("--image", run.images, "A PNG, JPEG or WebP file before the text; may be repeated")
       ->allow_extra_args(false)
-      ->needs(prompt)
       ->excludes(raw);
+  app.parse_complete_callback([&app, &run] {
+    for (const char* option : {"--raw", "--image"}) {
+      if (app.count(option) > 0 && !run.prompt && !run.message)
+        throw CLI::RequiresError(option, "--prompt or MESSAGE");
+    }
+  });
+  add_thinking_option(app, run.thinks);
+  app.add_flag("--show-thinking", run.shows_thinking, "Print reasoning into a pipe too");
   app.add_option("--adapter", run.adapter, "The one of --lora-modules for requests that name none");
   add_dump_option(app, run.dump_plans);
   app.add_option("--max-tokens", run.max_tokens,
@@ -87,13 +119,8 @@ void add_options(CLI::App& app, RunCommand& run) {
   app.add_option("--min-p", run.min_p, "Drop tokens less likely than this times the best");
   app.add_option("--seed", run.seed, "Makes sampling repeatable");
   app.footer(
-      "With neither --prompt nor --requests, each line of standard input is a chat turn.\n"
+      "With no text and no --requests it chats: in a terminal, or a turn for each line of a pipe.\n"
       "Sampling defaults come from the model's generation_config.json.");
-}
-
-void add_plan_option(CLI::App& app, std::vector<std::filesystem::path>& plans) {
-  app.add_option("--plan", plans, "A plan as .json or .mlir; may be repeated")
-      ->allow_extra_args(false);
 }
 
 void add_head_option(CLI::App& app, std::filesystem::path& head) {
@@ -160,10 +187,7 @@ void add_request_defaults(CLI::App& app, RequestDefaults& defaults) {
   add_number("--repetition-penalty", defaults.repetition_penalty, 1e-6, 1e6, "1 is none");
   add_number("--presence-penalty", defaults.presence_penalty, -1e6, 1e6, "0 is none");
   add_number("--frequency-penalty", defaults.frequency_penalty, -1e6, 1e6, "0 is none");
-  app.add_option_function<std::string>(
-         "--thinking", [&defaults](const std::string& value) { defaults.thinks = value == "on"; },
-         "Whether a chat that does not say thinks")
-      ->check(CLI::IsMember({"on", "off"}));
+  add_thinking_option(app, defaults.thinks);
   add_number("--thinking-budget", defaults.thinking_budget, 0, INT32_MAX,
              "The most tokens of reasoning; a request may ask for fewer");
   add_number("--max-tokens", defaults.max_tokens, 1, INT32_MAX,
@@ -225,6 +249,7 @@ void add_options(CLI::App& app, ServeCommand& serve) {
 void add_options(CLI::App& app, ScoreCommand& score) {
   app.add_option("--requests", score.requests, "A JSON Lines file; - is standard input")
       ->required();
+  add_output_option(app, score.output);
   add_plan_option(app, score.plans);
   add_head_option(app, score.head);
   add_dump_option(app, score.dump_plans);
@@ -405,7 +430,11 @@ template <typename Options>
 void add_command(CLI::App& app, const char* name, const char* summary, Command& chosen) {
   const auto options = std::make_shared<Options>();
   CLI::App& command = *app.add_subcommand(name, summary);
+  // Arguments without a flag are taken in this order.
+  constexpr bool kModelComesLast = std::is_same_v<Options, BenchCommand>;
+  if (!kModelComesLast) add_model(command, options->engine);
   add_options(command, *options);
+  if (kModelComesLast) add_model(command, options->engine);
   add_engine_options(command, options->engine);
   command.final_callback([options, &command, &chosen] {
     refuse_empty_variables(command);
@@ -420,9 +449,11 @@ Command parse_command_line(int argc, char** argv) {
   app.set_version_flag("--version", "reprise " REPRISE_VERSION);
   app.require_subcommand(0, 1);
   Command chosen = Exit{kBadUsage};
-  add_command<RunCommand>(app, "run", "Generate text", chosen);
+  add_command<RunCommand>(app, "run", "Chat, answer a message, or answer a file of requests",
+                          chosen);
   add_command<ScoreCommand>(app, "score", "Score candidates under shared prefixes", chosen);
-  add_command<ServeCommand>(app, "serve", "Serve the OpenAI and Anthropic APIs", chosen);
+  add_command<ServeCommand>(app, "serve",
+                            "Serve the OpenAI and Anthropic APIs, and a page to chat in", chosen);
   add_command<InspectCommand>(app, "inspect", "Show whether a model runs and fits, or a plan",
                               chosen);
   add_command<TokenizeCommand>(app, "tokenize", "Print the token ids of standard input", chosen);
@@ -433,6 +464,19 @@ Command parse_command_line(int argc, char** argv) {
   add_command<SimulateCommand>(app, "simulate",
                                "Plan prefill capacity for your traffic, without a GPU", chosen);
   add_cache_command(app, chosen);
+  std::vector<std::string> names;
+  for (CLI::App* command : app.get_subcommands({})) {
+    names.push_back(command->get_name());
+    // The list of commands shows the summary alone.
+    command->preparse_callback([command](size_t) {
+      command->description(text("{}\n\nFor example:{}\n", command->get_description(),
+                                examples_of(command->get_name())));
+    });
+  }
+  if (argc > 1 && argv[1][0] != '-' && std::ranges::count(names, argv[1]) == 0) {
+    print_error(unknown_command(argv[1], names));
+    return Exit{kBadUsage};
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

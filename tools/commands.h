@@ -15,7 +15,12 @@ namespace reprise {
 struct RunCommand {
   EngineOptions engine;
   std::optional<std::string> prompt;
+  /// Unlike `prompt`, it follows what is piped in, and its answer's reasoning is set apart.
+  std::optional<std::string> message;
+  bool shows_thinking = false;
   std::optional<std::string> requests;
+  std::filesystem::path output;
+  std::vector<std::filesystem::path> plans;
   std::optional<std::string> system;
   /// Continues the prompt as it stands, without the chat template.
   bool raw = false;
@@ -29,11 +34,13 @@ struct RunCommand {
   std::optional<double> top_p;
   std::optional<double> min_p;
   std::optional<int64_t> seed;
+  std::optional<bool> thinks;
 };
 
 struct ScoreCommand {
   EngineOptions engine;
   std::string requests;
+  std::filesystem::path output;
   std::vector<std::filesystem::path> plans;
   /// A linear head for hidden states.
   std::filesystem::path head;

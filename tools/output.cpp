@@ -5,8 +5,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include <nlohmann/json.hpp>
-
 #include "kernels/support/format.h"
 
 namespace reprise {
@@ -31,12 +29,6 @@ void print_error(std::string_view message) noexcept {
   // A message may quote a path or a template's own words.
   for (const char c : message) std::fputc(static_cast<unsigned char>(c) < ' ' ? ' ' : c, stderr);
   std::fputc('\n', stderr);
-}
-
-std::string refused_line(int64_t line, const std::string& cause) {
-  const std::string message = text("line {}: {}", line, with_flags(cause));
-  print_error(message);
-  return as_line({{"error", {{"message", message}, {"line", line}}}});
 }
 
 }  // namespace reprise

@@ -19,7 +19,4 @@ std::string with_flags(std::string_view message);
 /// One line on standard error, whatever the log level.
 void print_error(std::string_view message) noexcept;
 
-/// Prints the error of a request, and returns the line that stands for its answer.
-std::string refused_line(int64_t line, const std::string& cause);
-
 }  // namespace reprise

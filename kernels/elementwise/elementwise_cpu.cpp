@@ -28,7 +28,9 @@ void run(Cpu& cpu, const GeluArgs& args) {
           std::span(values).first(std::min<size_t>(values.size(), args.x.width - first));
       widen(args.x[row] + first, own);
       if (args.is_exact) {
-        for (float& value : own) value *= std::erfc(-value / std::numbers::sqrt2_v<float>) / 2;
+        // In double, where the last bits in which C libraries differ are rounded away.
+        for (float& value : own)
+          value = static_cast<float>(value * std::erfc(-value / std::numbers::sqrt2) / 2);
       } else {
         std::ranges::transform(own, logits.begin(), gelu_logit);
         apply_sigmoid(cpu.simd, values, logits.data());

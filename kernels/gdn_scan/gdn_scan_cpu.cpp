@@ -8,6 +8,7 @@
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/device/cpu/floats.h"
 #include "kernels/gdn_scan/gdn_scan.h"
+#include "kernels/support/log1p.h"
 
 namespace reprise::cpu {
 namespace {
@@ -69,7 +70,7 @@ class HeadScan {
   GdnGates gates_of(RowRef row) const {
     if (!row.is_in_step()) return stored_gates(row.block());
     const float a = to_float(args_.a[row.row()][head_]) + args_.dt_bias[head_];
-    const float softplus = a > 20 ? a : std::log1p(std::exp(a));
+    const float softplus = a > 20 ? a : log_of_one_plus(std::exp(a));
     return {-std::exp(args_.a_log[head_]) * softplus,
             1 / (1 + std::exp(-to_float(args_.b[row.row()][head_])))};
   }

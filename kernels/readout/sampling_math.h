@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "kernels/step/step_table.h"
+#include "kernels/support/log1p.h"
 #include "kernels/support/random.h"
 
 namespace reprise {
@@ -61,7 +62,7 @@ REPRISE_ANYWHERE inline uint64_t noise_stream(const Sampling& sampling, int32_t 
 /// rare tokens keep their odds.
 REPRISE_ANYWHERE inline float gumbel_noise(uint64_t stream, TokenId token) {
   const float draw = (static_cast<float>(random_bits(stream, token) >> 16) + 0.5F) * 0x1p-48F;
-  return -logf(-log1pf(-fminf(draw, 0x1.fffffep-1F)));
+  return -logf(-log_of_one_plus(-fminf(draw, 0x1.fffffep-1F)));
 }
 
 }  // namespace reprise

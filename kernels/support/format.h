@@ -14,13 +14,17 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
 
 template <typename... Args>
 std::string text(fmt::format_string<const Args&...> pattern, const Args&... args) {
+#if FMT_VERSION >= 100000
+  return format_arguments(pattern.get(), fmt::make_format_args(args...));
+#else
   return format_arguments(pattern, fmt::make_format_args(args...));
+#endif
 }
 
 /// Throws an Error with the formatted message.
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> pattern, const Args&... args) {
-  throw Error(format_arguments(pattern, fmt::make_format_args(args...)));
+  throw Error(text(pattern, args...));
 }
 
 /// Runs `check`, and puts `place` before the message of any Error.

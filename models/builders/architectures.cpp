@@ -5,6 +5,7 @@
 #include "models/builders/decoder.h"
 #include "models/gguf/checkpoint.h"
 #include "models/quantised/methods.h"
+#include "runtime/support/files.h"
 #include "runtime/weights/gguf_files.h"
 
 namespace reprise {
@@ -69,6 +70,9 @@ void build_model(const std::filesystem::path& folder, ModelBuilder& builder) {
   FaultList faults;
   const Config config{top.has("text_config") ? top.object("text_config") : top, top, faults};
   if (path != folder) builder.schemes = schemes_of(folder, top, faults);
+  builder.may_lack_head =
+      builder.has_checkpoint() && ((path != folder && is_listed(folder / "modules.json")) ||
+                                   builder.stored("score.weight") != nullptr);
   if (!builder.has_checkpoint())
     faults.note([&] { builder.random_encodings = random_encodings_of(top); });
   faults.note([&] { architecture_of(top).build(config, builder); });

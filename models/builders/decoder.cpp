@@ -39,11 +39,15 @@ int32_t read_head_size(const JsonFields& config, int32_t fallback) {
   return static_cast<int32_t>(size);
 }
 
-// A checkpoint that also holds a vision tower keeps its text weights one level down.
+// A checkpoint that also holds a vision tower keeps its text weights one level down, and one that
+// was saved without a head one level up.
 std::string root_of(const ModelBuilder& builder) {
-  const bool is_nested = builder.stored("model.language_model.norm.weight") != nullptr ||
-                         builder.stored("model.language_model.embed_tokens.weight") != nullptr;
-  return is_nested ? "model.language_model." : "model.";
+  for (const std::string root : {"model.language_model.", "model.", "language_model.", ""}) {
+    if (builder.stored(root + "norm.weight") != nullptr ||
+        builder.stored(root + "embed_tokens.weight") != nullptr)
+      return root;
+  }
+  return "model.";
 }
 
 }  // namespace
@@ -176,6 +180,7 @@ Value Decoder::head_matrix(Value table) {
       config_.top.flag("tie_word_embeddings", config_.text.flag("tie_word_embeddings"));
   // As in transformers, a head that was saved with values of its own is not tied after all.
   const StoredTensor* own = builder_.stored(name);
+  if (own == nullptr && builder_.may_lack_head) return table;
   if (is_tied && (own == nullptr || !builder_.has_values ||
                   std::ranges::equal(own->bytes, builder_.stored(table_name)->bytes))) {
     return table;

@@ -42,6 +42,8 @@ class ModelBuilder {
   bool has_checkpoint() const { return checkpoint_ != nullptr; }
   /// An architecture that has a drafter builds it only if this is set.
   bool wants_drafter = false;
+  /// The checkpoint is for embeddings or for ranking, and may have been saved without a head.
+  bool may_lack_head = false;
   /// False if the checkpoint has only headers, so that its bytes are not worth reading.
   bool has_values = true;
   /// If set, random matrices have the encodings of its tensors.

@@ -73,7 +73,8 @@ constexpr std::string_view kHarmlessKeys[] = {
     // They matter only with a sliding window or a layer norm.
     "attention.layer_norm_epsilon", "attention.sliding_window_pattern", "rope.freq_base_swa",
     // They describe the model, or what others do with its results.
-    "decision.", "pooling_type", "rope.scaling.finetuned", "tensor_data_layout",
+    "classifier.output_labels", "decision.", "pooling_type", "rope.scaling.finetuned",
+    "tensor_data_layout",
     // Old converters wrote it for Qwen2, whose layers never read it.
     "use_parallel_residual"};
 

@@ -51,6 +51,7 @@ inline constexpr Renaming kFinalNorm[] = {
 
 inline constexpr Renaming kOptionalOutsideLayers[] = {
     {"output.weight", "lm_head.weight"},
+    {"cls.output.weight", "score.weight"},
     {kRopeDivisors, kRopeDivisors},
 };
 

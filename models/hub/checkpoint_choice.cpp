@@ -6,7 +6,9 @@
 
 #include "kernels/support/format.h"
 #include "models/hub/names.h"
-#include "runtime/support/json.h"
+#include "runtime/support/files.h"
+#include "runtime/support/json_fields.h"
+#include "runtime/support/log.h"
 
 namespace reprise::hub {
 namespace {
@@ -41,6 +43,22 @@ bool mentions_vision(const fs::path& config) {
   }
 }
 
+/// The settings of sentence-transformers' modules. Whoever reads the list says what is wrong with
+/// it.
+std::vector<std::string> module_files(const fs::path& list) {
+  constexpr size_t kMaxBytes = 1 << 20;
+  std::vector<std::string> names = {"config_sentence_transformers.json"};
+  try {
+    for (const OrderedJson& module : parse_ordered_json(read_text_file(list, kMaxBytes), "")) {
+      const std::string folder = JsonFields(module, "").string("path");
+      if (is_plain_name(folder)) names.push_back(folder + "/config.json");
+    }
+  } catch (const Error& error) {
+    log_debug(error.what());
+  }
+  return names;
+}
+
 }  // namespace
 
 // Optional files come first, so that a download that was cut short never looks complete.
@@ -48,6 +66,9 @@ CheckpointChoice::CheckpointChoice(Needs needs, const fs::path& snapshot, const 
                                    const HasFile& exists) {
   if (needs.config) {
     for (const char* name : {"generation_config.json", "hf_quant_config.json"}) obtain(name);
+    if (obtain("modules.json")) {
+      for (const std::string& name : module_files(snapshot / "modules.json")) obtain(name);
+    }
     if (!obtain(kConfig)) lacking.emplace_back(kConfig);
   }
   if (needs.vision && mentions_vision(snapshot / kConfig)) {

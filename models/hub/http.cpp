@@ -11,6 +11,7 @@
 
 #include "kernels/support/format.h"
 #include "models/hub/names.h"
+#include "runtime/support/certificates.h"
 
 namespace reprise::hub {
 namespace {
@@ -102,6 +103,7 @@ HttpClient::HttpClient(const Settings& settings)
     : settings_(settings),
       origin_(origin_of(settings.endpoint)),
       curl_(new_handle(), curl_easy_cleanup) {
+  if (settings_.certificates.empty()) settings_.certificates = system_certificates();
   if (origin_.empty()) {
     fail("HF_ENDPOINT is \"{}\"; expected an address that starts with https:// or http://",
          printable(settings.endpoint));

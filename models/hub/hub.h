@@ -10,7 +10,7 @@ namespace reprise {
 
 /// Which files of a checkpoint the caller will read. Only these are downloaded.
 struct Needs {
-  /// config.json and generation_config.json.
+  /// config.json, generation_config.json, and any settings of sentence-transformers.
   bool config = false;
   /// tokenizer.json, tokenizer_config.json, special_tokens_map.json and the chat template.
   bool text = false;

@@ -13,6 +13,7 @@
 #include "models/library/session.h"
 #include "models/requests/json_output.h"
 #include "models/requests/salt.h"
+#include "models/scoring/binding.h"
 #include "runtime/support/log.h"
 
 using namespace reprise;
@@ -123,8 +124,7 @@ reprise_delta_kind kind_of(Delta::Kind kind) {
 reprise_status reprise_generate(reprise_session* session, const char* body,
                                 reprise_request** request) {
   return start_request(session, request, [&](reprise_request& handle, const TextSession& model) {
-    const OrderedJson parsed = parse_body(body);
-    handle.generate(read_request({parsed, ""}, model.text()));
+    handle.generate(model.read_generation(parse_body(body)));
   });
 }
 
@@ -139,9 +139,10 @@ reprise_status reprise_replay(reprise_session* session, const char* plan, const 
                               size_t count, const char* cache_salt, reprise_request** request) {
   return start_request(session, request, [&](reprise_request& handle, const TextSession& model) {
     const std::map<std::string, Piece> values = values_of(required(holes, count, "holes"));
-    handle.score({bind_plan(plan_named(model.plans(), required(plan, "plan")), values,
-                            tokenizer_of(model.text())),
-                  held_salt(cache_salt != nullptr ? cache_salt : "")});
+    BoundPlan bound =
+        bind_compiled(plan_named(model.plans(), required(plan, "plan")), values, model.text());
+    bound.cache_salt = held_salt(cache_salt != nullptr ? cache_salt : "");
+    handle.score(std::move(bound));
   });
 }
 

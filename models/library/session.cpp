@@ -28,7 +28,14 @@ T* copy_with_zero(std::span<const T> items) {
   return copy;
 }
 
-OrderedJson info_of(const Session& session) {
+OrderedJson special_tokens_of(const ModelText& model) {
+  OrderedJson tokens = OrderedJson::object();
+  for (const auto& [name, token] : model.chat_template().special_tokens()) tokens[name] = token;
+  return tokens;
+}
+
+OrderedJson info_of(TextSession& model) {
+  const Session& session = model.session();
   const SessionStatistics& counts = session.statistics();
   const Geometry& geometry = session.model().program.geometry();
   return {{"device", session.model().device->description()},
@@ -37,6 +44,7 @@ OrderedJson info_of(const Session& session) {
           {"parallel", session.parallel()},
           {"vocabulary", geometry.vocabulary},
           {"hidden", geometry.hidden},
+          {"special_tokens", special_tokens_of(model.text())},
           {"statistics",
            {{"pending_requests", session.pending()},
             {"prompt_tokens", counts.prompt_tokens.load()},
@@ -130,7 +138,7 @@ void reprise_session_close(reprise_session* session) { delete session; }
 reprise_status reprise_session_info(const reprise_session* session, char** json) {
   return guarded([&] {
     required(json, "json");
-    *json = copy_for_caller(as_text(info_of(required(session, "session")->open->model.session())));
+    *json = copy_for_caller(as_text(info_of(required(session, "session")->open->model)));
   });
 }
 

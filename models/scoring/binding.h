@@ -11,6 +11,10 @@ std::vector<LoweredPlan> plans_to_offer(std::span<const std::filesystem::path> p
                                         const ModelFiles& files, const ModelText& model,
                                         const Compiler& compiler);
 
+/// A compiled plan with its holes filled. Refuses one that generates.
+BoundPlan bind_compiled(const LoweredPlan& plan, const std::map<std::string, Piece>& holes,
+                        const ModelText& model);
+
 /// A request's own plan, or the one of `plans` that it names, with its holes filled.
 BoundPlan bind_request(const OrderedJson& body, const ModelText& model,
                        std::span<const LoweredPlan> plans, bool has_head);

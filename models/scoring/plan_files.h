@@ -13,6 +13,8 @@ struct PlanInFile {
   ParsedPlan plan;
   /// It comes from an .mlir file.
   bool is_ir = false;
+  /// See LoweredPlan::request.
+  std::string request;
 
   const std::string& name() const;
 };

@@ -9,6 +9,7 @@
 #include "models/requests/content.h"
 #include "models/requests/salt.h"
 #include "models/requests/turns.h"
+#include "models/scoring/generating_plan.h"
 #include "runtime/support/work_meter.h"
 
 namespace reprise {
@@ -98,7 +99,7 @@ class RequestReader {
   RequestReader(const ModelText& model, std::vector<PlacedImage>* images)
       : model_(model), images_(images) {}
 
-  Plan read(const OrderedJson& body) && {
+  Plan read(const OrderedJson& body, bool is_to_generate) && {
     const JsonFields fields(body, "");
     const OrderedJson* prompt = fields.find("prompt");
     if (prompt != nullptr && fields.has("messages"))
@@ -107,7 +108,7 @@ class RequestReader {
       fail("the request has neither prompt nor messages");
     int32_t node = kNoNode;
     if (prompt == nullptr) {
-      node = add_chat(fields);
+      node = add_chat(fields, is_to_generate);
     } else {
       if (starts_with_text(*prompt) && model_.tokenizer()) {
         const std::span<const TokenId> leading = model_.tokenizer()->leading_ids();
@@ -115,7 +116,11 @@ class RequestReader {
       }
       node = add_pieces(node, *prompt, "prompt");
     }
-    add_branches(fields, "", node, 0);
+    if (is_to_generate) {
+      add_result({kAnswerResult, PlanResult::Kind::kHidden, node});
+    } else {
+      add_branches(fields, "", node, 0);
+    }
     return std::move(plan_);
   }
 
@@ -131,8 +136,9 @@ class RequestReader {
     return node;
   }
 
-  int32_t add_chat(const JsonFields& fields) {
-    OrderedJson kwargs = {{"enable_thinking", false}};
+  int32_t add_chat(const JsonFields& fields, bool may_think) {
+    OrderedJson kwargs = OrderedJson::object();
+    if (!may_think) kwargs["enable_thinking"] = false;
     if (fields.object("chat_template_kwargs"); fields.has("chat_template_kwargs")) {
       kwargs.update(*fields.find("chat_template_kwargs"));
     }
@@ -258,7 +264,15 @@ class RequestReader {
 
 Plan plan_of_request(const OrderedJson& body, const ModelText& model,
                      std::vector<PlacedImage>* images) {
-  return RequestReader(model, images).read(body);
+  return RequestReader(model, images).read(body, /*is_to_generate=*/false);
+}
+
+Plan plan_of_file(const OrderedJson& body, const ModelText& model) {
+  const JsonFields fields(body, "");
+  const bool scores =
+      std::ranges::any_of(std::array{"candidates", "questions", "labels", "hidden", "head"},
+                          [&](const char* name) { return fields.has(name); });
+  return RequestReader(model, nullptr).read(body, !scores);
 }
 
 std::map<std::string, Piece> read_holes(const JsonFields& fields) {

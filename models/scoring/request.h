@@ -14,6 +14,9 @@ inline constexpr int32_t kMaxQuestionDepth = 16;
 Plan plan_of_request(const OrderedJson& body, const ModelText& model,
                      std::vector<PlacedImage>* images = nullptr);
 
+/// The same for a plan's file, which may also have nothing to score. See generating_plan.h.
+Plan plan_of_file(const OrderedJson& body, const ModelText& model);
+
 /// The values in a request's `holes`.
 std::map<std::string, Piece> read_holes(const JsonFields& fields);
 

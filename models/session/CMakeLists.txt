@@ -1,2 +1,2 @@
 add_library(reprise_text_session STATIC text_session.cpp)
-target_link_libraries(reprise_text_session PUBLIC reprise_scoring PRIVATE reprise_adapters)
+target_link_libraries(reprise_text_session PUBLIC reprise_retrieval PRIVATE reprise_adapters)

@@ -10,6 +10,8 @@
 #include "models/requests/attachments.h"
 #include "models/scoring/answer.h"
 #include "models/scoring/binding.h"
+#include "models/scoring/captions.h"
+#include "models/scoring/generating_plan.h"
 #include "runtime/cache/shared/s3_settings.h"
 #include "runtime/support/log.h"
 
@@ -45,7 +47,8 @@ TextSession::TextSession(const EngineOptions& options, const std::optional<Scori
   std::unique_ptr<const LoadedModel> model = load_model(std::move(files), options, compiler);
   if (scoring && !scoring->head.empty())
     head_.emplace(scoring->head, model->program.geometry().hidden);
-  const SessionOptions wiring = session_options(options, *model->device, scoring.has_value());
+  const SessionOptions wiring =
+      session_options(options, *model->device, scoring && scoring->is_wide);
   session_.emplace(std::move(model), wiring);
   if (const std::string split = session_->executor().expert_split(); !split.empty())
     log_info(split);
@@ -94,6 +97,20 @@ void TextSession::load_adapter(const std::string& name, const std::filesystem::p
   adapters()->load(name, adapter.bytes, std::move(adapter.digest), replaces);
 }
 
+TextRequest TextSession::read_generation(const OrderedJson& body) const {
+  const std::optional<FilledPlan> plan = fill_plan(body, *text_, plans_);
+  TextRequest request = read_request({plan ? plan->body : body, ""}, *text_);
+  if (plan) plan->mark_head(request);
+  return request;
+}
+
+RetrievalModel TextSession::for_retrieval(const std::string& name) const {
+  const LoadedModel& model = session_->model();
+  const std::scoped_lock lock(declaring_);
+  if (!declared_) declared_.emplace(model.folder, model.program.geometry().hidden);
+  return {*text_, *declared_, model.program.geometry().hidden, name};
+}
+
 BoundPlan TextSession::read_scoring(const OrderedJson& body) const {
   return bind_request(body, *text_, plans_, head_.has_value());
 }
@@ -102,6 +119,7 @@ OrderedJson TextSession::scoring_answer(const BoundPlan& bound, const PlanOutcom
                                         ScoringTimes times) const {
   if (outcome.error) throw Error(*outcome.error, outcome.error_code);
   OrderedJson answer = score_answer(bound.plan, outcome, head_);
+  add_captions(answer, bound.captions);
   answer["timings"] = {{"compile_ms", times.compile_ms}, {"replay_ms", times.replay_ms}};
   return answer;
 }

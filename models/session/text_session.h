@@ -2,11 +2,14 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "models/loading/model_files.h"
+#include "models/requests/request.h"
+#include "models/retrieval/retrieval.h"
 #include "models/scoring/linear_head.h"
 #include "models/text/model_text.h"
 #include "runtime/session/session.h"
@@ -23,6 +26,8 @@ struct ScoringFiles {
   std::vector<std::filesystem::path> plans;
   /// A linear head for hidden states; empty for none.
   std::filesystem::path head;
+  /// The session takes the memory for the wide steps of trees.
+  bool is_wide = true;
 };
 
 struct ScoringTimes {
@@ -37,7 +42,7 @@ struct ScoringTimes {
 class TextSession {
  public:
   /// Finds the model, downloading it if need be, and reads its text and the plans before the
-  /// weights load. With `scoring`, the session takes the memory for the wide steps of plans.
+  /// weights load. Without `scoring` it offers no plans.
   TextSession(const EngineOptions& options, const std::optional<ScoringFiles>& scoring,
               const Compiler& compiler, ModelText::Refusal refusal = ModelText::Refusal::kAtOnce);
   /// Borrows a model that is loaded already, and offers no plans.
@@ -50,11 +55,17 @@ class TextSession {
   /// The plans of the files, and then the program's.
   std::span<const LoweredPlan> plans() const { return plans_; }
 
+  /// A body of `reprise run`, which may fill the holes of a plan.
+  TextRequest read_generation(const OrderedJson& body) const;
   /// The plan that a body of `reprise score` asks for, with its holes filled.
   BoundPlan read_scoring(const OrderedJson& body) const;
   /// The answer to such a body. Throws the outcome's error, if it has one.
   OrderedJson scoring_answer(const BoundPlan& bound, const PlanOutcome& outcome,
                              ScoringTimes times) const;
+
+  /// The model for `read_embeddings` and `read_reranking`. Refuses what it declares and is not
+  /// built.
+  RetrievalModel for_retrieval(const std::string& name) const;
 
   /// Once adapters are on, a request's `model` must name one of them or the model itself. This adds
   /// a name for the model. Call it before any request is read.
@@ -75,6 +86,9 @@ class TextSession {
   std::optional<LinearHead> head_;
   std::vector<std::string> names_;
   std::filesystem::path lora_dir_;
+  /// It is read when it is first wanted, so that no fault in it stops a model that chats.
+  mutable std::optional<RetrievalDeclaration> declared_;
+  mutable std::mutex declaring_;
   /// It is destroyed first, since the callbacks of its requests use the text.
   std::optional<Session> session_;
 };

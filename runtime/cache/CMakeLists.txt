@@ -1,5 +1,5 @@
 # The cache only tracks blocks and decides; a Copier moves the bytes. So it needs no device.
-add_library(reprise_cache STATIC block_store.cpp cold_tier.cpp eviction.cpp invariants.cpp
+add_library(reprise_cache STATIC block_store.cpp cache_map.cpp cold_tier.cpp eviction.cpp invariants.cpp
             kept_scores.cpp ladder.cpp mount.cpp payoff.cpp prefix_cache.cpp ranking.cpp scores.cpp
             tree.cpp)
 target_link_libraries(reprise_cache PUBLIC reprise_state reprise_io)

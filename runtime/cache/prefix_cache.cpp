@@ -51,6 +51,11 @@ std::string PrefixCache::key_of(std::string_view salt) const {
   return text("model {} kv {}\n{}", settings_.model, settings_.kv_format, salt);
 }
 
+CacheMap PrefixCache::map(std::string_view salt) const {
+  const auto root = roots_.find(key_of(salt));
+  return root != roots_.end() ? map_of(root->second) : CacheMap();
+}
+
 CachePath PrefixCache::path_of(std::string_view salt, std::span<const TokenId> tokens) const {
   const auto root = roots_.find(key_of(salt));
   return root != roots_.end() ? match(root->second, tokens) : CachePath{};

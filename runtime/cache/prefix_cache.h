@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "runtime/cache/cache_map.h"
 #include "runtime/cache/cold_tiers.h"
 #include "runtime/cache/page_event.h"
 #include "runtime/cache/ranking.h"
@@ -150,6 +151,8 @@ class PrefixCache {
   uint64_t promoted_bytes() const { return store_.promoted_bytes(); }
   /// The pages and checkpoints that have been dropped for lack of memory.
   int64_t evictions() const { return evictions_; }
+
+  CacheMap map(std::string_view salt) const;
 
   /// Set it before the first deposit. It must not call the cache.
   void watch_pages(std::function<void(const PageEvent&)> watcher) { on_page_ = std::move(watcher); }

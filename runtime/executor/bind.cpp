@@ -6,6 +6,7 @@
 #include "kernels/readout/readout.h"
 #include "runtime/executor/mask_layout.h"
 #include "runtime/executor/page_moves.h"
+#include "runtime/program/places.h"
 
 namespace reprise {
 namespace {
@@ -18,39 +19,47 @@ OutputResult* results_of(const StepMemory& memory) {
 
 }  // namespace
 
-std::vector<Launch> Binder::bind(std::string_view stage_name, const Step& step,
-                                 RowCount count) const {
+std::vector<Launch> Binder::bind(std::string_view stage_name, const Step& step, RowCount count,
+                                 LaunchPlaces* places) const {
   const Stage& stage = *program_.computation().stage(stage_name);
   const PageMoves moves(stage, program_.geometry().state, memory_.heap.get(), step, memory_.window);
   std::vector<Launch> launches;
+  // The operation that each launch serves.
+  std::vector<size_t> origins;
   for (size_t i = 0; i < stage.operations.size(); ++i) {
     const Operation& operation = stage.operations[i];
     Launch own = operation.kind->bind({program_.view(stage, operation), *this, step, count});
     moves.add_before(i, own, launches);
     launches.push_back(std::move(own));
     moves.add_after(i, launches);
+    origins.resize(launches.size(), i);
   }
-  return experts_ != nullptr ? experts_->with_fetches(launches) : launches;
+  if (experts_ != nullptr) launches = experts_->with_fetches(launches, origins);
+  if (places != nullptr) {
+    const std::vector<OperationPlace> of_operations = places_of(program_, stage);
+    for (const size_t origin : origins) places->push_back(of_operations[origin].name());
+  }
+  return launches;
 }
 
-std::vector<Launch> Binder::trunk(int32_t bucket, bool decode_only) const {
+std::vector<Launch> Binder::trunk(int32_t bucket, bool decode_only, LaunchPlaces* places) const {
   const Step step{table_in(memory_.table), memory_.limits, bucket, decode_only};
-  return bind(kTrunk, step, step.rows());
+  return bind(kTrunk, step, step.rows(), places);
 }
 
-std::vector<Launch> Binder::head(int32_t bucket) const {
+std::vector<Launch> Binder::head(int32_t bucket, LaunchPlaces* places) const {
   StepTable* table = table_in(memory_.table);
   const Step step{table, memory_.limits, bucket};
-  std::vector<Launch> launches = bind(kHead, step, {bucket, &table->slice_count});
+  std::vector<Launch> launches = bind(kHead, step, {bucket, &table->slice_count}, places);
   launches.push_back(readout(step, logits()));
   if (bucket == memory_.limits.slice) launches.emplace_back(NextSliceArgs{table, bucket});
   return launches;
 }
 
-std::vector<Launch> Binder::drafter(int32_t bucket) const {
+std::vector<Launch> Binder::drafter(int32_t bucket, LaunchPlaces* places) const {
   const Step step{table_in(memory_.draft_table), memory_.limits, bucket, /*decode_only=*/true};
-  std::vector<Launch> launches = bind(kDraftTrunk, step, step.rows());
-  std::ranges::move(bind(kDraftHead, step, step.rows()), std::back_inserter(launches));
+  std::vector<Launch> launches = bind(kDraftTrunk, step, step.rows(), places);
+  std::ranges::move(bind(kDraftHead, step, step.rows(), places), std::back_inserter(launches));
   launches.push_back(readout(step, draft_logits()));
   launches.emplace_back(ProposeArgs{step, results_of(memory_), table_in(memory_.table)});
   return launches;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "runtime/executor/attribute_lists.h"
+#include "runtime/executor/device_trace.h"
 #include "runtime/executor/expert_cache.h"
 #include "runtime/executor/step_memory.h"
 #include "runtime/operations/bound_operation.h"
@@ -18,11 +19,11 @@ class Binder final : private OperandAddresses {
          const StepMemory& memory, const ExpertCache* experts)
       : program_(program), weights_(weights), lists_(lists), memory_(memory), experts_(experts) {}
 
-  std::vector<Launch> trunk(int32_t bucket, bool decode_only) const;
+  std::vector<Launch> trunk(int32_t bucket, bool decode_only, LaunchPlaces* places) const;
   /// Ends with the readout, and for a full slice moves on to the next.
-  std::vector<Launch> head(int32_t bucket) const;
+  std::vector<Launch> head(int32_t bucket, LaunchPlaces* places) const;
   /// One whole pass of the model's drafter, over the draft table.
-  std::vector<Launch> drafter(int32_t bucket) const;
+  std::vector<Launch> drafter(int32_t bucket, LaunchPlaces* places) const;
   /// In a step with drafts, it comes before the head.
   Launch count_drafts() const;
   /// In a step with drafts, it comes after the head.
@@ -33,7 +34,8 @@ class Binder final : private OperandAddresses {
   Rows<const Bf16> hidden() const { return result<Bf16>(kHead, kHiddenState); }
 
  private:
-  std::vector<Launch> bind(std::string_view stage_name, const Step& step, RowCount count) const;
+  std::vector<Launch> bind(std::string_view stage_name, const Step& step, RowCount count,
+                           LaunchPlaces* places) const;
   Launch readout(const Step& step, Rows<const float> of_logits) const;
 
   template <typename T>

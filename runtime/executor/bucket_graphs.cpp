@@ -30,16 +30,19 @@ BucketGraphs::BucketGraphs(Device& device, const char* name, int32_t most_rows, 
     : device_(device), name_(name), bind_(std::move(bind)) {
   const TraceSpan span("capture");
   for (const int32_t bucket : buckets_up_to(most_rows))
-    graphs_.emplace(bucket, device.capture(bind_(bucket)));
+    graphs_.emplace(bucket, device.capture(bind_(bucket, nullptr)));
 }
 
 void BucketGraphs::run(int32_t rows, const StepOptions& options, DeviceTrace& spans) {
   const auto found = graphs_.lower_bound(rows);
   const auto launch = [&] {
     if (!options.eager && !is_tracing_kernels()) return found->second->replay();
-    for (const Launch& operation : bind_(found->first)) {
-      is_tracing_kernels() ? spans.launch(operation) : device_.launch(operation);
-      if (options.after_launch) options.after_launch(operation);
+    LaunchPlaces places;
+    const std::vector<Launch> all = bind_(found->first, is_tracing_kernels() ? &places : nullptr);
+    places.resize(all.size());
+    for (size_t i = 0; i < all.size(); ++i) {
+      is_tracing_kernels() ? spans.launch(all[i], std::move(places[i])) : device_.launch(all[i]);
+      if (options.after_launch) options.after_launch(all[i]);
     }
   };
   if (!is_tracing()) return launch();

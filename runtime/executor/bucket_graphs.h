@@ -15,13 +15,14 @@ std::vector<int32_t> buckets_up_to(int32_t most_rows);
 /// count, so a bucket pads nothing: it only picks tile shapes and grids.
 class BucketGraphs {
  public:
-  using Bind = std::function<std::vector<Launch>(int32_t bucket)>;
+  /// `places` is null unless a trace wants them.
+  using Bind = std::function<std::vector<Launch>(int32_t bucket, LaunchPlaces* places)>;
 
   BucketGraphs(Device& device, const char* name, int32_t most_rows, Bind bind);
 
   int32_t most_rows() const { return graphs_.rbegin()->first; }
   std::vector<Launch> launches(int32_t rows) const {
-    return bind_(graphs_.lower_bound(rows)->first);
+    return bind_(graphs_.lower_bound(rows)->first, nullptr);
   }
   void run(int32_t rows, const StepOptions& options, DeviceTrace& spans);
 

@@ -6,11 +6,12 @@
 
 namespace reprise {
 
-void DeviceTrace::launch(const Launch& operation) {
-  const auto* product = operation.as<LinearArgs>();
-  record(std::string(operation.name()),
-         product ? text("{} x {}", product->weight.rows, product->weight.columns) : "",
-         [&] { device_.launch(operation); });
+void DeviceTrace::launch(const Launch& operation, std::string place) {
+  // A program's file names the weights, and the trace escapes nothing.
+  std::erase_if(place, [](char c) { return c == '"' || c == '\\'; });
+  if (const auto* product = operation.as<LinearArgs>())
+    place += text(", {} x {}", product->weight.rows, product->weight.columns);
+  record(std::string(operation.name()), std::move(place), [&] { device_.launch(operation); });
 }
 
 void DeviceTrace::flush() {

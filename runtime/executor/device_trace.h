@@ -7,6 +7,9 @@
 
 namespace reprise {
 
+/// For each launch in a list, its layer and weight. It may end before the list does.
+using LaunchPlaces = std::vector<std::string>;
+
 /// Spans of a device's work, which reach the trace once the device has run them.
 class DeviceTrace {
  public:
@@ -19,7 +22,7 @@ class DeviceTrace {
     spans_.push_back({std::move(name), std::move(detail), std::move(start), device_.stamp()});
   }
   /// Launches one operation under its own name.
-  void launch(const Launch& operation);
+  void launch(const Launch& operation, std::string place);
   /// After the device was synchronised.
   void flush();
 

@@ -43,15 +43,17 @@ struct Executor::State {
         staging(device, staging_bytes()),
         spare_staging(device, staging_bytes()),
         spans(device),
-        trunk(device, "trunk", memory.limits.rows,
-              [this](int32_t rows) { return binder.trunk(rows, false); }),
-        decode_trunk(device, "decode trunk",
-                     std::min(memory.limits.rows, memory.limits.runs * kRowChainRows),
-                     [this](int32_t rows) { return binder.trunk(rows, true); }),
+        trunk(
+            device, "trunk", memory.limits.rows,
+            [this](int32_t rows, LaunchPlaces* named) { return binder.trunk(rows, false, named); }),
+        decode_trunk(
+            device, "decode trunk",
+            std::min(memory.limits.rows, memory.limits.runs * kRowChainRows),
+            [this](int32_t rows, LaunchPlaces* named) { return binder.trunk(rows, true, named); }),
         head(device, geometry, memory, binder, staging, spans, speculation.most_drafts > 0),
         drafter(device, "drafter",
                 speculation.uses_drafter ? std::min(memory.limits.runs, memory.limits.slice) : 0,
-                [this](int32_t rows) { return binder.drafter(rows); }) {
+                [this](int32_t rows, LaunchPlaces* named) { return binder.drafter(rows, named); }) {
     if (memory.window.places > 0) {
       heap.stream_pages(memory.resident_pages, memory.streamed_bytes);
       streamed_pages.pin_ahead_within(memory.streamed_bytes);

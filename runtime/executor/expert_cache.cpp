@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "kernels/dispatch/dispatch.h"
 #include "runtime/program/expert_layers.h"
@@ -146,7 +147,8 @@ LinearArgs ExpertCache::from_device(LinearArgs product, int32_t part) const {
   return product;
 }
 
-std::vector<Launch> ExpertCache::with_fetches(std::span<const Launch> launches) const {
+std::vector<Launch> ExpertCache::with_fetches(std::span<const Launch> launches,
+                                              std::vector<size_t>& origins) const {
   using Phase = FetchExpertsArgs::Phase;
   std::vector<int32_t> order;
   bool goes_ahead = false;
@@ -171,7 +173,9 @@ std::vector<Launch> ExpertCache::with_fetches(std::span<const Launch> launches) 
   add_ahead(0);
   size_t turn = 0;
   int32_t used = 0;
-  for (const Launch& launch : launches) {
+  const std::vector<size_t> given = std::exchange(origins, {});
+  for (size_t i = 0; i < launches.size(); origins.resize(all.size(), given[i++])) {
+    const Launch& launch = launches[i];
     if (const auto* dispatch = launch.as<DispatchArgs>()) used = dispatch->table.slots;
     const Part* part = part_of(launch);
     if (part == nullptr) {

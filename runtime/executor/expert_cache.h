@@ -22,7 +22,9 @@ class ExpertCache {
   ~ExpertCache() { heap_.on_slab = nullptr; }
 
   /// A stage's launches, with its grouped products reading from the device.
-  std::vector<Launch> with_fetches(std::span<const Launch> launches) const;
+  /// `origins` has a number for each launch, which passes to those that stand for it.
+  std::vector<Launch> with_fetches(std::span<const Launch> launches,
+                                   std::vector<size_t>& origins) const;
 
   /// Opens the slots that the heap has not used for a while. Call it before each step is packed.
   void take_back_room();

@@ -17,11 +17,12 @@ HeadStage::HeadStage(Device& device, const Geometry& geometry, const StepMemory&
       hidden_width_(geometry.hidden),
       mask_layout_(memory.limits, geometry),
       head_(device, "head", memory.limits.slice,
-            [&binder](int32_t rows) { return binder.head(rows); }),
-      count_drafts_(device, "count drafts", 1,
-                    [&binder](int32_t) { return std::vector{binder.count_drafts()}; }),
+            [&binder](int32_t rows, LaunchPlaces* places) { return binder.head(rows, places); }),
+      count_drafts_(
+          device, "count drafts", 1,
+          [&binder](int32_t, LaunchPlaces*) { return std::vector{binder.count_drafts()}; }),
       accept_(device, "accept", has_drafts ? 1 : 0,
-              [&binder](int32_t) { return std::vector{binder.accept()}; }) {}
+              [&binder](int32_t, LaunchPlaces*) { return std::vector{binder.accept()}; }) {}
 
 StepResults HeadStage::prepare(const StepPlan& plan, std::span<const Run> runs, StepInputs inputs,
                                const StepOptions& options) {

@@ -8,7 +8,7 @@ namespace reprise {
 
 BoundPlan share_nothing(const BoundPlan& bound) {
   return {lower(share_nothing(merge_prefixes(tree_of(bound.plan)))), bound.cache_salt, bound.images,
-          bound.adapter};
+          bound.adapter, bound.captions};
 }
 
 int64_t longest_sequence(const BoundPlan& bound) {

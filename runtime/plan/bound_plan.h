@@ -11,6 +11,14 @@
 
 namespace reprise {
 
+/// Text of a request that its answer repeats, such as a candidate's.
+struct Caption {
+  /// A JSON pointer to an object in the answer.
+  std::string place;
+  const char* field;
+  std::string text;
+};
+
 /// A lowered plan that has only tokens: no text and no hole.
 struct BoundPlan {
   LoweredPlan plan;
@@ -19,6 +27,7 @@ struct BoundPlan {
   std::vector<PlacedImage> images;
   /// Null for the model as it is.
   std::shared_ptr<const Adapter> adapter;
+  std::vector<Caption> captions;
 };
 
 /// The same results, each from a sequence of its own.

@@ -78,6 +78,9 @@ struct LoweredPlan {
   std::vector<PlanResult> results;
   /// Indexed like `ops` if the plan was recorded from a live request, else empty.
   std::vector<OpRecord> records;
+  /// The JSON that it was compiled from, if any, for what answers repeat of it and for the settings
+  /// of a plan that generates. The runtime never reads it.
+  std::string request;
 
   /// Returns the new operation's index.
   int32_t add(LoweredOp op);

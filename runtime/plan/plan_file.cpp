@@ -17,6 +17,7 @@ class Reader {
   LoweredPlan read(const rpx::Plan& stored) {
     LoweredPlan plan = stored.ops() != nullptr ? read_lowered(stored) : lower(read_tree(stored));
     verify(plan);
+    plan.request = text_of(stored.request());
     return plan;
   }
 
@@ -99,7 +100,8 @@ flatbuffers::Offset<rpx::Plan> write_plan(flatbuffers::FlatBufferBuilder& out,
                                             out.CreateVector(result.labels)));
   }
   const std::vector<flatbuffers::Offset<rpx::PlanNode>> no_nodes;
-  return rpx::CreatePlanDirect(out, plan.name.c_str(), &no_nodes, &results, &ops);
+  return rpx::CreatePlanDirect(out, plan.name.c_str(), &no_nodes, &results, &ops,
+                               plan.request.empty() ? nullptr : plan.request.c_str());
 }
 
 std::vector<LoweredPlan> read_plans(const rpx::Program& program) {

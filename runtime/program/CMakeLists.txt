@@ -15,5 +15,5 @@ target_include_directories(reprise_schema SYSTEM INTERFACE ${FLATBUFFERS_INCLUDE
 
 add_library(reprise_program STATIC
   arena_contents.cpp computation_file.cpp costs.cpp digest.cpp expert_layers.cpp format1.cpp mixers.cpp
-  program.cpp tower.cpp verify.cpp verify_computation.cpp verify_weights.cpp weight_bytes.cpp)
+  places.cpp program.cpp tower.cpp verify.cpp verify_computation.cpp verify_weights.cpp weight_bytes.cpp)
 target_link_libraries(reprise_program PUBLIC reprise_schema reprise_io reprise_operations)

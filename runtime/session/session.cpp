@@ -124,6 +124,13 @@ void Session::cancel(JobId id) {
   has_news_.notify_one();
 }
 
+void Session::between_steps(std::function<void()> visit) {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) return;
+  visits_.push_back(std::move(visit));
+  has_news_.notify_one();
+}
+
 void Session::start(std::function<void()> on_failure) {
   thread_ = std::jthread([this, report = std::move(on_failure)](const std::stop_token& stop) {
     try {
@@ -183,7 +190,7 @@ void Session::run_thread(const std::stop_token& stop) {
     if (!jobs_.empty()) continue;
     step_start_ = Clock::time_point();
     std::unique_lock lock(mutex_);
-    has_news_.wait(lock, stop, [&] { return !arrivals_.empty() || !cancellations_.empty(); });
+    has_news_.wait(lock, stop, [&] { return has_news(); });
   }
   // The cache keeps what a cancelled request has read.
   admit();
@@ -192,11 +199,13 @@ void Session::run_thread(const std::stop_token& stop) {
 
 void Session::admit() {
   std::unique_lock lock(mutex_);
-  if (arrivals_.empty() && cancellations_.empty()) return;
+  if (!has_news()) return;
   const JobId first_arrival = arrivals_.empty() ? next_job_ : arrivals_.begin()->first;
   jobs_.merge(arrivals_);
   const std::vector<JobId> cancelled = std::exchange(cancellations_, {});
+  const std::vector<std::function<void()>> visits = std::exchange(visits_, {});
   lock.unlock();
+  for (const std::function<void()>& visit : visits) visit();
   for (const JobId id : cancelled) drop(id);
   for (auto job = jobs_.lower_bound(first_arrival); job != jobs_.end();) refill((job++)->first);
   publish();

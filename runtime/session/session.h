@@ -108,6 +108,8 @@ class Session {
   /// Drops what is left of a job within a step; its callbacks may run until then. The cache keeps
   /// what was read. Does nothing if the job has ended.
   void cancel(JobId id);
+  /// Calls `visit` before the next step, as a callback, unless the session fails or ends first.
+  void between_steps(std::function<void()> visit);
 
   /// Runs steps on the session's own thread from now on. If the device or a callback throws there,
   /// every request fails with that error, later ones too, and `on_failure` is called.
@@ -158,6 +160,9 @@ class Session {
     std::list<Scheduled> scheduled;
   };
 
+  bool has_news() const {
+    return !arrivals_.empty() || !cancellations_.empty() || !visits_.empty();
+  }
   void run_thread(const std::stop_token& stop);
   void admit();
   void refill(JobId id);
@@ -189,6 +194,7 @@ class Session {
   std::condition_variable_any has_news_;
   std::map<JobId, Job> arrivals_;
   std::vector<JobId> cancellations_;
+  std::vector<std::function<void()>> visits_;
   JobId next_job_ = 0;
   std::optional<Error> failure_;
 

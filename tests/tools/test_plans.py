@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import subprocess
 
 import pytest
 from transformers import AutoTokenizer
@@ -76,7 +78,8 @@ def test_a_plan_by_hand_at_any_stage(reprise, smollm, sentiment, tmp_path):
         reprise.output("compile", smollm, "--plan", plan, "-o", tmp_path / "hand.rpx")
         (answer,) = reprise.scores([request], tmp_path / "hand.rpx")
         assert [result.pop("name") for result in answer["results"]] == ["positive", "negative"]
-        assert answer["results"] == expected["candidates"]
+        assert [each.pop("text") for each in expected["candidates"]] == [" positive", " negative"]
+    assert answer["results"] == expected["candidates"]
 
 
 HEAD = list(range(100, 228))
@@ -282,8 +285,12 @@ def test_inspect_a_program(reprise, tmp_path):
     in_steps = sum(kernel["weight_bytes"] for step in report["steps"] for kernel in step["kernels"])
     assert in_steps == report["weight_bytes"] - logits["weight_bytes"]
     assert "linear 248320 x 4096" in reprise.output("inspect", program)
-    operations = len(trunk["operations"]) + len(head["operations"])
-    assert reprise.output("inspect", program, "--dot").count("[label=") == operations
+    graph = reprise.output("inspect", program, "--dot")
+    assert graph.count("gdn_scan") == 1 and "linear_attn × 24\\nlayers 0-2, 4-6, …, 28-30" in graph
+    assert "linear 4096 x 12288\\nmlp.down_proj\\n101M weight bytes, 101M FLOP/row" in graph
+    assert graph.count("shape=cylinder") == 4
+    if shutil.which("dot"):
+        subprocess.run(["dot", "-Tsvg"], input=graph.encode(), capture_output=True, check=True)
 
 
 def test_inspect_a_plan(reprise, tmp_path):
@@ -321,6 +328,9 @@ def test_a_trace_has_the_device_inside_the_hosts_time(anywhere, tmp_path):
     names = [span["name"] for span in spans]
     assert (names.count("trunk"), names.count("decode trunk"), names.count("head")) == (1, 2, 3)
     assert names.count("gdn_scan") == 3 * 4
+    details = [span["args"]["detail"] for span in spans if span["name"] in ("gdn_scan", "linear")]
+    assert any(detail.startswith("layer 2 mlp.down_proj, ") for detail in details)
+    assert any(detail.startswith("layer 1 linear_attn.") for detail in details)
     first = min(span["ts"] for span in spans if span["name"] == "queue a step")
     last = max(span["ts"] + span["dur"] for span in spans if span["name"] == "wait")
     assert all(

@@ -46,14 +46,6 @@ OrderedJson stage_report(const Program& program, const Stage& stage, int32_t row
           {"operations", order}};
 }
 
-std::string scaled(const OrderedJson& number) {
-  auto value = number.get<double>();
-  if (value == 0) return "-";
-  std::string_view prefixes = " kMGTP";
-  for (; value >= 999.5 && prefixes.size() > 1; prefixes.remove_prefix(1)) value /= 1000;
-  return text("{:.3g}{}", value, prefixes[0] == ' ' ? "" : prefixes.substr(0, 1));
-}
-
 std::string stage_text(const OrderedJson& stage) {
   const OrderedJson& arena = stage["arena"];
   std::string out =
@@ -69,7 +61,7 @@ std::string stage_text(const OrderedJson& stage) {
     out += text("  {:<32}{:>6}",
                 entry["kernel"].get<std::string>() + " " + entry["shape"].get<std::string>(),
                 entry["count"].dump());
-    for (const auto& cost : kCosts) out += text("{:>11}", scaled(entry[cost.first]));
+    for (const auto& cost : kCosts) out += text("{:>11}", with_metric_prefix(entry[cost.first]));
     out += '\n';
   }
   return out;
@@ -129,6 +121,13 @@ std::string experts_text(const OrderedJson& experts) {
 
 }  // namespace
 
+std::string with_metric_prefix(double value) {
+  if (value == 0) return "-";
+  std::string_view prefixes = " kMGTP";
+  for (; value >= 999.5 && prefixes.size() > 1; prefixes.remove_prefix(1)) value /= 1000;
+  return text("{:.3g}{}", value, prefixes[0] == ' ' ? "" : prefixes.substr(0, 1));
+}
+
 OrderedJson program_report(const Program& program, const StepLimits& limits) {
   const rpx::Program& root = program.root();
   const Geometry& geometry = program.geometry();
@@ -180,34 +179,6 @@ std::string program_text(const OrderedJson& report, const std::string& verdict) 
   out += '\n' + verdict;
   for (const OrderedJson& stage : report["steps"]) out += stage_text(stage);
   return out;
-}
-
-std::string program_dot(const Program& program) {
-  const std::vector<OperationCost> costs = costs_of(program);
-  std::string out = "strict digraph program {\n  node [shape=box];\n";
-  // The last operation that wrote each buffer of each stage.
-  std::map<std::pair<const Stage*, uint32_t>, size_t> writers;
-  size_t index = 0;
-  const std::vector<Stage>& stages = program.computation().stages;
-  for (const Stage& stage : stages) {
-    if (stage.is_drafting()) continue;
-    for (const Operation& operation : stage.operations) {
-      out += text("  o{} [label=\"{} {}\"{}];\n", index, costs[index].name, costs[index].shape,
-                  costs[index].is_in_head ? ", style=filled" : "");
-      for (const Operand& operand : operation.operands) {
-        const bool is_own = operand.kind == Operand::Kind::kRows;
-        if (!is_own && operand.kind != Operand::Kind::kSourceRows) continue;
-        size_t& writer = writers[{is_own ? &stage : &stages[stage.source], operand.index}];
-        if (operand.is_written()) {
-          writer = index;
-        } else {
-          out += text("  o{} -> o{};\n", writer, index);
-        }
-      }
-      ++index;
-    }
-  }
-  return out + "}\n";
 }
 
 }  // namespace reprise

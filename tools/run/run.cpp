@@ -1,23 +1,14 @@
-#include <cstdio>
-#include <deque>
-#include <set>
-
-#include <nlohmann/json.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <unistd.h>
 
 #include "compiler/hooks.h"
 #include "kernels/support/format.h"
-#include "models/images/decoding.h"
-#include "models/requests/answer.h"
-#include "models/requests/base64.h"
-#include "models/session/text_session.h"
-#include "models/text/template/spelled_numbers.h"
 #include "runtime/support/files.h"
-#include "runtime/support/log.h"
+#include "tools/batch/batch.h"
 #include "tools/commands.h"
-#include "tools/line_reader.h"
 #include "tools/output.h"
 #include "tools/plan_dump.h"
+#include "tools/run/terminal_chat.h"
 
 namespace reprise {
 namespace {
@@ -33,205 +24,82 @@ OrderedJson defaults_of(const RunCommand& command) {
   add("top_p", command.top_p);
   add("min_p", command.min_p);
   add("model", command.adapter);
+  add("enable_thinking", command.thinks);
   add("seed", command.seed);
   return defaults;
 }
 
-/// A part of a message's content for each file.
-OrderedJson image_parts(std::span<const std::filesystem::path> paths) {
-  OrderedJson parts = OrderedJson::array();
-  for (const std::filesystem::path& path : paths) {
-    const std::string file = read_text_file(path, kMaxImageBytes);
-    within(path.string(), [&] { declared_size(file); });
-    parts.push_back({{"type", "image"}, {"data", to_base64(file)}});
-  }
-  return parts;
+/// What is piped in comes first, so that other questions about it find it in the cache.
+std::optional<std::string> single_message(const RunCommand& command) {
+  if (!command.message || isatty(STDIN_FILENO) != 0)
+    return command.message ? command.message : command.prompt;
+  std::string piped(without_byte_order_mark(read_standard_input(kMaxLineBytes)));
+  if (piped.starts_with("\xFF\xFE") || piped.starts_with("\xFE\xFF"))
+    fail("standard input is UTF-16; save it as UTF-8");
+  boost::replace_all(piped, "\r\n", "\n");
+  piped.erase(piped.find_last_not_of(" \t\n") + 1);
+  return piped + (piped.empty() || command.message->empty() ? "" : "\n\n") + *command.message;
 }
 
-void add_message(OrderedJson& messages, const char* role, const OrderedJson& content) {
-  messages.push_back({{"role", role}, {"content", content}});
+Chat::Style style_of(const RunCommand& command) {
+  if (command.prompt || command.raw || (!command.message && isatty(STDIN_FILENO) == 0))
+    return Chat::Style::kRaw;
+  if (isatty(STDOUT_FILENO) != 0) return Chat::Style::kTerminal;
+  return command.shows_thinking ? Chat::Style::kRaw : Chat::Style::kAnswerOnly;
 }
 
-class Runner {
- public:
-  explicit Runner(const RunCommand& command)
-      : command_(command),
-        defaults_(defaults_of(command)),
-        model_(command.engine, std::nullopt, kCompiler),
-        session_(model_.session()),
-        dump_(dump_plans(session_, command.dump_plans)) {}
-
-  /// Throws if a plan could not be dumped.
-  void finish() {
-    if (dump_) dump_->flush();
-  }
-
-  void answer_prompt(const std::string& prompt, OrderedJson parts) {
-    if (command_.raw || (!model_.text().has_chat_template() && !command_.system && parts.empty())) {
-      stream({{"prompt", prompt}});
-      return;
-    }
-    OrderedJson messages = opening();
-    parts.push_back(prompt);
-    add_message(messages, "user", parts);
-    stream({{"messages", messages}});
-  }
-
-  /// Returns whether every turn was answered.
-  bool chat(LineReader& input) {
-    OrderedJson messages = opening();
-    bool all_answered = true;
-    while (true) {
-      if (isatty(STDIN_FILENO) != 0) std::fputs("> ", stderr);
-      const std::optional<Line> line = input.next();
-      if (!line) return all_answered;
-      try {
-        OrderedJson longer = messages;
-        add_message(longer, "user", line->contents());
-        const Answer answer = stream({{"messages", longer}});
-        add_message_fields(longer.emplace_back(OrderedJson{{"role", "assistant"}}), answer);
-        messages = std::move(longer);
-      } catch (const Refusal& error) {
-        print_error(with_flags(error.what()));
-        all_answered = false;
-      }
-    }
-  }
-
-  /// Returns whether every line was answered.
-  bool answer_lines(LineReader& input) {
-    while (true) {
-      while (session_.pending() < session_.parallel()) {
-        const std::optional<Line> line = input.next(/*wait=*/session_.pending() == 0);
-        if (!line) break;
-        submit(*line);
-        print_finished();
-      }
-      if (session_.pending() == 0) return all_answered_;
-      session_.step();
-      print_finished();
-    }
-  }
-
- private:
-  /// A fault of one request, after which the session can go on.
-  struct Refusal : Error {
-    using Error::Error;
-  };
-
-  struct Pending {
-    /// Empty until the request has ended.
-    std::string output;
-    Answer answer;
-  };
-
-  OrderedJson opening() const {
-    OrderedJson messages = OrderedJson::array();
-    if (command_.system) add_message(messages, "system", *command_.system);
-    return messages;
-  }
-
-  /// The command's options stand in for the fields that `body` lacks.
-  TextRequest read(OrderedJson body) const {
-    const JsonFields fields(body, "");
-    for (const auto& entry : defaults_.items()) {
-      if (!fields.has(entry.key())) body[entry.key()] = entry.value();
-    }
-    return read_request(fields, model_.text());
-  }
-
-  void submit(TextRequest request, AnswerSink sink) {
-    for (const Warning& warning : request.warnings) {
-      if (logged_warnings_.insert(warning.code).second)
-        log_warning(text("a request is served with the warning {}", warning.code));
-    }
-    session_.submit(with_answer_feed(std::move(request), model_.text(), std::move(sink)));
-  }
-
-  /// Prints the answer as it comes, and returns it.
-  Answer stream(OrderedJson body) {
-    Answer answer;
+/// Returns whether every line was answered.
+bool chat_by_lines(Chat& chat) {
+  bool all_answered = true;
+  LineReader input("-", LineReader::Holds::kText);
+  while (const std::optional<Line> line = input.next()) {
     try {
-      submit(read(std::move(body)),
-             {.on_update = [&](AnswerUpdate update) { answer.add(std::move(update)); },
-              .on_raw_text = print});
-    } catch (const Error& error) {
-      throw Refusal(error.what());
-    }
-    session_.drain();
-    const Generation& result = answer.ending->generation;
-    if (result.finish_reason == FinishReason::kFailed) throw Refusal(result.error);
-    print("\n");
-    log_info(text("read {} tokens ({} cached) in {:.0f} ms, wrote {} in {:.0f} ms{}",
-                  grouped(result.prompt_tokens), grouped(result.hit.position), result.prefill_ms,
-                  grouped(std::ssize(result.tokens)), result.decode_ms,
-                  result.finish_reason == FinishReason::kLength ? " (cut off at the limit)" : ""));
-    return answer;
-  }
-
-  void submit(const Line& line) {
-    Pending& pending = pending_.emplace_back();
-    const auto refuse = [this, &pending, number = line.number](const std::string& cause) {
-      pending.output = refused_line(number, cause);
-      all_answered_ = false;
-    };
-    try {
-      OrderedJson body = parse_ordered_json(line.contents(), "");
-      keep_spelling_in_calls(body, line.contents());
-      TextRequest request = read(std::move(body));
-      const AnswerFields fields(request);
-      submit(std::move(request), {[refuse, fields, &pending](AnswerUpdate update) {
-               if (update.has_failed()) return refuse(update.ending->generation.error);
-               pending.answer.add(std::move(update));
-               if (pending.answer.ending)
-                 pending.output = as_line(answer_json(std::move(pending.answer), fields));
-             }});
-    } catch (const Error& error) {
-      refuse(error.what());
+      chat.say(line->contents());
+    } catch (const Chat::Refusal& error) {
+      print_error(with_flags(error.what()));
+      all_answered = false;
     }
   }
-
-  void print_finished() {
-    for (; !pending_.empty() && !pending_.front().output.empty(); pending_.pop_front()) {
-      print(pending_.front().output);
-    }
-  }
-
-  const RunCommand& command_;
-  OrderedJson defaults_;
-  TextSession model_;
-  Session& session_;
-  std::shared_ptr<PlanDump> dump_;
-  /// The answers that have not been printed, in the order of their lines.
-  std::deque<Pending> pending_;
-  /// Each code is logged once, since a file may give it on every line.
-  std::set<std::string> logged_warnings_;
-  bool all_answered_ = true;
-};
+  return all_answered;
+}
 
 }  // namespace
 
 int execute(const RunCommand& command) {
   // What is wrong with the input shows before the weights are fetched.
-  if (command.prompt && command.prompt->empty()) fail("the prompt is empty");
+  const std::optional<std::string> message = single_message(command);
+  if (message && message->empty()) fail("the prompt is empty");
   if (command.adapter && std::ranges::count(command.engine.lora_modules, *command.adapter,
                                             [](const auto& module) { return module.first; }) == 0)
     fail("--adapter is '{}', which --lora-modules does not name", printable(*command.adapter));
-  OrderedJson images = image_parts(command.images);
-  std::optional<LineReader> input;
-  if (!command.prompt) {
-    input.emplace(command.requests.value_or("-"),
-                  command.requests ? LineReader::Holds::kJson : LineReader::Holds::kText);
-  }
+  OrderedJson parts = OrderedJson::array();
+  for (const std::filesystem::path& path : command.images) parts.push_back(image_part(path));
+  std::optional<RequestBatch> batch;
+  if (command.requests) batch.emplace(*command.requests, command.output);
 
-  Runner runner(command);
+  TextSession model(command.engine, ScoringFiles{.plans = command.plans, .is_wide = false},
+                    kCompiler);
+  const std::shared_ptr<PlanDump> dump = dump_plans(model.session(), command.dump_plans);
+  LineJobs jobs(model, command.engine.model, defaults_of(command));
+  Chat chat(jobs, command.system, style_of(command));
+  chat.thinks = command.thinks;
   bool all_answered = true;
-  if (command.prompt) {
-    runner.answer_prompt(*command.prompt, std::move(images));
+  if (batch) {
+    all_answered = batch->run(
+        jobs, [&](OrderedJson body) { return jobs.generate(std::move(body)); },
+        batch_settings("run", command.engine, jobs));
+  } else if (!message && isatty(STDIN_FILENO) != 0) {
+    chat_in_terminal(chat, model.text().extras().images != nullptr);
+  } else if (!message) {
+    all_answered = chat_by_lines(chat);
+  } else if (command.raw ||
+             (!model.text().has_chat_template() && !command.system && parts.empty())) {
+    chat.complete(*message);
   } else {
-    all_answered = command.requests ? runner.answer_lines(*input) : runner.chat(*input);
+    parts.push_back(*message);
+    chat.say(std::move(parts));
   }
-  runner.finish();
+  if (dump) dump->flush();
   return all_answered ? 0 : 1;
 }
 

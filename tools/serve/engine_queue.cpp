@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "models/scoring/generating_plan.h"
 #include "tools/output.h"
 #include "tools/serve/footprint.h"
 
@@ -112,8 +113,11 @@ void EngineQueue::generate(Exchange& exchange, Reader read) const {
   RequestRecord& record = exchange.record;
   ApiCall call;
   Handover handover = Handover::kNone;
-  exchange.read_body([&](const OrderedJson& body) {
+  exchange.read_body([&](const OrderedJson& given) {
+    const std::optional<FilledPlan> plan = fill_plan(given, model_.text, text_session_.plans());
+    const OrderedJson& body = plan ? plan->body : given;
     call = read(body, model_);
+    if (plan) plan->mark_head(call.sequences.front());
     handover = handover_in({body, ""});
     return footprint::of_call(call, body, model_, session_.parallel());
   });
@@ -254,16 +258,39 @@ void EngineQueue::score(Exchange& exchange) const {
     const Clock::time_point start = Clock::now();
     bound = text_session_.read_scoring(body);
     times.compile_ms = milliseconds_since(start);
-    return footprint::of_plan(bound.plan, session_.model().program.geometry().hidden) +
-           footprint::of_images(bound.images);
+    return footprint_of(bound);
   });
   const Clock::time_point start = Clock::now();
+  const auto mailbox = std::make_shared<Mailbox>(exchange.claim.hand_over(), /*streams=*/false);
+  const PlanOutcome outcome = await_outcome(exchange, bound, mailbox);
+  times.replay_ms = milliseconds_since(start);
+  exchange.send(text_session_.scoring_answer(bound, outcome, times));
+}
+
+void EngineQueue::retrieve(Exchange& exchange,
+                           ScoringCall (*read)(const OrderedJson&, const RetrievalModel&)) const {
+  ScoringCall call;
+  exchange.read_body([&](const OrderedJson& body) {
+    call = read(body, text_session_.for_retrieval(model_.name));
+    // The answer may repeat the body's texts.
+    return footprint_of(call.bound) + 3 * as_text(body).size();
+  });
+  const auto mailbox = std::make_shared<Mailbox>(exchange.claim.hand_over(), /*streams=*/false);
+  exchange.send(call.word(await_outcome(exchange, call.bound, mailbox)));
+}
+
+size_t EngineQueue::footprint_of(const BoundPlan& bound) const {
+  return footprint::of_plan(bound.plan, session_.model().program.geometry().hidden) +
+         footprint::of_images(bound.images) + footprint::of_captions(bound.captions);
+}
+
+PlanOutcome EngineQueue::await_outcome(Exchange& exchange, const BoundPlan& bound,
+                                       const std::shared_ptr<Mailbox>& mailbox) const {
   Progress& progress = exchange.record.progress.emplace();
   for (const LoweredOp& op : bound.plan.ops) progress.prompt_tokens += std::ssize(op.piece.tokens);
   if (const int64_t longest = longest_sequence(bound); longest > model_.context)
     throw too_long(longest, model_.context);
 
-  const auto mailbox = std::make_shared<Mailbox>(exchange.claim.hand_over(), /*streams=*/false);
   std::optional<PlanOutcome> outcome;
   {
     Ticket ticket(*this, progress, *mailbox);
@@ -275,11 +302,10 @@ void EngineQueue::score(Exchange& exchange) const {
       exchange.connection.await(mailbox->wakeup(), Clock::time_point::max());
   }
   if (outcome->error && session_.failure()) throw StatusError(500, with_flags(*outcome->error));
-  times.replay_ms = milliseconds_since(start);
-  const OrderedJson scores = text_session_.scoring_answer(bound, *outcome, times);
+  if (outcome->error) throw Error(*outcome->error, outcome->error_code);
   progress.prompt_tokens = outcome->cached_tokens + outcome->computed_tokens;
   progress.cached_tokens = outcome->cached_tokens;
-  exchange.send(scores);
+  return std::move(*outcome);
 }
 
 }  // namespace reprise::serve

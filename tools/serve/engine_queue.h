@@ -24,6 +24,8 @@ class EngineQueue {
 
   void generate(Exchange& exchange, Reader read) const;
   void score(Exchange& exchange) const;
+  void retrieve(Exchange& exchange,
+                ScoringCall (*read)(const OrderedJson&, const RetrievalModel&)) const;
 
  private:
   class Ticket;
@@ -31,6 +33,11 @@ class EngineQueue {
 
   /// Makes each of the call's answers when its turn comes, with callbacks that post to `mailbox`.
   Session::RequestMaker maker_of(ApiCall& call, const std::shared_ptr<Mailbox>& mailbox) const;
+  size_t footprint_of(const BoundPlan& bound) const;
+  /// Throws the outcome's error, if it has one. The mailbox holds the request's memory from here
+  /// on.
+  PlanOutcome await_outcome(Exchange& exchange, const BoundPlan& bound,
+                            const std::shared_ptr<Mailbox>& mailbox) const;
   /// Streams the answers, or else returns how many bytes it will take to word their scores.
   size_t await_answers(Exchange& exchange, Mailbox& mailbox, Reply& reply,
                        Recording& recording) const;

@@ -112,6 +112,14 @@ size_t of_wording(const AnswerUpdate& update) {
          kPromptToken * update.prompt_scores.size();
 }
 
+size_t of_captions(std::span<const Caption> captions) {
+  // The server and the task hold each, and the answer has it as JSON and as text.
+  size_t bytes = 0;
+  for (const Caption& each : captions)
+    bytes += 4 * (sizeof(Caption) + each.place.size() + each.text.size());
+  return bytes;
+}
+
 size_t of_plan(const LoweredPlan& plan, int32_t hidden_width) {
   // The plan is held by the server and by its task, and again as a tree and as runs.
   constexpr size_t kOperation = 768;

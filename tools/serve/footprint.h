@@ -26,6 +26,8 @@ size_t of_update(const AnswerUpdate& update);
 size_t of_wording(const AnswerUpdate& update);
 /// A plan, its results and their answer.
 size_t of_plan(const LoweredPlan& plan, int32_t hidden_width);
+/// What an answer repeats of its request, until it has been sent.
+size_t of_captions(std::span<const Caption> captions);
 /// The files or pixels that a request keeps until it ends.
 size_t of_images(std::span<const PlacedImage> images);
 

@@ -6,6 +6,7 @@
 #include "runtime/support/log.h"
 #include "runtime/support/work_meter.h"
 #include "tools/serve/http/api_key.h"
+#include "tools/serve/page/page.h"
 
 namespace reprise::serve {
 namespace {
@@ -60,7 +61,8 @@ Server::Server(const ServeCommand& command, Listener& listener, TextSession& mod
       text_session_(model),
       session_(model.session()),
       model_{model.text(), name_of(command), session_.context()},
-      queue_(command, model, model_, metrics_, recorder) {
+      queue_(command, model, model_, metrics_, recorder),
+      cache_view_(model) {
   model.add_name(model_.name);
   session_.start([shutdown = shutdown_] { shutdown->closing.raise(); });
   listener_.listen();
@@ -102,6 +104,10 @@ std::span<const Server::Route> Server::routes() {
       {"POST", "/v1/messages/render",
        [](Server& server, Exchange& it) { server.transform(it, render<read_message>); }},
       {"POST", "/v1/candidates", [](Server& server, Exchange& it) { server.queue_.score(it); }},
+      {"POST", "/v1/embeddings",
+       [](Server& server, Exchange& it) { server.queue_.retrieve(it, read_embeddings); }},
+      {"POST", "/v1/rerank",
+       [](Server& server, Exchange& it) { server.queue_.retrieve(it, read_reranking); }},
       {"POST", "/v1/messages/count_tokens",
        [](Server& server, Exchange& it) { server.transform(it, count_message_tokens); }},
       {"POST", "/tokenize", [](Server& server, Exchange& it) { server.transform(it, tokenize); }},
@@ -116,6 +122,8 @@ std::span<const Server::Route> Server::routes() {
        [](Server& server, Exchange& it) { server.load_adapter(it); }},
       {"POST", "/v1/unload_lora_adapter",
        [](Server& server, Exchange& it) { server.unload_adapter(it); }},
+      {"GET", "/", [](Server&, Exchange& it) { send_page(it.connection); }},
+      {"POST", "/cache", [](Server& server, Exchange& it) { server.cache_view_.answer(it); }},
       {"GET", "/health", [](Server& server, Exchange& it) { server.report_health(it); }},
       {"GET", "/metrics", [](Server& server, Exchange& it) { server.report_metrics(it); }},
   };
@@ -130,7 +138,7 @@ void Server::serve(Descriptor socket, bool is_surplus) {
         if (is_surplus) connection.close_after_answer();
         answer(
             connection, [&](Exchange& exchange) { dispatch(exchange, *head, is_surplus); },
-            /*is_routine=*/head->method != "POST");
+            /*is_routine=*/head->method != "POST" || head->path == "/cache");
       }
     } catch (const StatusError& error) {
       answer(connection, [&](Exchange&) { throw StatusError(error); }, /*is_routine=*/false);
@@ -171,7 +179,8 @@ void Server::answer(Connection& connection, const std::function<void(Exchange&)>
 
 void Server::dispatch(Exchange& exchange, const RequestHead& head, bool is_surplus) {
   const auto route = std::ranges::find_if(routes(), [&](const Route& each) {
-    return each.path.ends_with('/') ? head.path.starts_with(each.path) : head.path == each.path;
+    const bool has_rest = each.path.ends_with('/') && each.path != "/";
+    return has_rest ? head.path.starts_with(each.path) : head.path == each.path;
   });
   if (route != routes().end()) exchange.record.route = route->path;
   // A browser sends no key with a preflight.
@@ -185,7 +194,8 @@ void Server::dispatch(Exchange& exchange, const RequestHead& head, bool is_surpl
           text("there are too many connections; --max-connections is {}", command_.max_connections),
           "rate_limit_exceeded", "too_many_connections");
     }
-    check_key(head, command_.api_key);
+    // The page holds nothing of this server's, and is where a key is entered.
+    if (head.path != "/") check_key(head, command_.api_key);
   }
   if (route == routes().end())
     throw StatusError(404, text("there is no route {}", printable(head.path)));

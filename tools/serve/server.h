@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tools/serve/cache_view.h"
 #include "tools/serve/engine_queue.h"
 #include "tools/serve/http/listener.h"
 #include "tools/serve/http/site_guard.h"
@@ -59,6 +60,7 @@ class Server {
   Session& session_;
   ServedModel model_;
   EngineQueue queue_;
+  CacheView cache_view_;
 };
 
 }  // namespace reprise::serve

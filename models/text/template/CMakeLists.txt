@@ -1,5 +1,5 @@
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
-find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
+find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc NAMES_PER_DIR REQUIRED)
 
 add_library(reprise_template STATIC
   chat_template.cpp conversation.cpp late_systems.cpp layout.cpp spelled_numbers.cpp

@@ -67,6 +67,13 @@ bool has_spelling(const OrderedJson& value) {
                                : value.is_binary();
 }
 
+void walk_body(Speller& speller, OrderedJson& body) {
+  for (auto& [key, field] : body.get_ref<OrderedJson::object_t&>()) {
+    speller.walk(field, key == "messages" ? Speller::Place::kMessages : Speller::Place::kElsewhere);
+    if (key == "messages") break;
+  }
+}
+
 }  // namespace
 
 OrderedJson parse_arguments(std::string_view json) {
@@ -78,9 +85,14 @@ OrderedJson parse_arguments(std::string_view json) {
 void keep_spelling_in_calls(OrderedJson& body, std::string_view json) {
   if (!body.contains("messages")) return;
   Speller speller(json);
-  for (auto& [key, field] : body.get_ref<OrderedJson::object_t&>()) {
-    speller.walk(field, key == "messages" ? Speller::Place::kMessages : Speller::Place::kElsewhere);
-    if (key == "messages") break;
+  walk_body(speller, body);
+}
+
+void keep_spelling_in_batch_line(OrderedJson& line, std::string_view json) {
+  Speller speller(json);
+  for (auto& [key, field] : line.get_ref<OrderedJson::object_t&>()) {
+    if (key == "body" && field.contains("messages")) return walk_body(speller, field);
+    speller.walk(field, Speller::Place::kElsewhere);
   }
 }
 

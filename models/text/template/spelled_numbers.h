@@ -19,6 +19,9 @@ OrderedJson parse_arguments(std::string_view json);
 /// `body` was parsed from `json`.
 void keep_spelling_in_calls(OrderedJson& body, std::string_view json);
 
+/// The same for the `body` in a line of an OpenAI batch.
+void keep_spelling_in_batch_line(OrderedJson& line, std::string_view json);
+
 /// Empty unless `value` is a number that has kept its spelling.
 std::optional<std::string> spelling_of(const OrderedJson& value);
 

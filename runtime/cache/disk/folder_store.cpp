@@ -102,7 +102,7 @@ void FolderStore::run_writer(const std::stop_token& stop, bool yields_cpu) {
   // A step waits for its slowest thread, so this one takes a thirtieth of a busy core. On Linux
   // each thread has a priority of its own.
   constexpr int kNiceness = 15;
-  if (yields_cpu) setpriority(PRIO_PROCESS, gettid(), kNiceness);
+  if (yields_cpu) setpriority(PRIO_PROCESS, 0, kNiceness);
 
   std::unique_lock lock(mutex_);
   while (has_work_.wait(lock, stop, [&] { return !queue_.empty(); })) {

@@ -12,7 +12,7 @@ Crew::Crew(int32_t threads, bool yields_cpu) {
   constexpr int kNiceness = 5;
   for (int32_t lane = 0; lane < threads; ++lane) {
     threads_.emplace_back([this, lane, yields_cpu](const std::stop_token& stop) {
-      if (yields_cpu) setpriority(PRIO_PROCESS, gettid(), kNiceness);
+      if (yields_cpu) setpriority(PRIO_PROCESS, 0, kNiceness);
       serve(stop, lane);
     });
   }

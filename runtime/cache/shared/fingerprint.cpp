@@ -34,8 +34,7 @@ uint64_t hash_of_c_library() {
   for (size_t i = 0; i < kArguments; ++i) {
     const float x = UniformStream{1, -16, 16}.at(i);
     const float angle = std::exp(x);
-    results.insert(results.end(), {angle, std::sin(angle), std::cos(angle), std::log(angle),
-                                   std::log1p(angle), std::tanh(x), std::erfc(x)});
+    results.insert(results.end(), {angle, std::sin(angle), std::cos(angle), std::log(angle)});
   }
   return hash_bytes(std::as_bytes(std::span(results)));
 }

@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "kernels/support/format.h"
+#include "runtime/support/certificates.h"
 
 namespace reprise::shared {
 namespace {
@@ -47,6 +48,7 @@ S3Settings::S3Settings(const std::string& address)
   location = parts[1];
   const std::string bucket = parts[2];
   if (parts[3].length() > 0) prefix = parts.str(3).substr(1) + '/';
+  if (certificates.empty()) certificates = system_certificates();
   if (region.empty()) region = "us-east-1";
 
   url =

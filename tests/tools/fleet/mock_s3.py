@@ -42,7 +42,7 @@ class MockS3(ThreadingHTTPServer):
         """A client that gives up is no error."""
 
     def draw_fault(self, method: str) -> str:
-        harmless = {"HEAD": FAULTS[4:8] + ["full"], "GET": ["full"], "PUT": ["cut"]}[method]
+        harmless = {"HEAD": [*FAULTS[4:8], "full"], "GET": ["full"], "PUT": ["cut"]}[method]
         kinds = [kind for kind in self.kinds if kind not in harmless]
         if not kinds or self.random.random() >= self.fault_share:
             return ""

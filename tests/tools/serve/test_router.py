@@ -1,4 +1,4 @@
-"""Two replicas without events or a store, behind vllm-router, for clients that name their session."""
+"""Two replicas without events or a store behind vllm-router, for clients that name sessions."""
 
 import http.client
 from contextlib import closing, suppress

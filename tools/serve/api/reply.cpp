@@ -57,6 +57,12 @@ Reply::Reply(const JsonFields& request, const std::string& served_name,
   if (sampling.temperature > 0) seed_ = sampling.seed;
 }
 
+void Reply::pin(std::string id) {
+  id_ = std::move(id);
+  created_ = 0;
+  is_pinned_ = true;
+}
+
 void Reply::absorb(AnswerUpdate update) {
   Answer& choice = choices_[update.choice];
   choice.add_scores(update);
@@ -65,7 +71,7 @@ void Reply::absorb(AnswerUpdate update) {
     if (streams_) begin_choice(update.choice);
     return;
   }
-  for (const Delta& delta : update.deltas) add(choice, delta);
+  for (const Delta& delta : update.deltas) add(update.choice, delta);
   if (update.ending) {
     choice.ending = std::move(update.ending);
     ++ended_;
@@ -74,13 +80,15 @@ void Reply::absorb(AnswerUpdate update) {
   if (streams_) end_update(update);
 }
 
-void Reply::add(Answer& choice, const Delta& delta) {
+void Reply::add(int32_t index, const Delta& delta) {
+  Answer& choice = choices_[index];
   if (choice.starts_part(delta)) {
     if (streams_ && !choice.parts.empty()) end_part(choice);
     // A stream announces a part before any of its text, but with its tool's name.
     const bool is_call = delta.kind == Delta::Kind::kCall;
     choice.add(is_call ? delta : Delta{delta.kind});
-    choice.parts.back().id = random_id();
+    choice.parts.back().id =
+        is_pinned_ ? text("{}{:04x}{:04x}", id_, index, choice.parts.size()) : random_id();
     if (streams_) begin_part(choice);
     if (is_call) return;
   }

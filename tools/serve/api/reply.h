@@ -22,6 +22,9 @@ class Reply {
   virtual ~Reply() = default;
 
   bool streams() const { return streams_; }
+  /// Makes its ids from `id` and gives it no date, so that a batch's output is the same in each
+  /// run.
+  void pin(std::string id);
   void absorb(AnswerUpdate update);
   bool is_complete() const { return ended_ == choices_.size(); }
   /// A prompt counts once, however many answers it has.
@@ -64,9 +67,10 @@ class Reply {
   std::vector<Warning> warnings_;
 
  private:
-  void add(Answer& choice, const Delta& delta);
+  void add(int32_t index, const Delta& delta);
 
   bool streams_;
+  bool is_pinned_ = false;
   int32_t per_prompt_;
   /// For each choice, whether its first update has come.
   std::vector<bool> has_started_;

@@ -52,7 +52,7 @@ bool SiteGuard::admit(const RequestHead& head, Connection& connection) const {
   if (head.origin.empty()) return false;
   const bool is_preflight = head.method == "OPTIONS" && !head.wanted_method.empty();
   connection.add_header("Vary", "Origin");
-  if (!allows_origin(head.origin)) {
+  if (!allows_origin(head.origin) && !is_own_page(head)) {
     if (has_key_ && !is_preflight) return false;
     throw StatusError(
         403, text("the origin {} is not allowed; see --allow-origin", printable(head.origin)),
@@ -78,6 +78,15 @@ bool SiteGuard::allows_host(const std::string& header) const {
   if (!checks_host_ || header.empty()) return true;
   const std::string name = name_in(header);
   return is_this_machine(name) || is_among(hosts_, name);
+}
+
+// Another site can point its own name here, but it cannot serve a page under this server's address.
+bool SiteGuard::is_own_page(const RequestHead& head) const {
+  if (head.origin != "http://" + head.host && head.origin != "https://" + head.host) return false;
+  const std::string name = name_in(head.host);
+  in_addr address{};
+  return inet_pton(AF_INET, name.c_str(), &address) == 1 || name.starts_with('[') ||
+         std::ranges::count(hosts_, name) > 0;
 }
 
 bool SiteGuard::allows_origin(const std::string& header) const {

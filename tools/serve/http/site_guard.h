@@ -30,6 +30,7 @@ class SiteGuard {
 
  private:
   bool allows_host(const std::string& header) const;
+  bool is_own_page(const RequestHead& head) const;
   bool allows_origin(const std::string& header) const;
 
   std::vector<std::string> origins_;

@@ -1,0 +1,12 @@
+# The page ships inside the program. Its policy names the script by its hash, so no other can run.
+file(READ page.html page)
+file(READ page.css style)
+set(script "")
+foreach(part IN ITEMS dom.js client.js markdown.js chat.js cache.js)
+  file(READ ${part} contents)
+  string(APPEND script "${contents}")
+endforeach()
+file(GLOB page_files *.html *.css *.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+configure_file(files.cpp.in files.cpp @ONLY)
+target_sources(reprise PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/files.cpp page.cpp)
