@@ -37,6 +37,7 @@ std::string unknown_command(std::string_view word, std::span<const std::string> 
       {"chat", "run"}, {"generate", "run"}, {"show", "inspect"}, {"benchmark", "bench"}};
   const std::string typed = lower_case(std::string(word));
   const auto distance = [&](const std::string& name) {
+    if (std::ranges::is_permutation(typed, name)) return 0U;
     return llvm::ComputeEditDistance(llvm::ArrayRef(typed.data(), typed.size()),
                                      llvm::ArrayRef(name.data(), name.size()));
   };

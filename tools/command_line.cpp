@@ -81,7 +81,7 @@ CLI::Option* add_output_option(CLI::App& app, std::filesystem::path& file) {
 void add_thinking_option(CLI::App& app, std::optional<bool>& thinks) {
   app.add_option_function<std::string>(
          "--thinking", [&thinks](const std::string& value) { thinks = value == "on"; },
-         "Whether a chat that does not say thinks")
+         "Thinking, for requests that do not set it")
       ->check(CLI::IsMember({"on", "off"}));
 }
 
@@ -482,7 +482,10 @@ Command parse_command_line(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return Exit{app.exit(request)};
   } catch (const CLI::ParseError& error) {
-    print_error(std::string(error.what()) + " (see --help)");
+    const bool is_unquoted =
+        error.get_name() == "ExtrasError" && app.get_subcommand("run")->count("MESSAGE") > 0;
+    print_error(std::string(error.what()) +
+                (is_unquoted ? " (a message needs quotes; see --help)" : " (see --help)"));
     return Exit{kBadUsage};
   }
   if (app.get_subcommands().empty()) std::cerr << app.help();

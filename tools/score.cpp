@@ -12,7 +12,7 @@ int execute(const ScoreCommand& command) {
   LineJobs jobs(model, command.engine.model);
   const bool all_answered = batch.run(
       jobs, [&](const OrderedJson& body) { return jobs.score(body, !command.no_share); },
-      batch_settings("score", command.engine, jobs, command.head));
+      [&] { return batch_settings("score", command.engine, jobs, command.head); });
   if (dump) dump->flush();
   return all_answered ? 0 : 1;
 }

@@ -66,6 +66,7 @@ std::optional<FilledPlan> fill_plan(const OrderedJson& line, const ModelText& mo
   if (fields.has("prompt") || fields.has("messages") || fields.has("input") ||
       !(fields.has("plan") || fields.has("holes")))
     return std::nullopt;
+  if (plans.empty()) fail("the request has no prompt, and no plan is loaded; see ‹plan›");
   const bool is_implied = !fields.has("plan") && std::ranges::count_if(plans, generates) == 1;
   const LoweredPlan& plan = is_implied ? *std::ranges::find_if(plans, generates)
                             : plans.size() == 1 && !fields.has("plan")
@@ -73,6 +74,8 @@ std::optional<FilledPlan> fill_plan(const OrderedJson& line, const ModelText& mo
                                 : plan_named(plans, fields.string("plan", ""));
   if (!generates(plan)) fail("the plan '{}' scores, and does not generate", printable(plan.name));
   FilledPlan result = filled(plan, read_holes(fields), model);
+  // This name would go before the line's.
+  if (fields.has("max_tokens")) result.body.erase("max_completion_tokens");
   for (const auto& field : line.items()) {
     if (!field.value().is_null() && field.key() != "holes")
       result.body[field.key()] = field.value();

@@ -1,6 +1,7 @@
 """Answers, with the fields of `reprise run` and `reprise score` as attributes."""
 
 import json
+from collections.abc import Iterator, KeysView
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,6 +24,12 @@ class Record:
     def to_dict(self) -> dict[str, Any]:
         """As the command prints it."""
         return self._fields
+
+    def keys(self) -> KeysView[str]:
+        return self._fields.keys()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

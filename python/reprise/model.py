@@ -17,6 +17,7 @@ from reprise import bodies
 from reprise.answers import Answer, Record, Scores
 from reprise.bodies import Body
 from reprise.errors import Error
+from reprise.keywords import check_keywords
 from reprise.library import c_string, library, take_text
 from reprise.requests import Request, Stream, in_turn
 from reprise.session import Session, open_session
@@ -176,6 +177,7 @@ class Model:
     ) -> Any:
         if not streams:
             return self._gather("generate", Answer, body_of, given, is_one, fields)
+        check_keywords(fields)
         start = partial(Stream, self._open(), "generate")
         if is_one:
             return start(fields | body_of(given))
@@ -200,6 +202,7 @@ class Model:
         is_one: bool,
         fields: Body,
     ) -> Any:
+        check_keywords(fields)
         start = partial(Request, self._open(), kind)
         progress, returns_errors = fields.pop("progress", None), fields.pop("return_errors", False)
         if is_one:

@@ -26,7 +26,7 @@ ELSEWHERE = {
     "pip install": "scripts/check-wheel.sh",
     "scripts/test.sh": ".ci/run",
     "cmake": "tests/models/library/test_installed.py",
-    "--kv-events": "tests/tools/fleet/test_fleet.py",
+    "--kv-events": "tests/support/router.py",
     "vllm-router": "tests/support/router.py",
     "claude": "tests/tools/agents/test_agents.py",
     "aider": "tests/docs/test_recipes.py",
@@ -44,7 +44,8 @@ def commands() -> list:
     starts = tuple(re.findall("`(.*?)`", not_run.partition("\n## ")[0]))
     found = []
     for page in PAGES:
-        for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+        blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+        for block in blocks + re.findall(r"^\$ (.*\n)", page.read_text(), re.MULTILINE):
             script = "".join(line for line in block.splitlines(True) if not line.startswith(starts))
             if script and page.stem not in FOR_DEVELOPERS:
                 found.append(pytest.param(script, id=f"{page.stem}: {script[:50].strip()}"))

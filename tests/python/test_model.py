@@ -52,6 +52,7 @@ def test_prompts_are_text_or_ids(model, reprise):
     answer = model.generate("Hello", max_tokens=4, temperature=0)
     expected = reprise.answers([{"prompt": "Hello", "max_tokens": 4, "temperature": 0}], TRAINED)
     assert comparable(answer) == results(expected) and answer.text == expected[0]["text"]
+    assert "text" in answer and dict(answer.usage) == answer.to_dict()["usage"]
     ids = model.tokenize("Hello")
     assert model.detokenize(ids) == "Hello"
     assert model.generate(np.array(ids), max_tokens=4).tokens == answer.tokens
@@ -122,6 +123,8 @@ def test_errors_are_typed_and_name_their_request(model):
     assert raised.value.index == 1
     good, bad = model.generate(["a", ""], max_tokens=1, return_errors=True)
     assert good.tokens and isinstance(bad, InvalidRequest)
+    with pytest.raises(InvalidRequest, match=r"max_new_tokens.*did you mean max_tokens"):
+        model.chat("a", max_new_tokens=3)
     with pytest.raises(InvalidRequest, match="paralel"):
         Model(TRAINED, paralel=2)
     with Model(TRAINED, device="cpu") as closed:
@@ -139,7 +142,8 @@ def test_progress_is_shown_if_it_is_wanted(model, capsys):
 
 def test_control_c_stops_a_batch_while_other_threads_run():
     program = f"""
-import threading, time, reprise
+import signal, threading, time, reprise
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 model = reprise.Model({str(TRAINED)!r}, device="cpu", threads=1)
 def watch():
     while model.info.statistics.generated_tokens == 0:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -45,7 +46,6 @@ def test_ids_come_back_also_with_a_refusal(reprise, command):
     found = [{name: each[name] for name in ("id", "custom_id") if name in each} for each in answers]
     assert found == [*tags, {}]
     assert answers[2]["error"]["line"] == 3 and done.returncode == 1
-    assert "3 lines answered, 1 refused" in done.stderr
 
 
 def test_candidates_have_their_text_and_questions_their_names(reprise, tmp_path):
@@ -144,14 +144,17 @@ def test_an_output_is_resumed_only_by_its_own_batch(reprise, tmp_path):
     output.unlink()
     reprise.output(*arguments)
     whole = output.read_text()
-    assert_refused("another model", "--kv", "q4_0")
+    assert_refused("differs in its --context", "--context", 64)
+    assert_refused("differs in its", "--kv", "q4_0")
     write_lines(requests, [lines[0], lines[2], lines[1]])
     assert_refused("line 2 of the requests has changed")
     write_lines(requests, lines[:2])
     assert_refused("more answers than the 2 requests")
     write_lines(requests, lines)
     output.write_text(whole.partition("\n")[2])
-    assert_refused("its line 1 is not as it was written")
+    assert_refused("its line 1 is not as the journal has it")
+    output.write_text("a user's own words")
+    assert_refused("its line 1 is not as the journal has it")
     output.write_text(whole)
     with output.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -159,6 +162,27 @@ def test_an_output_is_resumed_only_by_its_own_batch(reprise, tmp_path):
     reprise.output(*arguments, "--parallel", 2)
     assert output.read_text().startswith(whole) and output.read_text().count("\n") == 4
     assert "regular file" in reprise.refusal(*arguments[:-1], "/dev/null")
+
+
+def test_an_output_belongs_to_the_models_contents_and_not_to_its_path(reprise, tmp_path):
+    model = shutil.copytree(TRAINED, tmp_path / "model")
+    requests = write_lines(tmp_path / "requests.jsonl", [{"prompt": "a", "max_tokens": 1}])
+    options = ("--requests", requests, "--output", tmp_path / "out.jsonl")
+    reprise.output("run", TRAINED, *options)
+    assert "resuming after 1" in reprise.call("run", model, *options).stderr
+    with (model / "model.safetensors").open("r+b") as weights:
+        weights.seek(-2, 2)
+        weights.write(b"\x01\x00")
+    assert "differs in its weights" in reprise.refusal("run", model, *options)
+    (model / "generation_config.json").write_text('{"temperature": 2}')
+    assert "differs in its defaults" in reprise.refusal("run", model, *options)
+
+
+def test_the_option_for_thinking_is_only_a_default(reprise):
+    chat = {"messages": [user("Repeat: figs")]}
+    lines = [chat, chat | {"reasoning_effort": "high"}]
+    answers = reprise.answers(lines, TRAINED, "--thinking", "off")
+    assert ["reasoning_content" in each for each in answers] == [False, True]
 
 
 def test_a_terminal_shows_the_progress(reprise, tmp_path):

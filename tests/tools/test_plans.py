@@ -61,6 +61,7 @@ def test_a_bound_plan_scores_as_its_request(reprise, smollm, sentiment):
 def test_a_plan_by_hand_at_any_stage(reprise, smollm, sentiment, tmp_path):
     request = {"holes": {"review": REVIEWS[0]}}
     (expected,) = reprise.scores([request], sentiment)
+    assert [each.pop("text") for each in expected["candidates"]] == [" positive", " negative"]
     lowered = tmp_path / "lowered.mlir"
     reprise.output(
         "compile",
@@ -78,8 +79,7 @@ def test_a_plan_by_hand_at_any_stage(reprise, smollm, sentiment, tmp_path):
         reprise.output("compile", smollm, "--plan", plan, "-o", tmp_path / "hand.rpx")
         (answer,) = reprise.scores([request], tmp_path / "hand.rpx")
         assert [result.pop("name") for result in answer["results"]] == ["positive", "negative"]
-        assert [each.pop("text") for each in expected["candidates"]] == [" positive", " negative"]
-    assert answer["results"] == expected["candidates"]
+        assert answer["results"] == expected["candidates"]
 
 
 HEAD = list(range(100, 228))

@@ -165,7 +165,10 @@ def test_where_the_joint_lies_changes_no_score(reprise, smollm):
     """Only "Paris" takes the space into its token, but "1" must pay for it too."""
     early = {"prompt": "The capital of France is", "candidates": [" Paris", " 1"]}
     late = {"prompt": "The capital of France is ", "candidates": ["Paris", "1"]}
-    first, second = results(reprise.scores([early, late], smollm))
+    answers = reprise.scores([early, late], smollm)
+    for candidate in answers[0]["candidates"]:
+        candidate["text"] = candidate["text"].lstrip()
+    first, second = results(answers)
     assert first == second
 
 

@@ -177,7 +177,13 @@ def test_a_single_message_in_a_terminal_shows_its_thinking(reprise, tmp_path):
 
 @pytest.mark.parametrize(
     ("typed", "meant"),
-    [("rnu", "run"), ("server", "serve"), ("chat", "run"), ("org/name", "run org/name")],
+    [
+        ("rnu", "run"),
+        ("server", "serve"),
+        ("sevre", "serve"),
+        ("chat", "run"),
+        ("org/name", "run org/name"),
+    ],
 )
 def test_a_mistyped_command_gets_a_suggestion(reprise, typed, meant):
     assert f"did you mean 'reprise {meant}'?" in reprise.refusal(typed, TRAINED, status=2)

@@ -4,7 +4,7 @@
 
 #include "kernels/support/format.h"
 #include "models/text/template/spelled_numbers.h"
-#include "runtime/program/digest.h"
+#include "runtime/cache/disk/identity.h"
 #include "runtime/support/files.h"
 #include "runtime/support/hash.h"
 #include "runtime/support/log.h"
@@ -29,14 +29,18 @@ RequestBatch::RequestBatch(const std::string& requests, const std::filesystem::p
   if (!output.empty() && output != "-") file_.emplace(output);
 }
 
-bool RequestBatch::run(LineJobs& jobs, const Start& start, std::string_view settings) {
+bool RequestBatch::run(LineJobs& jobs, const Start& start,
+                       const std::function<OrderedJson()>& settings) {
   // Answers that wait for a slow one before them must not fill the memory.
   constexpr int64_t kLinesPerSequence = 64;
   const OutputFile::Resumed resumed =
-      file_ ? file_->resume(settings, input_) : OutputFile::Resumed();
+      file_ ? file_->resume(settings(), input_) : OutputFile::Resumed();
   written_ = resumed.lines;
   refused_ = resumed.refused;
   if (resumed.lines > 0) log_info(text("resuming after {} answers", grouped(resumed.lines)));
+  if (refused_ > 0)
+    log_warning(
+        text("{} of them are refusals, whose lines are not tried again", grouped(refused_)));
   show_bar_if_watched();
 
   Session& session = jobs.model().session();
@@ -55,8 +59,10 @@ bool RequestBatch::run(LineJobs& jobs, const Start& start, std::string_view sett
     session.step();
     write_finished();
   }
+  // A script that reads standard error finds only what has gone wrong there.
+  const bool has_summary = bar_ || file_;
   bar_.reset();
-  if (written_ > 1) log_summary(counts, resumed.lines, milliseconds_since(began) / 1000);
+  if (has_summary) log_summary(counts, resumed.lines, milliseconds_since(began) / 1000);
   return refused_ == 0;
 }
 
@@ -74,7 +80,7 @@ void RequestBatch::submit(const Line& line, LineJobs& jobs, const Start& start) 
       keep_spelling_in_batch_line(body, line.contents());
       const JsonFields fields(body, "");
       if (fields.string("method", "POST") != "POST") fields.refuse("method", "it must be POST");
-      fields.object("body");
+      if (fields.object("body"); !fields.has("body")) fields.refuse("body", "it must be a request");
       const std::string url = fields.string("url");
       pending.job = jobs.call_route(url, std::move(body["body"]), pending.envelope.id());
     } else {
@@ -130,25 +136,38 @@ void RequestBatch::log_summary(const SessionStatistics& counts, int64_t resumed,
            grouped(counts.generated_tokens)));
 }
 
-std::string batch_settings(const char* command, const EngineOptions& options, const LineJobs& jobs,
+OrderedJson batch_settings(const char* command, const EngineOptions& options, const LineJobs& jobs,
                            const std::filesystem::path& head) {
   const TextSession& model = jobs.model();
   const LoadedModel& loaded = model.session().model();
-  OrderedJson settings = {command,
-                          std::filesystem::absolute(loaded.folder).lexically_normal() / "",
-                          digest_of(loaded.program),
-                          options.device.activations,
-                          options.image_max_tokens,
-                          model.text().chat_template().identity(),
-                          jobs.defaults(),
-                          head.empty() ? 0 : hash_bytes(MappedFile(head).bytes())};
-  for (const auto& [name, path] : options.lora_modules)
-    settings.push_back({name, std::filesystem::absolute(path)});
+  const Sampling& usual = model.text().sampling();
+  OrderedJson plans = OrderedJson::array();
   for (const LoweredPlan& plan : model.plans()) {
-    settings.push_back({plan.name, plan.request});
-    for (const LoweredOp& op : plan.ops) settings.push_back({op.piece.tokens, op.piece.text});
+    plans.push_back({plan.name, plan.request});
+    for (const LoweredOp& op : plan.ops) plans.push_back({op.piece.tokens, op.piece.text});
   }
-  return as_text(settings);
+  OrderedJson adapters = OrderedJson::array();
+  for (const auto& module : options.lora_modules)
+    adapters.push_back({module.first, hash_of_text(model.adapters()->find(module.first)->digest)});
+  const std::optional<bool> thinks = model.text().defaults().thinks;
+  OrderedJson settings = {
+      {"journal", 1},
+      {"command", command},
+      {"defaults",
+       as_text({jobs.defaults(), thinks ? OrderedJson(*thinks) : OrderedJson(), usual.temperature,
+                usual.top_k, usual.top_p, usual.min_p, usual.repetition_penalty,
+                usual.presence_penalty, usual.frequency_penalty, model.text().stop_tokens()})},
+      // Without this option the context follows the free memory, which no two runs have alike.
+      {"--context", options.context},
+      {"--image-max-tokens", options.image_max_tokens},
+      {"plans", hash_of_text(as_text(plans))},
+      {"adapters", hash_of_text(as_text(adapters))},
+      {"head", head.empty() ? 0 : hash_bytes(MappedFile(head).bytes())}};
+  const ModelSources sources{loaded.folder, model.text().chat_template().identity(), loaded.stamps};
+  for (const auto& [name, value] :
+       disk::identity_of(loaded.program, *loaded.device, sources, nullptr))
+    settings[name] = value;
+  return settings;
 }
 
 }  // namespace reprise

@@ -19,9 +19,9 @@ class RequestBatch {
   /// standard output.
   RequestBatch(const std::string& requests, const std::filesystem::path& output);
 
-  /// `settings` is all that the answers depend on besides the requests. Returns whether every line
-  /// was answered.
-  bool run(LineJobs& jobs, const Start& start, std::string_view settings);
+  /// `settings` gives all that the answers depend on besides the requests. It is called only for an
+  /// output file. Returns whether every line was answered.
+  bool run(LineJobs& jobs, const Start& start, const std::function<OrderedJson()>& settings);
 
  private:
   struct Pending {
@@ -51,7 +51,7 @@ class RequestBatch {
 };
 
 /// The `settings` of a batch on this model.
-std::string batch_settings(const char* command, const EngineOptions& options, const LineJobs& jobs,
+OrderedJson batch_settings(const char* command, const EngineOptions& options, const LineJobs& jobs,
                            const std::filesystem::path& head = {});
 
 }  // namespace reprise

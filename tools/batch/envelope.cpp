@@ -12,7 +12,8 @@ Envelope::Envelope(int64_t number, const OrderedJson& line) : number_(number) {
   for (const char* name : {"id", "custom_id"}) {
     if (const OrderedJson* tag = fields.find(name)) tags_[name] = *tag;
   }
-  is_openai_ = fields.has("body") && (fields.has("url") || fields.has("method")) &&
+  is_openai_ = (fields.has("url") || fields.has("method")) &&
+               (fields.has("body") || fields.has("custom_id")) &&
                std::ranges::none_of(std::array{"prompt", "messages", "plan", "holes"},
                                     [&](const char* name) { return fields.has(name); });
 }

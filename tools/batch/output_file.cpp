@@ -1,12 +1,15 @@
 #include "tools/batch/output_file.h"
 
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 
 #include <fcntl.h>
+#include <nlohmann/json.hpp>
 #include <sys/file.h>
 
 #include "kernels/support/format.h"
+#include "models/requests/json_output.h"
 #include "runtime/support/files.h"
 #include "runtime/support/hash.h"
 
@@ -25,6 +28,14 @@ std::string journal_entry(uint64_t request_hash, std::string_view answer, bool i
 std::string next_whole_line(std::istream& file) {
   std::string line;
   return std::getline(file, line) && !file.eof() ? line + '\n' : "";
+}
+
+std::string first_difference(const OrderedJson& settings, const std::string& stored) {
+  const OrderedJson earlier = OrderedJson::parse(stored, nullptr, /*allow_exceptions=*/false);
+  if (!earlier.is_object()) return "its journal is damaged";
+  const OrderedJson changes = OrderedJson::diff(earlier, settings);
+  const std::string name = changes.empty() ? "/" : changes[0]["path"].get<std::string>();
+  return text("this run differs in its {}", printable(name.substr(1)));
 }
 
 void write_through(std::ofstream& file, const fs::path& path, std::string_view bytes) {
@@ -57,18 +68,25 @@ OutputFile::OutputFile(const fs::path& path)
   }
 }
 
-OutputFile::Resumed OutputFile::resume(std::string_view settings, LineReader& input) {
+OutputFile::Resumed OutputFile::resume(const OrderedJson& settings, LineReader& input) {
   const auto refuse = [&](const std::string& cause) {
     fail("{} cannot be resumed: {}; remove it to start again, or name another file", path_.string(),
          cause);
   };
-  const std::string heading = text("reprise batch 1 {:016x}\n", hash_of_text(settings));
+  const std::string heading = as_line(settings);
   std::ifstream answers(path_);
   std::ifstream journal(journal_path_);
-  if (fs::file_size(path_) > 0 && next_whole_line(journal) != heading)
-    refuse("it was written with another model, other plans or other defaults");
+  if (const std::string stored = next_whole_line(journal);
+      fs::file_size(path_) > 0 && stored != heading)
+    refuse(first_difference(settings, stored));
 
   Resumed resumed;
+  const auto refuse_line = [&] {
+    fail(
+        "{} cannot be resumed: its line {} is not as the journal has it; remove the lines from "
+        "there on, or name another file",
+        path_.string(), grouped(resumed.lines + 1));
+  };
   uint64_t answer_bytes = 0;
   uint64_t journal_bytes = heading.size();
   for (std::string answer; !(answer = next_whole_line(answers)).empty(); ++resumed.lines) {
@@ -77,13 +95,17 @@ OutputFile::Resumed OutputFile::resume(std::string_view settings, LineReader& in
     if (!line) refuse(text("it has more answers than the {} requests", grouped(resumed.lines)));
     const bool is_refusal = entry.ends_with("!\n");
     const std::string expected = journal_entry(hash_of_text(line->text), answer, is_refusal);
-    if (!entry.ends_with(expected.substr(kHashDigits)))
-      refuse(text("its line {} is not as it was written", grouped(resumed.lines + 1)));
+    if (!entry.ends_with(expected.substr(kHashDigits))) refuse_line();
     if (entry != expected) refuse(text("line {} of the requests has changed", line->number));
     resumed.refused += is_refusal ? 1 : 0;
     answer_bytes += answer.size();
     journal_bytes += entry.size();
   }
+  // Only what can be the start of an answer is dropped.
+  answers.clear();
+  if (const int first = answers.seekg(static_cast<std::streamoff>(answer_bytes)).peek();
+      first != EOF && (first != '{' || next_whole_line(journal).empty()))
+    refuse_line();
   continue_at(answers_, path_, answer_bytes);
   continue_at(journal_, journal_path_, resumed.lines > 0 ? journal_bytes : 0);
   if (resumed.lines == 0) write_through(journal_, journal_path_, heading);

@@ -6,13 +6,14 @@
 #include <string_view>
 
 #include "runtime/support/descriptor.h"
+#include "runtime/support/json.h"
 #include "tools/line_reader.h"
 
 namespace reprise {
 
 /// A batch's answers in a file, which a later run of the same batch continues.
 ///
-/// Beside it stands a journal, FILE.resume. Its first line is a hash of the settings, and each
+/// Beside it stands a journal, FILE.resume. Its first line has the settings, as JSON, and each
 /// further one has the hashes of a request and of its answer, and whether that is a refusal.
 class OutputFile {
  public:
@@ -26,7 +27,7 @@ class OutputFile {
 
   /// Takes from `input` the lines that the file answers already, and drops an answer that was cut
   /// short. Refuses, and changes nothing, if the settings, the requests or the answers differ.
-  Resumed resume(std::string_view settings, LineReader& input);
+  Resumed resume(const OrderedJson& settings, LineReader& input);
   /// `answer` ends with its line break.
   void append(uint64_t request_hash, std::string_view answer, bool is_refusal);
 

@@ -112,7 +112,7 @@ Answer Chat::stream(OrderedJson body) {
     job = session.submit(with_answer_feed(jobs_.read_generation(std::move(body)),
                                           jobs_.model().text(), std::move(sink)));
   } catch (const Error& error) {
-    throw Refusal(error.what());
+    throw Refusal(error.what(), error.code());
   }
   for (; session.pending() > 0; session.step()) {
     if (stop != nullptr && *stop != 0) session.cancel(job);

@@ -68,6 +68,7 @@ LineEditor::LineEditor(std::filesystem::path history_file)
       {"\\e\\n", "break-line"},      {"\\e[3~", "ed-delete-next-char"},
       {"\\e[1~", "ed-move-to-beg"},  {"\\e[4~", "ed-move-to-end"},
       {"\\e[1;5D", "ed-prev-word"},  {"\\e[1;5C", "em-next-word"},
+      {"\\e[1;3D", "ed-prev-word"},  {"\\e[1;3C", "em-next-word"},
       {"^W", "ed-delete-prev-word"}, {"^R", "em-inc-search-prev"}};
   for (const auto& [key, action] : kKeys) el_set(editor, EL_BIND, key, action, nullptr);
   el_source(editor, nullptr);
@@ -93,6 +94,11 @@ std::optional<std::string> LineEditor::read() {
 
 void LineEditor::remember(const std::string& entry) {
   HistEvent event{};
+  // Another chat may have added to the file.
+  if (!history_file_.empty()) {
+    history(history_.get(), &event, H_CLEAR);
+    history(history_.get(), &event, H_LOAD, history_file_.c_str());
+  }
   history(history_.get(), &event, H_ENTER, entry.c_str());
   if (history_file_.empty()) return;
   std::error_code ignored;

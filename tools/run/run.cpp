@@ -24,7 +24,6 @@ OrderedJson defaults_of(const RunCommand& command) {
   add("top_p", command.top_p);
   add("min_p", command.min_p);
   add("model", command.adapter);
-  add("enable_thinking", command.thinks);
   add("seed", command.seed);
   return defaults;
 }
@@ -79,6 +78,7 @@ int execute(const RunCommand& command) {
 
   TextSession model(command.engine, ScoringFiles{.plans = command.plans, .is_wide = false},
                     kCompiler);
+  if (command.thinks) model.text().set_defaults({.thinks = command.thinks});
   const std::shared_ptr<PlanDump> dump = dump_plans(model.session(), command.dump_plans);
   LineJobs jobs(model, command.engine.model, defaults_of(command));
   Chat chat(jobs, command.system, style_of(command));
@@ -87,7 +87,7 @@ int execute(const RunCommand& command) {
   if (batch) {
     all_answered = batch->run(
         jobs, [&](OrderedJson body) { return jobs.generate(std::move(body)); },
-        batch_settings("run", command.engine, jobs));
+        [&] { return batch_settings("run", command.engine, jobs); });
   } else if (!message && isatty(STDIN_FILENO) != 0) {
     chat_in_terminal(chat, model.text().extras().images != nullptr);
   } else if (!message) {

@@ -122,6 +122,7 @@ void chat_in_terminal(Chat& chat, bool reads_images) {
       if (!entry->empty() && !terminal.take(std::move(*entry))) return;
     } catch (const Chat::Refusal& error) {
       print_error(with_flags(error.what()));
+      if (error.code() == ErrorCode::kContextExceeded) tell("/clear starts a new conversation.");
     }
   }
 }

@@ -155,7 +155,7 @@ def test_reads_the_cache_of_huggingface_hub(user: User, hub: MockHub) -> None:
     assert contents(user.resolve()) == FILES
     asked = {request.file for request in hub.requests}
     unknown = {"hf_quant_config.json", "tokenizer_config.json", "special_tokens_map.json"}
-    assert asked == {"config.json"} | unknown
+    assert asked == {"config.json", "modules.json"} | unknown
 
 
 def test_cache_variables_in_order_of_precedence(user: User) -> None:

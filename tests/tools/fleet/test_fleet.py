@@ -1,5 +1,6 @@
 """Replicas behind the real router, with and without a real store. `pytest -s` prints the hits."""
 
+import json
 import random
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -116,19 +117,23 @@ def test_the_simulator_agrees_with_replicas_that_share_a_tier(reprise, bucket, t
 
 
 def test_events_make_three_small_replicas_one_large(reprise, tmp_path):
-    def rate(count: int, policy: str, traces=None) -> float:
+    def served(count: int, policy: str) -> list[Agent]:
         agents = [Agent(number, task_words=200) for number in range(20)]
         memory = "--cache-device-mib", 3 * MIB_EACH // count
         with (
-            replicas_of(reprise, count, *memory, traces=traces) as replicas,
+            replicas_of(reprise, count, *memory) as replicas,
             router_of(replicas, policy) as router,
         ):
             take_turns(agents, router, 1)
             take_turns(agents, router, 5, at_once=2)
-        return hit_rate(agents)
+        return agents
 
-    measure, in_turn = rate(1, "round_robin"), rate(3, "round_robin")
-    by_events = rate(3, "kv_aware", tmp_path)
+    measure, in_turn = hit_rate(served(1, "round_robin")), hit_rate(served(3, "round_robin"))
+    routed = served(3, "kv_aware")
+    by_events = hit_rate(routed)
+    # In the order in which they were asked. That of a recording depends on this machine's load.
+    bodies = [agent.turns[turn][0] for turn in range(6) for agent in routed]
+    (tmp_path / "turns.jsonl").write_text("".join(json.dumps(body) + "\n" for body in bodies))
     simulated = simulated_rate(reprise, tmp_path, "--cache-device-mib", MIB_EACH)
     print(f"\none replica: {measure:.3f}, round robin {in_turn:.3f}, events {by_events:.3f}")
     print(f"events, simulated: {simulated:.3f}")

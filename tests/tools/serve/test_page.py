@@ -155,6 +155,11 @@ def test_markdown_is_drawn_and_html_stays_text(visit, reprise, tmp_path):
         expected = {"h2": "Plan", "strong": "bold", "em": "slanted", "ol ul": "inner"}
         expected |= {"td + td": "4", "blockquote": "Quoted", "pre": "if a < b:\n    **c"}
         assert {tag: words.locator(tag).text_content() for tag in expected} == expected
+        drawn = "words => markdown(words).map(node => node.outerHTML).join('')"
+        assert page.evaluate(drawn, r"\(x\) \*") == r"<p>\(x\) *</p>"
+        assert page.evaluate(drawn, "```\n```py\n```") == "<pre><code>```py</code></pre>"
+        for link in ("[a](http://127.0.0.1/a_(b))", "(see http://127.0.0.1/a_(b))"):
+            assert 'href="http://127.0.0.1/a_(b)"' in page.evaluate(drawn, link)
         for length in range(len(MARKDOWN)):
             page.evaluate("words => markdown(words).length", MARKDOWN[:length])
         assert page.evaluate("markdown('>'.repeat(1e5) + '**a ['.repeat(1e4)).length") == 1

@@ -25,14 +25,14 @@ function drawRates(metrics) {
     "Reused so far": count(100 * now.cached_tokens_total / (now.prompt_tokens_total || 1)) + "%",
     "Running": count(now.sequences_running),
     "Waiting": count(now.sequences_waiting),
-    "Requests": count(now.requests_in_progress),
+    "In progress": count(now.requests_in_progress),
   };
   earlier = now;
   byId("rates").replaceChildren(...Object.entries(figures).map(([name, value]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, value))));
   const held = Object.entries(TIERS).flatMap(([tier, name]) => {
     const bytes = metrics[`cache_bytes{tier="${tier}"}`];
-    return bytes > 0 ? `${count(Math.ceil(bytes / 2 ** 20))} MiB in ${name}` : [];
+    return bytes > 0 ? `${count(Math.ceil(bytes / 2 ** 20))} MiB ${tier === "ram" ? "in" : "on"} ${name}` : [];
   });
   byId("tiers").textContent = held.length > 0 ? `All salts together hold ${held.join(", ")}.` : "";
 }
@@ -94,7 +94,7 @@ async function watch() {
       if (drawn !== (drawn = innerWidth + map)) drawTree(JSON.parse(map));
     } catch (error) {
       drawn = "";
-      byId("cache-summary").textContent = `The server cannot be asked: ${error.message}`;
+      byId("cache-summary").textContent = `There is no picture, since ${error.message}.`;
     }
   }
   setTimeout(watch, 1000);

@@ -44,7 +44,8 @@ function bodyFor(turns) {
 }
 
 async function answer(question) {
-  const turn = follow(question, { role: "assistant" });
+  // It counts as stopped until it ends, for the case of a reload.
+  const turn = follow(question, { role: "assistant", isStopped: true });
   const body = bodyFor(shownTurns().slice(0, -1));
   running = new AbortController();
   draw();
@@ -60,9 +61,9 @@ async function answer(question) {
     }
     if (!turn.ending) throw new Error("the answer broke off");
   } catch (error) {
-    if (error.name === "AbortError") turn.isStopped = true;
-    else turn.error = error.message;
+    if (error.name !== "AbortError") turn.error = error.message;
   }
+  turn.isStopped = running.signal.aborted;
   running = null;
   draw();
 }
@@ -138,7 +139,7 @@ function viewOf(parent, turn) {
       element("summary", { onclick: remember }, "Thinking"), element("div", {}, turn.reasoning)),
     element("div", { class: "words" }, turn.role === "user" ? turn.content : markdown(turn.content)),
     turn.ending && reuseLine(turn.ending),
-    turn.isStopped && element("p", { class: "reuse" }, "Stopped."),
+    turn.isStopped && !(running && turn.chosen < 0) && element("p", { class: "reuse" }, "Stopped."),
     turn.error && element("p", { role: "alert" }, turn.error),
     actionsOf(view, parent, turn),
   ]);
@@ -155,12 +156,6 @@ function draw() {
   const turns = shownTurns();
   keepingToTheEnd(list =>
     list.replaceChildren(...turns.map((turn, index) => viewOf(turns[index - 1] ?? root, turn))));
-  const detach = index => () => {
-    attached.splice(index, 1);
-    draw();
-  };
-  byId("attached").replaceChildren(
-    ...attached.map((src, index) => picture(src, { title: "Remove", onclick: detach(index) })));
   byId("send").hidden = byId("new").disabled = running !== null;
   byId("stop").hidden = running === null;
   try {
@@ -189,6 +184,15 @@ function drawSoon(turn) {
   });
 }
 
+function drawAttached() {
+  const detach = index => () => {
+    attached.splice(index, 1);
+    drawAttached();
+  };
+  byId("attached").replaceChildren(
+    ...attached.map((src, index) => picture(src, { title: "Remove", onclick: detach(index) })));
+}
+
 function attach(files) {
   byId("notice").hidden = true;
   for (const file of files) {
@@ -200,7 +204,7 @@ function attach(files) {
     const reader = new FileReader();
     reader.onload = () => {
       attached.push(reader.result);
-      draw();
+      drawAttached();
     };
     reader.readAsDataURL(file);
   }
@@ -221,6 +225,7 @@ byId("composer").onsubmit = event => {
   const parent = (last?.error && !last.content && !last.reasoning ? turns.at(-3) : last) ?? root;
   const question = follow(parent, { role: "user", content, images: attached });
   attached = [];
+  drawAttached();
   byId("message").value = "";
   fitMessage();
   answer(question);

@@ -17,7 +17,9 @@ async function request(path, body, signal) {
   const headers = { "Content-Type": "application/json" };
   if (setting("key")) headers.Authorization = "Bearer " + asHeader(setting("key").trim());
   const sending = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(path, { headers, signal, ...sending });
+  const response = await fetch(path, { headers, signal, ...sending }).catch(error => {
+    throw error instanceof TypeError ? new Error("the server cannot be reached") : error;
+  });
   if (response.ok) return response;
   if (response.status === 401) askForKey();
   const refusal = await response.json().catch(() => null);

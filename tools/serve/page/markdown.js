@@ -6,12 +6,13 @@ const HEADING = /^(#{1,6}) +(.*)/;
 const RULE = /^ {0,3}([-*_])( *\1){2,} *$/;
 const ITEM = /^( *)([-*+]|\d{1,9}[.)]) +/;
 const TABLE_RULE = /^(?=.*\|)(?=.*-)[-:| ]+$/;
-// The lengths are bounded, so that a mark which never closes costs little.
+// The lengths are bounded, so that a mark which never closes costs little. A backslash before a
+// bracket stays, since it is LaTeX's.
 const SPAN = new RegExp([
-  /\\(?<escaped>[-\\`*_{}[\]()#+.!|~<>])/,
+  /\\(?<escaped>[`*_#+.!|~<>])/,
   /(?<ticks>`{1,3})(?<code>[^`].{0,999}?)\k<ticks>(?!`)/,
-  /!?\[(?<label>[^\]]{1,999})\]\((?<target>https?:\/\/[^\s)]{1,2000})\)/,
-  /(?<address>https?:\/\/[^\s<>"]{0,2000}[\w/])/,
+  /!?\[(?<label>[^\]]{1,999})\]\((?<target>https?:\/\/(?:[^\s()]|\([^\s()]{0,99}\)){1,2000})\)/,
+  /(?<address>https?:\/\/[^\s<>"]{0,2000}(?:[\w/]|(?<=\([^\s()]{1,99})\)))/,
   /\*\*(?<strong>\S.{0,999}?)\*\*(?!\*)/,
   /~~(?<del>\S.{0,999}?)~~/,
   /(?<![\w*])(?<mark>[*_])(?<em>[^\s*_].{0,999}?)(?<!\s)\k<mark>(?![\w*])/,
@@ -70,7 +71,7 @@ function blocks(lines, depth) {
     let found;
     if ((found = lines[at].match(FENCE))) {
       ++at;
-      const code = takeWhile(line => !line.trim().startsWith(found[1]));
+      const code = takeWhile(line => !(line.trim().startsWith(found[1]) && /^[\s`~]+$/.test(line)));
       ++at;
       nodes.push(element("pre", {}, element("code", {}, code.join("\n"))));
     } else if ((found = lines[at].match(HEADING))) {
@@ -93,5 +94,5 @@ function blocks(lines, depth) {
   return nodes;
 }
 
-const markdown = words => blocks(words.split(/\r?\n/), 0);
+const markdown = words => blocks(words.replace(/^\t+(?=[-*+\d])/gm, tabs => "    ".repeat(tabs.length)).split(/\r?\n/), 0);
 
