@@ -53,7 +53,9 @@ class Bundle:
         for path in (self.toolchain / "conda-meta").glob("*.json"):
             package = json.loads(path.read_text())
             if package["name"] in LINKED_IN or self.sources & set(package["files"]):
-                texts = Path(package["extracted_package_dir"]) / "info/licenses"
+                # GCC's packages install theirs.
+                place = "share/licenses" if package["name"] == "libstdcxx" else "info/licenses"
+                texts = Path(package["extracted_package_dir"]) / place
                 if not texts.is_dir():
                     sys.exit(f"{texts} is missing; remove {self.toolchain}, and build again")
                 shutil.copytree(texts, notices / f"{package['name']}-{package['version']}")

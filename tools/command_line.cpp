@@ -328,6 +328,9 @@ void add_options(CLI::App& app, SimulateCommand& simulate) {
   app.add_option("--routing", simulate.routing, "How the router picks one")
       ->check(CLI::IsMember({"events", "round-robin"}))
       ->capture_default_str();
+  app.add_option("--in-flight", simulate.in_flight,
+                 "Requests that the router has under way (default: one for each replica)")
+      ->check(from_one_to(1 << 20));
   add_rate("--remote-gb-per-second", simulate.remote_gb_per_second,
            "Adds a shared tier, which gives each replica this rate (default: 1)");
   add_rate("--remote-latency-ms", simulate.remote_latency_ms,

@@ -153,6 +153,7 @@ struct SimulateCommand {
   int32_t replicas = 1;
   /// events or round-robin.
   std::string routing = "events";
+  int32_t in_flight = 0;
   std::optional<double> remote_gb_per_second;
   std::optional<double> remote_latency_ms;
   /// The cache sizes to try, on the first so many requests.

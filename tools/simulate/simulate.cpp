@@ -226,6 +226,7 @@ int execute(const SimulateCommand& command) {
   const CostModel costs(Workload(program), profile, engine.setting.limits.rows);
   engine.setting.replicas = command.replicas;
   engine.setting.routes_by_events = command.routing == "events";
+  engine.setting.in_flight = command.in_flight;
   if (!command.engine.cache.remote.empty() || command.remote_gb_per_second ||
       command.remote_latency_ms)
     engine.add_shared_tier(costs);

@@ -134,7 +134,7 @@ def test_events_make_three_small_replicas_one_large(reprise, tmp_path):
     # In the order in which they were asked. That of a recording depends on this machine's load.
     bodies = [agent.turns[turn][0] for turn in range(6) for agent in routed]
     (tmp_path / "turns.jsonl").write_text("".join(json.dumps(body) + "\n" for body in bodies))
-    simulated = simulated_rate(reprise, tmp_path, "--cache-device-mib", MIB_EACH)
+    simulated = simulated_rate(reprise, tmp_path, "--cache-device-mib", MIB_EACH, "--in-flight", 2)
     print(f"\none replica: {measure:.3f}, round robin {in_turn:.3f}, events {by_events:.3f}")
     print(f"events, simulated: {simulated:.3f}")
     assert in_turn < 0.7 * measure

@@ -33,7 +33,7 @@ class BucketLedger final : public shared::ObjectStore {
 /// lacked of the requests in flight.
 class EventRouter {
  public:
-  explicit EventRouter(int32_t replicas) : loads_(replicas) {}
+  EventRouter(int32_t replicas, int32_t in_flight) : in_flight_(in_flight), loads_(replicas) {}
 
   void note(int32_t replica, const PageEvent& event) {
     std::vector<int32_t>& holders = holders_[event.hash];
@@ -42,7 +42,7 @@ class EventRouter {
   }
 
   int32_t route(std::string_view salt, std::span<const TokenId> tokens) {
-    if (latest_.size() == loads_.size()) {
+    if (std::ssize(latest_) == in_flight_) {
       loads_[latest_.front().first] -= latest_.front().second;
       latest_.pop_front();
     }
@@ -68,8 +68,8 @@ class EventRouter {
   }
 
  private:
-  /// The replicas and missing pages of the requests in flight, of which there is one for each
-  /// replica.
+  int32_t in_flight_;
+  /// The replicas and missing pages of the requests in flight.
   std::deque<std::pair<size_t, int64_t>> latest_;
   std::vector<int64_t> loads_;
   std::unordered_map<uint64_t, std::vector<int32_t>> holders_;
@@ -79,7 +79,9 @@ class EventRouter {
 class Fleet final : public Policy {
  public:
   Fleet(const Traffic& traffic, const Setting& setting) : traffic_(traffic) {
-    if (setting.routes_by_events && setting.replicas > 1) router_.emplace(setting.replicas);
+    if (setting.routes_by_events && setting.replicas > 1)
+      router_.emplace(setting.replicas,
+                      setting.in_flight > 0 ? setting.in_flight : setting.replicas);
     for (int32_t replica = 0; replica < setting.replicas; ++replica) {
       FleetLinks links{setting.remote_beats_reading ? &bucket_ : nullptr};
       if (router_) links.on_page = std::bind_front(&EventRouter::note, &*router_, replica);

@@ -29,6 +29,8 @@ struct Setting {
   int32_t replicas = 1;
   /// Otherwise the replicas take turns.
   bool routes_by_events = true;
+  /// The requests that a router has under way. 0 is one for each replica.
+  int32_t in_flight = 0;
   /// There is a shared tier if it is set. It is as `disk_beats_reading`.
   std::function<bool(uint64_t, int32_t)> remote_beats_reading;
 
