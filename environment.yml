@@ -30,7 +30,8 @@ dependencies:
   - pcre2
   - spdlog>=1.15
   - xxhash
-  - zeromq
+  # Later builds need a newer C++ library than the wheel's tag allows.
+  - zeromq=4.3.4
   - zlib
   # For the tests, and for the package.
   - gtest

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 # Every system that the wheel's tag stands for has these.
-SYSTEM = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|resolv|gcc_s)\.so)")
+SYSTEM = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so)")
 # These are compiled into the binaries.
 LINKED_IN = ["cli11", "flatbuffers", "fmt", "libboost-headers", "libstdcxx", "llvmdev", "mlir"]
 LINKED_IN += ["nlohmann_json", "spdlog", "xxhash"]

@@ -37,6 +37,9 @@ step_package() { scripts/package.sh; }
 
 step_wheel() {
   [ "$(stat -c %s dist/*.whl)" -le 60000000 ]
+  python3 -m venv "$work/audit"
+  "$work/audit/bin/pip" install --quiet auditwheel
+  "$work/audit/bin/auditwheel" show dist/*.whl | tr '\n' ' ' | grep -Eo 'tag: "manylinux_2_(1[0-9]|2[0-8])_'
   scripts/check-wheel.sh dist/*.whl
   tar -xzf dist/*.tar.gz -C "$work"
   "$work"/reprise-*/bin/reprise verify examples/shapes/small-hybrid --random-weights

@@ -6,9 +6,9 @@ cd "$(dirname "$0")/.."
 [ "${REPRISE_ROUTE:-}" = conda ] && [ -n "${CMAKE_PREFIX_PATH:-}" ] ||
   REPRISE_ROUTE=conda exec scripts/toolchain.sh scripts/stage.sh
 
-# The library is loaded into processes that have a C++ library of their own, which may be older.
+# The system's C++ library may be older than the compiler's.
 cmake -S . -B build-package -G Ninja -DREPRISE_ALL_GPUS=ON -DREPRISE_TESTS=OFF -DREPRISE_WERROR=OFF \
-  -DCMAKE_SHARED_LINKER_FLAGS=-static-libstdc++ -DCMAKE_INSTALL_LIBDIR=lib
+  -DCMAKE_{EXE,SHARED}_LINKER_FLAGS=-static-libstdc++ -DCMAKE_INSTALL_LIBDIR=lib
 cmake --build build-package --parallel "$(nproc)" --target reprise
 rm -rf build-package/reprise
 cmake --install build-package --strip --prefix build-package/reprise >/dev/null
