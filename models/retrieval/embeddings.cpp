@@ -61,7 +61,7 @@ ScoringCall read_embeddings(const OrderedJson& body, const RetrievalModel& model
     const OrderedJson& entry = texts[index];
     const std::string place = is_one ? "input" : text("input[{}]", index);
     if (entry.is_array() && !entry.empty()) return token_ids_of(entry, place);
-    if (!entry.is_string() || entry == "")
+    if (!entry.is_string() || entry.get_ref<const std::string&>().empty())
       refuse_value(place, entry, "it must be text or token ids, and not empty");
     const std::string whole = prompt + entry.get_ref<const std::string&>();
     return model.text.require_tokenizer().encode(

@@ -70,7 +70,8 @@ class AdapterWriter {
       const auto [place, is_new] = first_steps.try_emplace(part->tensor(), rank / kRankStep);
       if (is_new) {
         const int32_t padded = round_up(own.rank, kRankStep);
-        if ((rank += padded) > kMaxSiteRank)
+        rank += padded;
+        if (rank > kMaxSiteRank)
           fail("the modules that share the input of {} have a rank of over {} together",
                found->first, grouped(kMaxSiteRank));
         append(own.a);

@@ -157,6 +157,7 @@ class AttentionRig : public SequenceRig {
   std::vector<int32_t> seen_by(const Row& x, int32_t position) const {
     const int32_t full = layer_.picks > 0 ? (position + 1) / 4 : 0;
     std::vector<int32_t> seen;
+    seen.reserve(position + 1);
     for (int32_t i = 0; i < 4 * std::min(full, layer_.picks); ++i)
       seen.push_back(4 * std::min(static_cast<int32_t>(x[width() + i / 4]), full - 1) + i % 4);
     for (int32_t key = 4 * full; key <= position; ++key) seen.push_back(key);

@@ -78,11 +78,13 @@ static __global__ __launch_bounds__(kPickThreads) void pick(
 #pragma unroll 8
   for (int32_t i = first + lane_index(); i < end; i += kWarp)
     before = {before.x + (scores[i] > threshold.bits), before.y + (scores[i] == threshold.bits)};
-  before = {__reduce_add_sync(kWholeWarp, before.x), __reduce_add_sync(kWholeWarp, before.y)};
+  before = {static_cast<int32_t>(__reduce_add_sync(kWholeWarp, before.x)),
+            static_cast<int32_t>(__reduce_add_sync(kWholeWarp, before.y))};
   if (lane_index() == 0) warp_counts[warp_index()] = before;
   __syncthreads();
   before = lane_index() < warp_index() ? warp_counts[lane_index()] : int2{};
-  before = {__reduce_add_sync(kWholeWarp, before.x), __reduce_add_sync(kWholeWarp, before.y)};
+  before = {static_cast<int32_t>(__reduce_add_sync(kWholeWarp, before.x)),
+            static_cast<int32_t>(__reduce_add_sync(kWholeWarp, before.y))};
 
   const uint32_t lower_lanes = (1U << lane_index()) - 1;
 #pragma unroll 4
