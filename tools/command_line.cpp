@@ -69,6 +69,13 @@ void add_dump_option(CLI::App& app, std::filesystem::path& folder) {
   app.add_option("--dump-plans", folder, "A folder for what ran for each request, as plan IR");
 }
 
+// Newer versions of CLI11 would take an empty text for none.
+CLI::Option* add_text_option(CLI::App& app, const char* name, std::optional<std::string>& value,
+                             const char* help) {
+  return app.add_option_function<std::string>(
+      name, [&value](const std::string& given) { value = given; }, help);
+}
+
 CLI::Option* add_plan_option(CLI::App& app, std::vector<std::filesystem::path>& plans) {
   return app.add_option("--plan", plans, "A plan as .json or .mlir; may be repeated")
       ->allow_extra_args(false);
@@ -86,18 +93,18 @@ void add_thinking_option(CLI::App& app, std::optional<bool>& thinks) {
 }
 
 void add_options(CLI::App& app, RunCommand& run) {
-  CLI::Option* message = app.add_option("MESSAGE", run.message,
-                                        "Answer this message, after anything that is piped in");
-  CLI::Option* prompt =
-      app.add_option("--prompt", run.prompt, "Answer this message, and print all that is written")
-          ->excludes(message);
+  CLI::Option* message = add_text_option(app, "MESSAGE", run.message,
+                                         "Answer this message, after anything that is piped in");
+  CLI::Option* prompt = add_text_option(app, "--prompt", run.prompt,
+                                        "Answer this message, and print all that is written")
+                            ->excludes(message);
   CLI::Option* requests =
-      app.add_option("--requests", run.requests, "A JSON Lines file; - is standard input")
+      add_text_option(app, "--requests", run.requests, "A JSON Lines file; - is standard input")
           ->excludes(prompt, message);
   add_output_option(app, run.output)->needs(requests);
   add_plan_option(app, run.plans)->needs(requests);
   CLI::Option* raw = app.add_flag("--raw", run.raw, "Continue the text without the chat template");
-  app.add_option("--system", run.system, "A system message")->excludes(requests, raw);
+  add_text_option(app, "--system", run.system, "A system message")->excludes(requests, raw);
   app.add_option("--image", run.images, "A PNG, JPEG or WebP file before the text; may be repeated")
       ->allow_extra_args(false)
       ->excludes(raw);
@@ -109,7 +116,8 @@ void add_options(CLI::App& app, RunCommand& run) {
   });
   add_thinking_option(app, run.thinks);
   app.add_flag("--show-thinking", run.shows_thinking, "Print reasoning into a pipe too");
-  app.add_option("--adapter", run.adapter, "The one of --lora-modules for requests that name none");
+  add_text_option(app, "--adapter", run.adapter,
+                  "The one of --lora-modules for requests that name none");
   add_dump_option(app, run.dump_plans);
   app.add_option("--max-tokens", run.max_tokens,
                  "The longest answer (default: to the context's end)");
