@@ -165,14 +165,15 @@ std::string check_host(const std::string& host) {
              : "it must be * or a name such as example.org";
 }
 
-// CLI11 takes an empty variable for one that is not set. A secret that failed to load would then
-// leave the server open.
-void refuse_empty_variables(const CLI::App& app) {
-  for (const CLI::Option* option : app.get_options()) {
+// CLI11 takes an empty variable for one that is not set, and its newer versions an invalid one too.
+// A secret that failed to load would then leave the server open.
+void refuse_ignored_variables(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
     const std::string name = option->get_envname();
     const char* value = name.empty() ? nullptr : std::getenv(name.c_str());
-    if (option->count() == 0 && value != nullptr && *value == '\0')
-      throw CLI::ValidationError(name, "it is set, and empty");
+    if (option->count() > 0 || value == nullptr) continue;
+    throw CLI::ValidationError(
+        name, *value == '\0' ? "it is set, and empty" : (*option->get_validator(0))(value));
   }
 }
 
@@ -448,7 +449,7 @@ void add_command(CLI::App& app, const char* name, const char* summary, Command& 
   if (kModelComesLast) add_model(command, options->engine);
   add_engine_options(command, options->engine);
   command.final_callback([options, &command, &chosen] {
-    refuse_empty_variables(command);
+    refuse_ignored_variables(command);
     chosen = *options;
   });
 }

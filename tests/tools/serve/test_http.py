@@ -85,7 +85,6 @@ def test_limits_of_a_request(reprise):
         for request, status in (
             (raw(large_chunk, "Transfer-Encoding: chunked"), 413),
             (raw(b"", "Content-Length: 99999999999999"), 413),
-            (raw(b"1;" + b"a" * 200_000, "Transfer-Encoding: chunked"), 431),
             (raw(b"", *["Filler: " + "a" * 1000] * 100), 431),
             (raw(b"", "Content-Length: -1"), 400),
             (raw(b"{}", "Content-Length: 2", "Content-Encoding: gzip"), 415),
@@ -96,6 +95,10 @@ def test_limits_of_a_request(reprise):
                 client.sendall(request)
                 found, answer = response_on(client)
                 assert (found, answer["type"]) == (status, "error"), answer
+        with server.connect() as client:
+            client.sendall(raw(b"1;" + b"a" * 200_000, "Transfer-Encoding: chunked"))
+            # Newer versions of Beast refuse a chunk's endless header themselves.
+            assert response_on(client)[0] in (400, 431)
         with server.connect() as idle:
             assert idle.recv(1) == b""
         server.answer(CHAT, HELLO)
