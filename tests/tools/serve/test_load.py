@@ -4,6 +4,7 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import pairwise
 
 from tests.support.server import CHAT, TRAINED, Server, essence, events_in, user
 from tests.trained.toolbox import declaration
@@ -95,7 +96,9 @@ def test_every_answer_is_that_of_a_cold_server_and_memory_stays_flat(anywhere):
                 server.await_idle()
                 sizes.append(server.resident_mib())
         print("resident MiB after each round:", sizes)
-        assert sizes[-1] - sizes[1] < 3
+        # A leak adds to every round. A new peak of load adds a few MiB to one, whenever it comes.
+        assert min(after - before for before, after in pairwise(sizes[1:])) < 0.75
+        assert sizes[-1] - sizes[1] < 12
         assert server.metric("cached_tokens_total") > server.metric("prompt_tokens_total") / 10
         assert server.metric('cache_bytes{tier="ram"}') > 0
         assert server.metric(f'requests_total{{route="{CHAT}",status="499"}}') > 10

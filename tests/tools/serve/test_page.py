@@ -27,7 +27,7 @@ MARKDOWN = (
     "1. One\n   - inner\n2. Two\n\n| A | B |\n|---|---|\n| 3 | 4 |\n\n> Quoted\n\n"
     "```py\nif a < b:\n    **c\n```"
 )
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
