@@ -217,8 +217,7 @@ step_split() {
   reprise bench ledger $model --kv int8 --spec 4
   for kv in int8 k8v4 k16v8; do
     reprise bench disk $model --kv $kv --kv-resident 32768
-    reprise bench decode $model --kv $kv --tokens 68000 --kv-resident 32768
-    reprise bench decode $model --kv $kv --tokens 68000
+    reprise bench kv $model --kv $kv --kv-resident 32768 --tokens 68000
   done
 }
 

@@ -4,6 +4,9 @@
 //
 // Neither uses shared memory for its operands. A tensor core may take its terms in any order that
 // both operands agree on, so each lane simply loads neighbouring ones.
+//
+// A decode step's time here is the latency of loads. So both find and load the adapter's values
+// before they wait for their inputs, and then make one round of loads.
 
 #include <algorithm>
 
@@ -20,6 +23,7 @@ constexpr int32_t kShrinkWarps = 16;
 constexpr int32_t kStepsAtOnce = 4;
 /// The columns of a warp's load.
 constexpr int32_t kChunk = 4 * kVector;
+constexpr int32_t kChunksAtOnce = 3;
 constexpr int32_t kExpandWarps = 4;
 /// The outputs of a panel that a lane has.
 constexpr int32_t kLaneOutputs = kAdapterPanelOutputs / 4;
@@ -49,21 +53,36 @@ __device__ void shrink_step(const AdaptArgs& args, const AdapterTile& tile, cons
   const int2 rows = rows_of(tile);
   const int32_t first = blockIdx.y * slice_width(args);
   const int32_t end = min(first + slice_width(args), args.x.width);
-#pragma unroll 3
-  for (int32_t chunk = first + warp_index() * kChunk; chunk < end; chunk += kShrinkWarps * kChunk) {
-    const int32_t column = chunk + lane_index() % 4 * kVector;
-    const auto load = [&](const Bf16* row) {
+  for (int32_t start = first + warp_index() * kChunk; start < end;
+       start += kChunksAtOnce * kShrinkWarps * kChunk) {
+    const auto load = [&](const Bf16* row, int32_t chunk) {
+      const int32_t column = start + chunk * kShrinkWarps * kChunk + lane_index() % 4 * kVector;
       return column < end ? *reinterpret_cast<const uint4*>(row + column) : uint4{};
     };
-    const uint4 top = load(args.x[rows.x]);
-    const uint4 bottom = load(args.x[rows.y]);
+    uint4 terms[kChunksAtOnce][2];
 #pragma unroll
-    for (int32_t half = 0; half < 2; ++half) {
-      const uint4 terms = load(a + int64_t{8 * half + fragment_row()} * args.x.width);
-      multiply_add(sums[half], {{top.x, bottom.x, top.y, bottom.y}}, Right{{terms.x, terms.y}});
-      multiply_add(sums[half], {{top.z, bottom.z, top.w, bottom.w}}, Right{{terms.z, terms.w}});
+    for (int32_t i = 0; i < 2 * kChunksAtOnce; ++i)
+      terms[i / 2][i % 2] = load(a + int64_t{i % 2 * 8 + fragment_row()} * args.x.width, i / 2);
+    await_inputs();
+    uint4 x[kChunksAtOnce][2];
+#pragma unroll
+    for (int32_t i = 0; i < 2 * kChunksAtOnce; ++i)
+      x[i / 2][i % 2] = load(args.x[i % 2 == 0 ? rows.x : rows.y], i / 2);
+#pragma unroll
+    for (int32_t i = 0; i < 2 * kChunksAtOnce; ++i) {
+      const auto& [top, bottom] = x[i / 2];
+      const uint4 own = terms[i / 2][i % 2];
+      multiply_add(sums[i % 2], {{top.x, bottom.x, top.y, bottom.y}}, Right{{own.x, own.y}});
+      multiply_add(sums[i % 2], {{top.z, bottom.z, top.w, bottom.w}}, Right{{own.z, own.w}});
     }
   }
+  // For a warp without columns.
+  await_inputs();
+}
+
+/// A kernel's end must imply that of the earlier ones. Other blocks leave at once, and make room.
+__device__ void await_inputs_in_first_block() {
+  if (blockIdx.x + blockIdx.y + blockIdx.z == 0) await_inputs();
 }
 
 __device__ void prefetch_a(const AdaptArgs& args, const AdapterTile& tile) {
@@ -75,13 +94,26 @@ __device__ void prefetch_a(const AdaptArgs& args, const AdapterTile& tile) {
     prefetch(site.a() + int64_t{rank} * args.x.width + first, columns * sizeof(Bf16));
 }
 
+/// For the blocks of `expand` that find no room until `shrink` has ended.
+__device__ void prefetch_b(const AdaptArgs& args, const AdapterTile& tile) {
+  const SiteView site(tile.adapter, args.site);
+  const int32_t index = threadIdx.x * kSlices + blockIdx.y;
+  if (index * kAdapterPanelOutputs >= args.outputs()) return;
+  if (const AdapterPanel panel = site.panel(index); panel.steps > 0)
+    prefetch(site.b(panel, 0, 0), panel.steps * kAdapterPanelOutputs * kRankStep * sizeof(Bf16));
+}
+
 // The grid is tiles × slices × steps.
-__global__ __launch_bounds__(kShrinkWarps* kWarp) void shrink(
-    const __grid_constant__ AdaptArgs args) {
+__global__ __launch_bounds__(kShrinkWarps* kWarp,
+                             1) void shrink(const __grid_constant__ AdaptArgs args) {
   __shared__ float warp_sums[kShrinkWarps][kAdapterTileRows * kRankStep];
   const Section<AdapterTile>& tiles = args.step.table->adapter_tiles;
-  if (blockIdx.x < tiles.count) prefetch_a(args, tiles[blockIdx.x]);
-  await_inputs();
+  let_next_start();
+  if (blockIdx.x < tiles.count) {
+    prefetch_a(args, tiles[blockIdx.x]);
+    // These blocks seldom have a step to take.
+    if (blockIdx.z == kStepsAtOnce - 1) prefetch_b(args, tiles[blockIdx.x]);
+  }
   for (int32_t index = blockIdx.x; index < tiles.count; index += gridDim.x) {
     const AdapterTile& tile = tiles[index];
     const SiteView site(tile.adapter, args.site);
@@ -103,6 +135,7 @@ __global__ __launch_bounds__(kShrinkWarps* kWarp) void shrink(
       __syncthreads();
     }
   }
+  await_inputs_in_first_block();
 }
 
 /// The lane's four terms of a step, in bf16.
@@ -118,25 +151,40 @@ __device__ uint2 shrunk_terms(const StepSums& sums) {
 __device__ void add_one(Bf16& to, float value) { to = narrow(widen(to) + value); }
 __device__ void add_one(float& to, float value) { to += value; }
 
-/// Adds one of the lane's two rows of `sums` to the `count` outputs from `to` on.
+/// A lane's outputs in one row, of which `count` exist.
 template <typename Element>
-__device__ void add_to_row(Element* to, int32_t count, const float (&sums)[kLaneOutputs / 2][4],
-                           int32_t half) {
+class LaneOutputs {
+ public:
+  __device__ LaneOutputs(Element* first, int32_t count) : first_(first), count_(count) {
 #pragma unroll
-  for (int32_t first = 0; first < kLaneOutputs; first += kVector) {
-    const auto sum = [&](int32_t i) { return sums[(first + i) / 2][2 * half + i % 2]; };
-    if (first + kVector <= count) {
-      Vector y = Vector::load(to + first);
-      for (int32_t i = 0; i < kVector; ++i) y[i] += sum(i);
-      y.store(to + first);
-    } else {
+    for (int32_t at = 0; at < kLaneOutputs; at += kVector) {
+      if (at + kVector <= count) whole_[at / kVector] = Vector::load(first + at);
+    }
+  }
+
+  /// Adds one of the lane's two rows of `sums`, and stores the results.
+  __device__ void add(const float (&sums)[kLaneOutputs / 2][4], int32_t half) {
 #pragma unroll
-      for (int32_t i = 0; i < kVector; ++i) {
-        if (first + i < count) add_one(to[first + i], sum(i));
+    for (int32_t at = 0; at < kLaneOutputs; at += kVector) {
+      const auto sum = [&](int32_t i) { return sums[(at + i) / 2][2 * half + i % 2]; };
+      if (at + kVector <= count_) {
+        Vector& y = whole_[at / kVector];
+        for (int32_t i = 0; i < kVector; ++i) y[i] += sum(i);
+        y.store(first_ + at);
+      } else {
+#pragma unroll
+        for (int32_t i = 0; i < kVector; ++i) {
+          if (at + i < count_) add_one(first_[at + i], sum(i));
+        }
       }
     }
   }
-}
+
+ private:
+  Element* first_;
+  int32_t count_;
+  Vector whole_[kLaneOutputs / kVector] = {};
+};
 
 template <typename Element>
 __device__ void expand_panel(const AdaptArgs& args, const AdapterTile& tile, int32_t index,
@@ -145,22 +193,32 @@ __device__ void expand_panel(const AdaptArgs& args, const AdapterTile& tile, int
   const AdapterPanel panel = site.panel(index);
   if (panel.steps == 0) return;
   const int2 rows = rows_of(tile);
+  const int32_t count = tile.count;
   // The outputs are dealt to the products so that each lane ends up with consecutive ones.
   const int32_t first_output = fragment_row() / 2 * kLaneOutputs + fragment_row() % 2;
+  uint2 terms[kLaneOutputs / 2];
+  const auto load_terms = [&](int32_t step) {
+#pragma unroll
+    for (int32_t i = 0; i < kLaneOutputs / 2; ++i)
+      terms[i] = reinterpret_cast<const uint2*>(
+          site.b(panel, step, first_output + 2 * i))[lane_index() % 4];
+  };
+  load_terms(0);
+  await_inputs();
+  const int32_t first = index * kAdapterPanelOutputs + lane_index() % 4 * kLaneOutputs;
+  LaneOutputs upper(y[rows.x] + first, fragment_row() < count ? y.width - first : 0);
+  LaneOutputs lower(y[rows.y] + first, fragment_row() + 8 < count ? y.width - first : 0);
   float sums[kLaneOutputs / 2][4] = {};
   for (int32_t step = 0; step < panel.steps; ++step) {
+    if (step > 0) load_terms(step);
     const uint2 top = shrunk_terms(sums_of(args, rows.x, panel.first_step + step));
     const uint2 bottom = shrunk_terms(sums_of(args, rows.y, panel.first_step + step));
 #pragma unroll
-    for (int32_t i = 0; i < kLaneOutputs / 2; ++i) {
-      const uint2 terms = reinterpret_cast<const uint2*>(
-          site.b(panel, step, first_output + 2 * i))[lane_index() % 4];
-      multiply_add(sums[i], {{top.x, bottom.x, top.y, bottom.y}}, Right{{terms.x, terms.y}});
-    }
+    for (int32_t i = 0; i < kLaneOutputs / 2; ++i)
+      multiply_add(sums[i], {{top.x, bottom.x, top.y, bottom.y}}, Right{{terms[i].x, terms[i].y}});
   }
-  const int32_t first = index * kAdapterPanelOutputs + lane_index() % 4 * kLaneOutputs;
-  if (fragment_row() < tile.count) add_to_row(y[rows.x] + first, y.width - first, sums, 0);
-  if (fragment_row() + 8 < tile.count) add_to_row(y[rows.y] + first, y.width - first, sums, 1);
+  upper.add(sums, 0);
+  lower.add(sums, 1);
 }
 
 // The grid is tiles × groups of panels, with a warp for each panel.
@@ -169,16 +227,12 @@ __global__ __launch_bounds__(kExpandWarps* kWarp) void expand(
     const __grid_constant__ AdaptArgs args, Rows<Element> y) {
   const Section<AdapterTile>& tiles = args.step.table->adapter_tiles;
   const int32_t index = blockIdx.y * kExpandWarps + warp_index();
-  const bool has_panel = index * kAdapterPanelOutputs < y.width;
-  if (has_panel && blockIdx.x < tiles.count && lane_index() == 0) {
-    const SiteView site(tiles[blockIdx.x].adapter, args.site);
-    if (const AdapterPanel panel = site.panel(index); panel.steps > 0)
-      prefetch(site.b(panel, 0, 0), panel.steps * kAdapterPanelOutputs * kRankStep * sizeof(Bf16));
+  let_next_start();
+  if (index * kAdapterPanelOutputs < y.width) {
+    for (int32_t tile = blockIdx.x; tile < tiles.count; tile += gridDim.x)
+      expand_panel(args, tiles[tile], index, y);
   }
-  await_inputs();
-  if (!has_panel) return;
-  for (int32_t tile = blockIdx.x; tile < tiles.count; tile += gridDim.x)
-    expand_panel(args, tiles[tile], index, y);
+  await_inputs_in_first_block();
 }
 
 }  // namespace

@@ -34,6 +34,7 @@ struct Cell {
 /// Which parts of a Cell a codebook uses, and where its entries are.
 struct CellShape {
   int32_t first_entry;
+  int32_t entries;
   int32_t index_words;
   int32_t sign_words;
   int32_t high_bytes;
@@ -45,32 +46,38 @@ struct CellShape {
 REPRISE_INLINE constexpr CellShape shape_of(Codebook codebook) {
   switch (codebook) {
     case Codebook::kIq1:
-      return {0, 1, 0, 2};
+      return {0, 2048, 1, 0, 2};
     case Codebook::kIq2Xxs:
-      return {2048, 1, 1, 0};
+      return {2048, 256, 1, 1, 0};
     case Codebook::kIq2Xs:
-      return {2304, 1, 1, 0};
+      return {2304, 512, 1, 1, 0};
     case Codebook::kIq2S:
-      return {2816, 1, 1, 1};
+      return {2816, 1024, 1, 1, 1};
     case Codebook::kIq3Xxs:
-      return {3840, 2, 1, 0};
+      return {3840, 256, 2, 1, 0};
     case Codebook::kIq3S:
-      return {4096, 2, 1, 1};
+      return {4096, 512, 2, 1, 1};
     case Codebook::kNone:
       break;
   }
   return {};
 }
 
+inline constexpr int32_t kMostCodebookEntries = 2048;
+
+REPRISE_INLINE inline const uint32_t* entries_of(Codebook codebook) {
+#ifdef __CUDA_ARCH__
+  return kCodebookEntriesOnDevice + shape_of(codebook).first_entry;
+#else
+  return kCodebookEntries + shape_of(codebook).first_entry;
+#endif
+}
+
 /// The codes of one of a cell's octets, on the lanes `L` of decoding.h.
 template <Codebook kCodebook, typename L, typename Words = L::Words>
-REPRISE_INLINE inline Words octet_of(const Cell<Words>& cell, int32_t octet) {
+REPRISE_INLINE inline Words octet_of(const Cell<Words>& cell, int32_t octet,
+                                     const uint32_t* entries = entries_of(kCodebook)) {
   constexpr CellShape kShape = shape_of(kCodebook);
-#ifdef __CUDA_ARCH__
-  const uint32_t* entries = kCodebookEntriesOnDevice + kShape.first_entry;
-#else
-  const uint32_t* entries = kCodebookEntries + kShape.first_entry;
-#endif
   constexpr uint32_t kEachColumn = 0x11111111;
   const Words index = cell.indices[0] >> 8 * octet & 0xFF;
   const Words high = cell.high >> 2 * kShape.high_bytes * octet;

@@ -67,11 +67,7 @@ struct OneLane {
   }
 
   REPRISE_INLINE static uint32_t gather(const uint32_t* table, uint32_t index) {
-#ifdef __CUDA_ARCH__
-    return __ldg(table + index);
-#else
     return table[index];
-#endif
   }
 
   /// Of the fp16 in the low half.

@@ -29,6 +29,7 @@ __global__ void embed(const __grid_constant__ EmbedArgs args) {
 // Four threads decode a tile, as the four lanes that have the token's row in a product would.
 template <WeightEncoding kEncoding>
 __global__ void embed_packed(const __grid_constant__ EmbedArgs args, StripLayout layout) {
+  share_codebook<kEncoding>();
   await_inputs();
   const Section<StepRow>& rows = args.step.table->rows;
   const int32_t row = blockIdx.x;

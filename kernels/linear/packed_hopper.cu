@@ -16,12 +16,12 @@ struct Blocking {
   int32_t groups;
 
   int32_t strips() const { return 4 * groups; }
-  int32_t pieces(const LinearArgs& args) const {
-    return token_blocks_of(args, tokens) * divide_up(strips_of(args.weight), strips());
+  int32_t pieces(const LinearArgs& args, int32_t token_blocks) const {
+    return token_blocks * divide_up(strips_of(args.weight), strips());
   }
   /// Nanoseconds for each tile of columns, as on an H100. Products hide little of the decoding.
-  int64_t cost(const Gpu& gpu, const LinearArgs& args) const {
-    return int64_t{divide_up(pieces(args), gpu.multiprocessors)} *
+  int64_t cost(const Gpu& gpu, const LinearArgs& args, int32_t token_blocks) const {
+    return int64_t{divide_up(pieces(args, token_blocks), gpu.multiprocessors)} *
            (140 + groups * (75 + 3 * tokens / 4));
   }
 };
@@ -37,7 +37,7 @@ void launch_as(const Gpu& gpu, const LinearArgs& args, Blocking blocking) {
        {static_cast<uint64_t>(args.rows.capacity), kTokens, args.x.pitch * sizeof(Bf16)}});
   // More than half of the memory, so that no two blocks share a multiprocessor.
   const LaunchShape shape{
-      dim3(std::min(blocking.pieces(args), gpu.multiprocessors)),
+      dim3(std::min(blocking.pieces(args, token_blocks_of(args, kTokens)), gpu.multiprocessors)),
       (blocking.groups + 1) * kWarpgroup,
       std::max(sizeof(packed_hopper::Shared<kTokens>), kHopperSharedBytes / 2 + 1024)};
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
@@ -46,20 +46,27 @@ void launch_as(const Gpu& gpu, const LinearArgs& args, Blocking blocking) {
   });
 }
 
-Blocking for_groups(const LinearArgs& args) {
-  // A lone token's experts must reach every multiprocessor.
-  if (args.rows.capacity <= kLoneTokenSlots) return {32, 1};
+Blocking for_groups(const Gpu& gpu, const LinearArgs& args) {
+  if (args.rows.capacity <= kLoneTokenSlots) {
+    // One token's experts should fill every multiprocessor, and as few times as can be.
+    constexpr int32_t kLeastBucket = 8;
+    const int32_t experts = divide_up(args.rows.capacity, kLeastBucket);
+    return std::ranges::min({Blocking{32, 1}, Blocking{32, 2}}, {},
+                            [&](Blocking each) { return each.cost(gpu, args, experts); });
+  }
   // A segment seldom fills its last block, so a smaller one wastes less.
   const int32_t rows = typical_rows(args);
-  return {rows <= 32 ? 32 : rows <= 64 ? 64 : 128, 2};
+  return {rows <= 32 ? 32 : rows <= 64 ? 64 : rows <= 256 ? 128 : 256, 2};
 }
 
 }  // namespace
 
 void launch_packed_hopper(const Gpu& gpu, const LinearArgs& args) {
-  const auto cost = [&](Blocking each) { return each.cost(gpu, args); };
+  const auto cost = [&](Blocking each) {
+    return each.cost(gpu, args, token_blocks_of(args, each.tokens));
+  };
   const Blocking chosen =
-      args.is_grouped() ? for_groups(args) : std::ranges::min(kBlockings, {}, cost);
+      args.is_grouped() ? for_groups(gpu, args) : std::ranges::min(kBlockings, {}, cost);
   // Its blocks cover the whole capacity, and its tokens must stay in L2.
   constexpr int32_t kMostStagedRows = 256;
   if (!args.is_grouped() && args.rows.capacity <= kMostStagedRows &&

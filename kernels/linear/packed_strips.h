@@ -12,6 +12,10 @@
 
 #include "kernels/linear/packed_layout.h"
 
+#ifdef __CUDACC__
+#include "kernels/linear/cuda/shared_codebook.cuh"
+#endif
+
 namespace reprise::cuda {
 
 using StripLayout = PackedLayout<16>;
@@ -202,7 +206,8 @@ class LanePlanes {
   uint32_t planes_[kBits] = {};
 };
 
-/// Like LanePlanes, for an encoding with a codebook. All lanes of a warp must decode together.
+/// Like LanePlanes, for an encoding with a codebook. All lanes of a warp must decode together,
+/// after `share_codebook`.
 template <WeightEncoding kEncoding>
 class LaneCell {
  public:
@@ -273,7 +278,7 @@ class LaneCell {
       return OneLane::pick_bytes(own, other, (lane & 2) != 0 ? 0x3276 : 0x5410);
     };
 #ifdef __CUDA_ARCH__
-    uint32_t word = octet_of<kCodebook, OneLane>(cell_, octet);
+    uint32_t word = octet_of<kCodebook, OneLane>(cell_, octet, shared_codebook());
     word = with_neighbour(lane_, word, __shfl_xor_sync(UINT32_MAX, word, 1));
     return with_other_pair(lane_, word, __shfl_xor_sync(UINT32_MAX, word, 2));
 #else

@@ -38,7 +38,8 @@ void launch_staged(const Gpu& gpu, const LinearArgs& args) {
   const int32_t pieces = pieces_of(args, strips);
   enqueue(gpu, staged::linear,
           {dim3(std::min(pieces, gpu.multiprocessors)), staged::kThreads, sizeof(staged::Shared)},
-          {x, box_tokens, PackedProduct(args), first_of_form(args.weight.encoding), strips,
+          {x, box_tokens, PackedProduct(args), first_of_form(args.weight.encoding),
+           form_of(args.weight.encoding).codes.codebook, strips,
            divide_up(args.rows.capacity, staged::kTokens), pieces});
 }
 

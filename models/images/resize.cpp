@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
+#include "kernels/device/cpu/thread_pool.h"
 #include "runtime/support/work_meter.h"
 
 namespace reprise {
@@ -66,20 +68,25 @@ Bitmap with_width(const Bitmap& from, int32_t width) {
   return to;
 }
 
+/// Weighs the lines from `old` on into `line`, which is as long as `sums`.
+REPRISE_EACH_WIDTH void blend_lines(const uint8_t* old, const Taps& taps, std::span<int32_t> sums,
+                                    uint8_t* line) {
+  std::ranges::fill(sums, kHalfLevel);
+  for (const int32_t weight : taps.weights) {
+    for (int32_t& sum : sums) sum += weight * *old++;
+  }
+  for (const int32_t sum : sums) *line++ = level_of(sum);
+}
+
 Bitmap with_height(const Bitmap& from, int32_t height) {
   Bitmap to{{from.size.width, height}};
   to.levels.resize(3 * to.size.pixels());
   const size_t line = size_t{3} * from.size.width;
-  std::vector<int32_t> sums;
+  std::vector<int32_t> sums(line);
   for (int32_t y = 0; y < height; ++y) {
     WorkMeter::step(line / 128);
     const Taps taps(y, from.size.height, height);
-    sums.assign(line, kHalfLevel);
-    const uint8_t* old = &from.levels[taps.first * line];
-    for (const int32_t weight : taps.weights) {
-      for (int32_t& sum : sums) sum += weight * *old++;
-    }
-    std::ranges::transform(sums, &to.levels[y * line], level_of);
+    blend_lines(&from.levels[taps.first * line], taps, sums, &to.levels[y * line]);
   }
   return to;
 }

@@ -46,7 +46,9 @@ class HostTable::Reader final : public TableReader {
     const int32_t count = wanted[0];
     threads_.run(divide_up(count, kRowsInTask), [&](int32_t task) {
       std::vector<float> row(columns);
-      for (int32_t i = task * kRowsInTask; i < std::min(count, (task + 1) * kRowsInTask); ++i) {
+      const int32_t end = std::min(count, (task + 1) * kRowsInTask);
+      for (int32_t i = task * kRowsInTask; i < end; ++i) table_.prefetch_row(wanted[1 + i]);
+      for (int32_t i = task * kRowsInTask; i < end; ++i) {
         table_.read_row(wanted[1 + i], row);
         cpu::narrow(row, values + int64_t{i} * columns);
       }
@@ -93,6 +95,7 @@ StoredTensor HostTable::seeded(const Program& program, const rpx::Weight& weight
   }
   const std::shared_ptr<uint8_t[]> bytes = std::make_unique_for_overwrite<uint8_t[]>(size);
   memory_.push_back(bytes);
+  advise(std::as_bytes(std::span(bytes.get(), size)), MADV_HUGEPAGE);
 
   const UniformStream values{tensor, record.random_low(), record.random_high()};
   const auto fill = [&](const auto& write) {
@@ -128,9 +131,22 @@ void HostTable::read_in() const {
   }
 }
 
-void HostTable::read_row(int32_t row, std::span<float> values) const {
+std::pair<const StoredTensor&, int32_t> HostTable::find(int32_t row) const {
   const Shard& shard = *(std::ranges::upper_bound(shards_, row, {}, &Shard::table_row) - 1);
-  reprise::read_row(shard.tensor, shard.tensor_row + (row - shard.table_row), values);
+  return {shard.tensor, shard.tensor_row + (row - shard.table_row)};
+}
+
+void HostTable::prefetch_row(int32_t row) const {
+  constexpr size_t kLineBytes = 64;
+  const auto [tensor, within] = find(row);
+  const std::span bytes = tensor.row_bytes(within);
+  for (size_t at = 0; at < bytes.size(); at += kLineBytes) __builtin_prefetch(&bytes[at]);
+  __builtin_prefetch(&bytes.back());
+}
+
+void HostTable::read_row(int32_t row, std::span<float> values) const {
+  const auto [tensor, within] = find(row);
+  reprise::read_row(tensor, within, values);
 }
 
 TableReader& HostTable::reader(int32_t capacity) {

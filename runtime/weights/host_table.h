@@ -39,6 +39,10 @@ class HostTable {
   };
 
   StoredTensor seeded(const Program& program, const rpx::Weight& weight, uint32_t tensor);
+  /// A row's tensor, and its index there.
+  std::pair<const StoredTensor&, int32_t> find(int32_t row) const;
+  /// Rows are scattered, so each would otherwise wait for memory by itself.
+  void prefetch_row(int32_t row) const;
   void read_row(int32_t row, std::span<float> values) const;
 
   Device& device_;

@@ -135,19 +135,21 @@ class FormatBench {
     Session session = start(tokens + kDecodeSteps + 1, resident);
     const Speed speed = speed_of(session, tokens, repeats());
     if (speed.logits_hash != resident_hash) fail("streaming changed the logits in {}", name_);
-    const int64_t bytes = (tokens - resident / kPageRows * kPageRows) * cell_bytes_ *
-                          mixers_of(program_).attention_layers;
-    const double rate = static_cast<double>(bytes) / 1e6 / speed.decode_ms;
-    report({{"tokens", tokens},
-            {"resident", resident},
-            {"prefill_ms", speed.prefill_ms},
-            {"decode_ms", speed.decode_ms},
-            {"streamed_gb_per_second", rate},
-            {"pinned_copy_gb_per_second", copy_rate}},
-           text("{:>6} tokens, {} resident: prefill {:.1f} ms, decode {:.2f} ms; {:.1f} GB/s where "
-                "a pinned copy moves {:.1f}; same logits",
-                grouped(tokens), grouped(resident), speed.prefill_ms, speed.decode_ms, rate,
-                copy_rate));
+    OrderedJson figures = {{"tokens", tokens},
+                           {"resident", resident},
+                           {"prefill_ms", speed.prefill_ms},
+                           {"decode_ms", speed.decode_ms}};
+    std::string line = text("{:>6} tokens, {} resident: prefill {:.1f} ms, decode {:.2f} ms",
+                            grouped(tokens), grouped(resident), speed.prefill_ms, speed.decode_ms);
+    // Sparse attention fetches only what it picks.
+    if (std::ranges::none_of(program_.geometry().state.planes(), &Plane::is_pooled)) {
+      const int64_t bytes = (tokens - resident / kPageRows * kPageRows) * cell_bytes_ *
+                            mixers_of(program_).attention_layers;
+      const double rate = static_cast<double>(bytes) / 1e6 / speed.decode_ms;
+      figures.update({{"streamed_gb_per_second", rate}, {"pinned_copy_gb_per_second", copy_rate}});
+      line += text("; {:.1f} GB/s where a pinned copy moves {:.1f}", rate, copy_rate);
+    }
+    report(figures, line + "; same logits");
   }
 
   void report(const OrderedJson& figures, const std::string& line) const {

@@ -168,14 +168,19 @@ __device__ void store_left(Tile<kRows, kWidth>& tile, int32_t row, int32_t colum
                : "memory");
 }
 
+/// Transposes each part. Lane 8p + i names the place of row i of part p.
+__device__ inline void store_parts_down(void* row, const Left& a) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(row)),
+               "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), "r"(a.parts[3])
+               : "memory");
+}
+
 /// The opposite of Tile::left_down.
 template <int32_t kRows, int32_t kWidth>
 __device__ void store_down(Tile<kRows, kWidth>& tile, int32_t row, int32_t column, const Left& a) {
-  Bf16* mine = tile.at(row + lane_index() % 8 + lane_index() / 16 * 8, column + (lane_index() & 8));
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   shared_address(mine)),
-               "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), "r"(a.parts[3])
-               : "memory");
+  store_parts_down(
+      tile.at(row + lane_index() % 8 + lane_index() / 16 * 8, column + (lane_index() & 8)), a);
 }
 
 }  // namespace reprise::cuda

@@ -5,7 +5,10 @@
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>
 
+#include "kernels/device/cpu/host.h"
+#include "kernels/device/cpu/thread_pool.h"
 #include "kernels/support/format.h"
+#include "kernels/support/rows.h"
 
 namespace reprise::cuda {
 namespace {
@@ -19,6 +22,16 @@ bool can_register() {
   return can != 0;
 }
 
+/// Zeroing a mixture's experts would take one core many seconds.
+void touch_pages(std::byte* first, size_t bytes) {
+  constexpr size_t kBytesInTask = size_t{1} << 30;
+  const auto tasks = static_cast<int32_t>(divide_up(bytes, kBytesInTask));
+  cpu::ThreadPool(std::min(tasks, cpu::usable_cores())).run(tasks, [&](int32_t task) {
+    const size_t end = std::min(bytes, (task + 1) * kBytesInTask);
+    for (size_t at = task * kBytesInTask; at < end; at += kSmallPageBytes) first[at] = {};
+  });
+}
+
 // cudaMallocHost holds up every thread's launches while the system finds and zeroes its pages.
 // With that done beforehand, they wait a twentieth as long.
 Buffer map_and_register(size_t bytes) {
@@ -28,7 +41,7 @@ Buffer map_and_register(size_t bytes) {
   // Or a child process would leave this one with copies of the pages that the GPU reaches.
   madvise(memory, bytes, MADV_DONTFORK);
   auto* first = static_cast<std::byte*>(memory);
-  for (size_t at = 0; at < bytes; at += kSmallPageBytes) first[at] = {};
+  touch_pages(first, bytes);
   if (cudaHostRegister(memory, bytes, cudaHostRegisterMapped) != cudaSuccess) {
     cudaGetLastError();
     munmap(memory, bytes);

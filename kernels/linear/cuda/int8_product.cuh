@@ -195,6 +195,7 @@ __device__ void take_share(const PackedProduct& product, Share share) {
 template <WeightEncoding kEncoding, typename B>
 __global__ __launch_bounds__(B::kThreads,
                              2) void linear(const __grid_constant__ PackedProduct product) {
+  share_codebook<kEncoding>();
   // A TokenTile has 8 tokens, whatever their segments.
   take_shares<B::kTokens, B::kWarps * B::kStrips, 8>(
       product.args, product.args.is_grouped(),

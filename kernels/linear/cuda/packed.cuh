@@ -3,6 +3,7 @@
 // What the products with packed weights share. In each a warp owns one strip, which it loads from
 // global memory straight into registers, and decodes into left operands. Tokens are on the right.
 
+#include "kernels/device/cuda/hopper.cuh"
 #include "kernels/linear/cuda/share.cuh"
 #include "kernels/linear/int8_math.h"
 #include "kernels/linear/linear.h"
@@ -86,10 +87,60 @@ __device__ void store_outputs(const LinearArgs& args, Vector values, int32_t tok
   }
 }
 
+/// The usual case of `store_strip`: whole vectors of bf16, with nothing to add. They are rounded in
+/// registers and pass the patch in *slabs* of one vector for each lane, at a tenth of the cost.
+template <bool kIsGated, int32_t kParts>
+__device__ void store_slabs(Rows<Bf16> y, const float (&sums)[kParts][4], Patch& patch,
+                            int32_t strip, const TokenBlock& block) {
+  constexpr int32_t kTokenVectors = kIsGated ? 1 : 2;
+  constexpr int32_t kSlabParts = 4 / kTokenVectors;
+  constexpr int32_t kSlabs = kParts / kSlabParts;
+  constexpr int32_t kAtOnce = kSlabs % 4 == 0 ? 4 : 1;
+  static_assert(kAtOnce * kWarp * sizeof(uint4) <= sizeof(Patch));
+  auto* slabs = reinterpret_cast<uint4(*)[kWarp]>(&patch);
+  const int32_t lane = lane_index();
+  const int32_t place = kIsGated ? lane : lane / 16 * 16 + lane % 8 * 2 + lane / 8 % 2;
+  const int32_t own_token = lane / kTokenVectors;
+  Bf16* to =
+      y[block.first_token + own_token] + (strip * kTokenVectors + lane % kTokenVectors) * kVector;
+#pragma unroll
+  for (int32_t first = 0; first < kSlabs; first += kAtOnce) {
+    if (first * kSlabParts * 8 >= block.tokens()) break;
+#pragma unroll
+    for (int32_t slab = 0; slab < kAtOnce; ++slab) {
+      Left pairs;
+#pragma unroll
+      for (int32_t i = 0; i < 4; ++i) {
+        const float (&four)[4] = sums[(first + slab) * kSlabParts + i / kTokenVectors];
+        pairs.parts[i] = kIsGated
+                             ? pack(gated_output(four[0], four[2]), gated_output(four[1], four[3]))
+                             : pack(four[i % 2 * 2], four[i % 2 * 2 + 1]);
+      }
+      store_parts_down(&slabs[slab][place], pairs);
+    }
+    __syncwarp();
+#pragma unroll
+    for (int32_t slab = 0; slab < kAtOnce; ++slab) {
+      const int32_t before = (first + slab) * kSlabParts * 8;
+      const uint4 outputs = slabs[slab][lane];
+      if (before + own_token >= block.skipped && before + own_token < block.tokens())
+        *reinterpret_cast<uint4*>(to + before * y.pitch) = outputs;
+    }
+    __syncwarp();
+  }
+}
+
 /// Writes a strip's outputs for a block's tokens, which may be fewer than the warp has sums for.
 template <Activations kActivations = Activations::kBf16, int32_t kParts>
 __device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4], Patch& patch,
                             int32_t strip, const TokenBlock& block) {
+  if constexpr (kIsHopperCode && kActivations == Activations::kBf16 && kParts % 4 == 0) {
+    if (args.y && args.bias == nullptr && args.y_holds == LinearArgs::Held::kNothing &&
+        (strip + 1) * kStripRows <= args.weight.rows) {
+      if (args.weight.gated) return store_slabs<true>(args.y, sums, patch, strip, block);
+      return store_slabs<false>(args.y, sums, patch, strip, block);
+    }
+  }
   constexpr int32_t kPatchParts = Patch::kTokens / 8;
   const int32_t tokens = min(block.tokens(), kParts * 8);
   // Rolled, so that the outputs' code is there once.

@@ -134,6 +134,7 @@ __global__ __launch_bounds__((most_groups(kTokens) + 1) * kWarpgroup, 1) void li
     shared.filled[threadIdx.x].init(1);
     shared.emptied[threadIdx.x].init(product.strips);
   }
+  share_codebook<kEncoding>();
   __syncthreads();
   await_inputs();
   const Sweep<kTokens> pieces(packed.args, product.strips * kStripRows);

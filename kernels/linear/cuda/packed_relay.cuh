@@ -128,6 +128,7 @@ __device__ void take_share(const PackedProduct& product, Share share) {
 template <WeightEncoding kEncoding, bool kIsGrouped>
 __global__ __launch_bounds__(kThreads, kResidentBlocks) void linear(
     const __grid_constant__ PackedProduct product) {
+  share_codebook<kEncoding>();
   take_shares<kTokens, 1>(product.args, kIsGrouped,
                           [&](const Share& share) { take_share<kEncoding>(product, share); });
 }

@@ -62,6 +62,7 @@ __global__ __launch_bounds__(kMostWarps* kWarp,
   };
   int32_t strip = warp * gridDim.x + blockIdx.x;
   begin(strip);
+  share_codebook<kEncoding>();
   await_inputs();
   const int32_t tokens = *args.rows.live;
   // The first does not wait for their count. Rows past it reach only sums that nobody stores.

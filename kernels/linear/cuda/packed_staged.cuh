@@ -35,6 +35,8 @@ struct Shared {
   Barrier used[kTokenStages];
 };
 
+static_assert(sizeof(Shared) + sizeof(SharedCodebook) <= kHopperSharedBytes);
+
 struct Product {
   CUtensorMap x;
   /// The rows of a stage past these keep what they had, which reaches only sums that nobody stores.
@@ -42,6 +44,7 @@ struct Product {
   PackedProduct packed;
   /// The first encoding of the matrix's form.
   WeightEncoding form;
+  Codebook codebook;
   /// Of a piece: 2 or 4.
   int32_t strips;
   /// The pieces cover the rows' capacity, so that decoding need not wait for the live count.
@@ -226,6 +229,7 @@ static __global__ __launch_bounds__(kThreads, 1) void linear(
     shared.landed[threadIdx.x].init(1);
     shared.used[threadIdx.x].init(4);
   }
+  share_codebook(product.codebook);
   __syncthreads();
   const int32_t warp = uniform(warp_index());
   if (warp >= 4 && warp < 4 + kDecoders) {
