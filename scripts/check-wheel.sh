@@ -27,16 +27,21 @@ exec 3< <(exec reprise serve "$model" --port 0)
 server=$!
 read -r url <&3
 trap 'kill $server; rm -rf "$work"' EXIT
-python - "$model" "$question" "$url" <<'END'
-import json, sys, urllib.request
+body='{"messages": [{"role": "user", "content": "'$question'"}], "temperature": 0, "max_tokens": 40}'
+served=$(python -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1], sys.argv[2].encode()).read().decode())' \
+  "$url/v1/chat/completions" "$body")
+# A server takes all of a GPU's memory, which would leave the package the CPU, and so other bits.
+kill $server
+cat <&3 >/dev/null
+trap 'rm -rf "$work"' EXIT
+python - "$model" "$body" "$served" <<'END'
+import json, sys
 import reprise
 
-model, question, url = sys.argv[1:]
-body = {"messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": 40}
-with urllib.request.urlopen(url + "/v1/chat/completions", json.dumps(body).encode()) as response:
-    served = json.load(response)["choices"][0]
-assert served["logits_hash"] == reprise.Model(model, context=1024).chat(body).logits_hash
-print("the server and the package agree:", served["logits_hash"])
+model, body, served = sys.argv[1:]
+wanted = json.loads(served)["choices"][0]["logits_hash"]
+assert wanted == reprise.Model(model, context=1024).chat(json.loads(body)).logits_hash
+print("the server and the package agree:", wanted)
 END
 
 pip install --quiet pytest
