@@ -139,6 +139,7 @@ std::pair<const StoredTensor&, int32_t> HostTable::find(int32_t row) const {
 void HostTable::prefetch_row(int32_t row) const {
   constexpr size_t kLineBytes = 64;
   const auto [tensor, within] = find(row);
+  if (tensor.quantised) return;
   const std::span bytes = tensor.row_bytes(within);
   for (size_t at = 0; at < bytes.size(); at += kLineBytes) __builtin_prefetch(&bytes[at]);
   __builtin_prefetch(&bytes.back());
