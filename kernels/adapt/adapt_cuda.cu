@@ -6,7 +6,7 @@
 // both operands agree on, so each lane simply loads neighbouring ones.
 //
 // A decode step's time here is the latency of loads. So both find and load the adapter's values
-// before they wait for their inputs, and then make one round of loads.
+// before they wait for their inputs, and make their other loads in batches.
 
 #include <algorithm>
 

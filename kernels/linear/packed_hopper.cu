@@ -48,7 +48,7 @@ void launch_as(const Gpu& gpu, const LinearArgs& args, Blocking blocking) {
 
 Blocking for_groups(const Gpu& gpu, const LinearArgs& args) {
   if (args.rows.capacity <= kLoneTokenSlots) {
-    // One token's experts should fill every multiprocessor, and as few times as can be.
+    // A lone token runs in the least bucket. This takes the blocking that ends its experts soonest.
     constexpr int32_t kLeastBucket = 8;
     const int32_t experts = divide_up(args.rows.capacity, kLeastBucket);
     return std::ranges::min({Blocking{32, 1}, Blocking{32, 2}}, {},

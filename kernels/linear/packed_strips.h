@@ -278,7 +278,7 @@ class LaneCell {
       return OneLane::pick_bytes(own, other, (lane & 2) != 0 ? 0x3276 : 0x5410);
     };
 #ifdef __CUDA_ARCH__
-    uint32_t word = octet_of<kCodebook, OneLane>(cell_, octet, shared_codebook());
+    uint32_t word = octet_of<kCodebook, OneLane>(cell_, octet, nearest_entries(kCodebook));
     word = with_neighbour(lane_, word, __shfl_xor_sync(UINT32_MAX, word, 1));
     return with_other_pair(lane_, word, __shfl_xor_sync(UINT32_MAX, word, 2));
 #else

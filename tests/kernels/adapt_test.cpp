@@ -91,7 +91,7 @@ class Adapt : public BackEndTest {
 REPRISE_ON_EVERY_BACK_END(Adapt);
 
 TEST_P(Adapt, AgreesWithFloat64AndLeavesOtherRowsAlone) {
-  for (const auto& [inputs, outputs] : {std::pair{8, 12}, {200, 136}, {2056, 330}}) {
+  for (const auto& [inputs, outputs] : {std::pair{8, 12}, {200, 136}, {2056, 330}, {6408, 72}}) {
     const SeededAdapter small(device(), kRankStep, inputs, outputs);
     const SeededAdapter large(device(), 5 * kRankStep, inputs, outputs);
     const Grid x = random_grid(1, kAdaptedRows, inputs);

@@ -134,6 +134,7 @@ TEST_P(Tower, AttendsToAllPatches) {
   for (const auto& [size, grid] : {std::pair{8, PatchGrid{2, 2}},
                                    {64, {8, 16}},
                                    {72, {14, 10}},
+                                   {72, {18, 26}},
                                    {kMaxPatchHeadSize, {2, 34}}}) {
     const int32_t patches = grid.rows * grid.columns;
     const Grid values = random_grid(size, patches, 3 * 2 * size, -2, 2);

@@ -22,26 +22,23 @@ bool can_register() {
   return can != 0;
 }
 
-/// Zeroing a mixture's experts would take one core many seconds.
-void touch_pages(std::byte* first, size_t bytes) {
-  constexpr size_t kBytesInTask = size_t{1} << 30;
-  const auto tasks = static_cast<int32_t>(divide_up(bytes, kBytesInTask));
-  cpu::ThreadPool(std::min(tasks, cpu::usable_cores())).run(tasks, [&](int32_t task) {
-    const size_t end = std::min(bytes, (task + 1) * kBytesInTask);
-    for (size_t at = task * kBytesInTask; at < end; at += kSmallPageBytes) first[at] = {};
-  });
-}
-
 // cudaMallocHost holds up every thread's launches while the system finds and zeroes its pages.
 // With that done beforehand, they wait a twentieth as long.
 Buffer map_and_register(size_t bytes) {
+  // Zeroing a mixture's experts would take one core many seconds.
+  constexpr size_t kBytesInTask = size_t{1} << 30;
+  const auto tasks = static_cast<int32_t>(divide_up(bytes, kBytesInTask));
+  cpu::ThreadPool threads(std::min(tasks, cpu::usable_cores()));
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   madvise(memory, bytes, MADV_HUGEPAGE);
   // Or a child process would leave this one with copies of the pages that the GPU reaches.
   madvise(memory, bytes, MADV_DONTFORK);
   auto* first = static_cast<std::byte*>(memory);
-  touch_pages(first, bytes);
+  threads.run(tasks, [&](int32_t task) {
+    const size_t end = std::min(bytes, (task + 1) * kBytesInTask);
+    for (size_t at = task * kBytesInTask; at < end; at += kSmallPageBytes) first[at] = {};
+  });
   if (cudaHostRegister(memory, bytes, cudaHostRegisterMapped) != cudaSuccess) {
     cudaGetLastError();
     munmap(memory, bytes);

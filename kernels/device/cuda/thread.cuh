@@ -17,16 +17,16 @@ inline constexpr int32_t kVector = kVectorBytes / sizeof(Bf16);
 __device__ inline int32_t lane_index() { return static_cast<int32_t>(threadIdx.x % kWarp); }
 __device__ inline int32_t warp_index() { return static_cast<int32_t>(threadIdx.x / kWarp); }
 
-/// For a thread that reads nothing but weights, in place of `await_inputs`.
+/// For a thread that calls `await_inputs` late, or never.
 __device__ inline void let_next_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-/// Lets the next kernel start, and waits until all earlier ones have ended. Every thread calls it,
-/// and before that reads only what no kernel of this step writes: weights, the table but for its
-/// slice, and what earlier steps stored.
+/// Lets the next kernel start, and waits until all earlier ones have ended. Before that a thread
+/// writes no global memory, and reads only what no kernel of this step writes: weights, the table
+/// but for its slice, and what earlier steps stored. At least one thread of each kernel calls it.
 __device__ inline void await_inputs() {
   let_next_start();
 #if __CUDA_ARCH__ >= 900

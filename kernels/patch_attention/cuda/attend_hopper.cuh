@@ -30,6 +30,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend(
     [[maybe_unused]] const __grid_constant__ PatchAttentionArgs args) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   constexpr int32_t kSteps = (kOctets + 1) / 2;
+  static_assert(kSteps <= 5, "only one step of the queries stays in registers");
   auto& shared = shared_memory<Shared>();
   await_inputs();
   const int32_t count = uniform(*args.rows.live);
