@@ -70,7 +70,7 @@ std::optional<Line> LineReader::keep(char c) {
 }
 
 std::optional<Line> LineReader::end_line() {
-  if (number_++ == 0 && (line_.starts_with("\xFF\xFE") || line_.starts_with("\xFE\xFF"))) {
+  if (number_++ == 0 && is_utf16(line_)) {
     fail("{} is UTF-16; save it as UTF-8", path_);
   }
   // Files that were joined have a mark at each joint.

@@ -6,7 +6,6 @@
 
 #include "kernels/support/format.h"
 #include "models/hub/names.h"
-#include "runtime/support/files.h"
 #include "runtime/support/json_fields.h"
 #include "runtime/support/log.h"
 
@@ -46,10 +45,9 @@ bool mentions_vision(const fs::path& config) {
 /// The settings of sentence-transformers' modules. Whoever reads the list says what is wrong with
 /// it.
 std::vector<std::string> module_files(const fs::path& list) {
-  constexpr size_t kMaxBytes = 1 << 20;
   std::vector<std::string> names = {"config_sentence_transformers.json"};
   try {
-    for (const OrderedJson& module : parse_ordered_json(read_text_file(list, kMaxBytes), "")) {
+    for (const OrderedJson& module : read_settings(list)) {
       const std::string folder = JsonFields(module, "").string("path");
       if (is_plain_name(folder)) names.push_back(folder + "/config.json");
     }

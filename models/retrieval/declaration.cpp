@@ -57,9 +57,7 @@ void check_pooling(const JsonFields& pooling) {
 }
 
 void read_modules(RetrievalDeclaration& declared, const fs::path& folder) {
-  constexpr size_t kMaxBytes = 1 << 20;
-  for (const OrderedJson& entry :
-       parse_ordered_json(read_text_file(folder / "modules.json", kMaxBytes), "modules.json")) {
+  for (const OrderedJson& entry : read_settings(folder / "modules.json")) {
     const JsonFields module(entry, "modules.json: ");
     const std::string type = module.string("type");
     if (type.ends_with(".Transformer")) continue;

@@ -77,7 +77,7 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.get() < 0) fail_with_errno("open", path);
   std::string contents = read_all(file.get(), path, max_bytes);
-  if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
+  if (is_utf16(contents)) {
     fail("{} is UTF-16 text; save it as UTF-8", path.string());
   }
   contents.erase(0, contents.size() - without_byte_order_mark(contents).size());
@@ -108,6 +108,10 @@ void replace_file(const std::filesystem::path& path, std::string_view contents,
     errno = cause;
     fail_with_errno("write", path);
   }
+}
+
+bool is_utf16(std::string_view contents) {
+  return contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF");
 }
 
 std::string_view without_byte_order_mark(std::string_view contents) {

@@ -36,6 +36,8 @@ std::string read_standard_input(size_t max_bytes);
 void replace_file(const std::filesystem::path& path, std::string_view contents,
                   std::filesystem::perms mode = std::filesystem::perms{0666});
 
+/// By its byte order mark.
+bool is_utf16(std::string_view contents);
 std::string_view without_byte_order_mark(std::string_view contents);
 
 }  // namespace reprise

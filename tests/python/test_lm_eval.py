@@ -2,14 +2,12 @@
 
 import json
 
-import datasets
-import lm_eval
 import pytest
 from lm_eval.api.instance import Instance
-from lm_eval.tasks import TaskManager
 
 from reprise.evaluate import RepriseLM
 from tests.support.server import TRAINED, Server
+from tests.support.tasks import multiple_choice
 
 DOCUMENT = "The keeper counted the ships at dawn. " * 20
 ROWS = [
@@ -21,22 +19,8 @@ ROWS = [
 ]
 
 
-def evaluate(model, arguments: dict | None = None) -> str:
-    task = {
-        "task": "codes",
-        "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(ROWS)},
-        "test_split": "test",
-        "output_type": "multiple_choice",
-        "doc_to_text": "question",
-        "doc_to_choice": "choices",
-        "doc_to_target": 0,
-        "metric_list": [{"metric": "acc"}],
-    }
-    manager = TaskManager(include_defaults=False)
-    done = lm_eval.simple_evaluate(
-        model, arguments, tasks=[task], task_manager=manager, bootstrap_iters=0
-    )
-    return json.dumps([sample["filtered_resps"] for sample in done["samples"]["codes"]])
+def evaluate(model: str, arguments: dict) -> str:
+    return json.dumps(multiple_choice(ROWS, model, arguments))
 
 
 @pytest.fixture(scope="module")

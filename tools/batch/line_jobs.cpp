@@ -84,11 +84,11 @@ LineJob LineJobs::score(const OrderedJson& body, bool shares) const {
   const auto start = std::chrono::steady_clock::now();
   BoundPlan bound = model_.read_scoring(body);
   if (!shares) bound = share_nothing(bound);
-  const auto word = [&model = model_, bound, compile_ms = milliseconds_since(start),
-                     submitted = std::chrono::steady_clock::now()](const PlanOutcome& outcome) {
+  auto word = [&model = model_, bound, compile_ms = milliseconds_since(start),
+               submitted = std::chrono::steady_clock::now()](const PlanOutcome& outcome) {
     return model.scoring_answer(bound, outcome, {compile_ms, milliseconds_since(submitted)});
   };
-  return submit({std::move(bound), word}, /*uses_cache=*/shares);
+  return submit({std::move(bound), std::move(word)}, /*uses_cache=*/shares);
 }
 
 LineJob LineJobs::call_route(const std::string& url, OrderedJson body, const std::string& id) {
@@ -110,11 +110,8 @@ LineJob LineJobs::call_route(const std::string& url, OrderedJson body, const std
   std::vector<Session::Request> requests;
   for (const TextRequest& sequence : call.sequences) {
     for (int32_t index = 0; index < call.per_prompt; ++index) {
-      TextRequest request = sequence;
-      request.choice += index;
-      request.generation.sampling.choice = index;
       requests.emplace_back(
-          with_answer_feed(std::move(request), model_.text(),
+          with_answer_feed(serve::nth_answer(sequence, index), model_.text(),
                            {[state](AnswerUpdate update) { state->absorb(std::move(update)); }}));
     }
   }

@@ -13,9 +13,9 @@ namespace reprise {
 OrderedJson program_report(const Program& program, const StepLimits& limits);
 /// `verdict` stands between the summary and the kernels.
 std::string program_text(const OrderedJson& report, const std::string& verdict);
-/// The operations of both stages, joined where one reads what another wrote.
 /// 1234567 gives "1.23M", and 0 a dash.
 std::string with_metric_prefix(double value);
+/// The operations of both stages, joined where one reads what another wrote.
 /// A module that several layers have alike is drawn once.
 std::string program_dot(const Program& program);
 

@@ -33,8 +33,7 @@ std::optional<std::string> single_message(const RunCommand& command) {
   if (!command.message || isatty(STDIN_FILENO) != 0)
     return command.message ? command.message : command.prompt;
   std::string piped(without_byte_order_mark(read_standard_input(kMaxLineBytes)));
-  if (piped.starts_with("\xFF\xFE") || piped.starts_with("\xFE\xFF"))
-    fail("standard input is UTF-16; save it as UTF-8");
+  if (is_utf16(piped)) fail("standard input is UTF-16; save it as UTF-8");
   boost::replace_all(piped, "\r\n", "\n");
   piped.erase(piped.find_last_not_of(" \t\n") + 1);
   return piped + (piped.empty() || command.message->empty() ? "" : "\n\n") + *command.message;

@@ -176,10 +176,8 @@ Session::RequestMaker EngineQueue::maker_of(ApiCall& call,
                                             const std::shared_ptr<Mailbox>& mailbox) const {
   const auto answer_to = [&text = model_.text, metrics = metrics_, mailbox, arrival = Clock::now()](
                              TextRequest request, int32_t index) {
-    request.choice += index;
-    request.generation.sampling.choice = index;
     GenerationRequest generation =
-        with_answer_feed(std::move(request), text,
+        with_answer_feed(nth_answer(std::move(request), index), text,
                          {[mailbox](AnswerUpdate update) { mailbox->post(std::move(update)); }});
     generation.on_progress =
         [metrics, mailbox, arrival, index, last = arrival,

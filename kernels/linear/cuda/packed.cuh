@@ -88,7 +88,7 @@ __device__ void store_outputs(const LinearArgs& args, Vector values, int32_t tok
 }
 
 /// The usual case of `store_strip`: whole vectors of bf16, with nothing to add. They are rounded in
-/// registers and pass the patch in *slabs* of one vector for each lane, at a tenth of the cost.
+/// registers and pass the patch in *slabs* of one vector for each lane.
 template <bool kIsGated, int32_t kParts>
 __device__ void store_slabs(Rows<Bf16> y, const float (&sums)[kParts][4], Patch& patch,
                             int32_t strip, const TokenBlock& block) {

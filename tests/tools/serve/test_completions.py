@@ -129,41 +129,24 @@ def test_candidates_are_those_of_score(server, reprise, salt):
     assert "too long" in server.refusal("/v1/candidates", body | {"prompt": [1] * 5000})
 
 
-def test_lm_eval_gives_the_likelihoods_of_score(server, reprise, tmp_path, monkeypatch):
-    import datasets
-    import lm_eval
-    from lm_eval.tasks import TaskManager
+def test_lm_eval_gives_the_likelihoods_of_score(server, reprise, monkeypatch):
+    from tests.support.tasks import multiple_choice
 
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     rows = [
         {"question": f"{DOCUMENT} The code of box {i} is", "choices": [f"{i * 7919}.", "unknown."]}
         for i in range(4)
     ]
-    task = {
-        "task": "codes",
-        "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(rows)},
-        "test_split": "test",
-        "output_type": "multiple_choice",
-        "doc_to_text": "question",
-        "doc_to_choice": "choices",
-        "doc_to_target": 0,
-        "metric_list": [{"metric": "acc"}],
-    }
     before = server.metric("cached_tokens_total")
-    results = lm_eval.simple_evaluate(
-        "local-completions",
-        {"base_url": server.url + PATH, "model": "any", "batch_size": 3},
-        tasks=[task],
-        task_manager=TaskManager(include_path=str(tmp_path), include_defaults=False),
-        bootstrap_iters=0,
-    )
+    arguments = {"base_url": server.url + PATH, "model": "any", "batch_size": 3}
+    samples = multiple_choice(rows, "local-completions", arguments)
     requests = [
         {"prompt": row["question"], "candidates": [" " + choice for choice in row["choices"]]}
         for row in rows
     ]
     scores = reprise.scores(requests, TRAINED)
-    for sample, score in zip(results["samples"]["codes"], scores, strict=True):
-        theirs = [logprob for logprob, _ in sample["filtered_resps"]]
+    for sample, score in zip(samples, scores, strict=True):
+        theirs = [logprob for logprob, _ in sample]
         ours = [sum(candidate["token_logprobs"]) for candidate in score["candidates"]]
         assert json.dumps(theirs) == json.dumps(ours)
     shared = server.answer("/tokenize", {"prompt": DOCUMENT})["count"]

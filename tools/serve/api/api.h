@@ -22,6 +22,13 @@ struct ApiCall {
   std::unique_ptr<Reply> reply;
 };
 
+/// The request for one of a sequence's `per_prompt` answers.
+inline TextRequest nth_answer(TextRequest sequence, int32_t index) {
+  sequence.choice += index;
+  sequence.generation.sampling.choice = index;
+  return sequence;
+}
+
 /// The most tokens in the prompts of one request's answers, and scores that `echo` may ask for.
 inline constexpr int64_t kMaxRequestTokens = 1 << 24;
 inline constexpr int64_t kMaxEchoedScores = 1 << 21;
