@@ -94,26 +94,13 @@ __device__ void prefetch_a(const AdaptArgs& args, const AdapterTile& tile) {
     prefetch(site.a() + int64_t{rank} * args.x.width + first, columns * sizeof(Bf16));
 }
 
-/// For the blocks of `expand` that find no room until `shrink` has ended.
-__device__ void prefetch_b(const AdaptArgs& args, const AdapterTile& tile) {
-  const SiteView site(tile.adapter, args.site);
-  const int32_t index = threadIdx.x * kSlices + blockIdx.y;
-  if (index * kAdapterPanelOutputs >= args.outputs()) return;
-  if (const AdapterPanel panel = site.panel(index); panel.steps > 0)
-    prefetch(site.b(panel, 0, 0), panel.steps * kAdapterPanelOutputs * kRankStep * sizeof(Bf16));
-}
-
 // The grid is tiles × slices × steps.
 __global__ __launch_bounds__(kShrinkWarps* kWarp,
                              1) void shrink(const __grid_constant__ AdaptArgs args) {
   __shared__ float warp_sums[kShrinkWarps][kAdapterTileRows * kRankStep];
   const Section<AdapterTile>& tiles = args.step.table->adapter_tiles;
   let_next_start();
-  if (blockIdx.x < tiles.count) {
-    prefetch_a(args, tiles[blockIdx.x]);
-    // These blocks seldom have a step to take.
-    if (blockIdx.z == kStepsAtOnce - 1) prefetch_b(args, tiles[blockIdx.x]);
-  }
+  if (blockIdx.x < tiles.count) prefetch_a(args, tiles[blockIdx.x]);
   for (int32_t index = blockIdx.x; index < tiles.count; index += gridDim.x) {
     const AdapterTile& tile = tiles[index];
     const SiteView site(tile.adapter, args.site);

@@ -22,9 +22,10 @@ bool try_solo(const Gpu& gpu, const LinearArgs& args) {
   const int32_t warps =
       std::min(divide_up(strips_of(args.weight), gpu.multiprocessors), solo::kMostWarps);
   const size_t bytes = solo::shared_bytes(args, warps);
-  const size_t codebook =
-      form_of(args.weight.encoding).codes.has_codebook() ? sizeof(SharedCodebook) : 0;
-  if (bytes + codebook > (gpu.hopper ? kHopperSharedBytes : kPortableSharedBytes)) return false;
+  const bool has_codebook = form_of(args.weight.encoding).codes.has_codebook();
+  const size_t room = gpu.hopper ? kHopperSharedBytes - (has_codebook ? sizeof(SharedCodebook) : 0)
+                                 : kPortableSharedBytes;
+  if (bytes > room) return false;
   with_form(args.weight.encoding, [&]<WeightEncoding kEncoding>() {
     enqueue(gpu, args.rows.capacity <= 8 ? solo::linear<kEncoding, 1> : solo::linear<kEncoding, 2>,
             {dim3(gpu.multiprocessors), warps * kWarp, spread(gpu, bytes, gpu.multiprocessors)},

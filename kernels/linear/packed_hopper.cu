@@ -49,7 +49,6 @@ void launch_as(const Gpu& gpu, const LinearArgs& args, Blocking blocking) {
 Blocking for_groups(const Gpu& gpu, const LinearArgs& args) {
   if (args.rows.capacity <= kLoneTokenSlots) {
     // A lone token runs in the least bucket. This takes the blocking that ends its experts soonest.
-    constexpr int32_t kLeastBucket = 8;
     const int32_t experts = divide_up(args.rows.capacity, kLeastBucket);
     return std::ranges::min({Blocking{32, 1}, Blocking{32, 2}}, {},
                             [&](Blocking each) { return each.cost(gpu, args, experts); });

@@ -38,6 +38,9 @@ struct Rows {
   Rows columns(int32_t first, int32_t count) const { return {data + first, pitch, count}; }
 };
 
+/// The fewest tokens that a graph is captured for, unless no step has so many.
+inline constexpr int32_t kLeastBucket = 8;
+
 /// A graph is captured for `capacity` rows; its kernels read `*live` and touch no row past it.
 struct RowCount {
   int32_t capacity = 0;

@@ -12,7 +12,7 @@ namespace {
 // Follows the row tiles of the products: 8 to 128, then whole tiles, ever more at a time.
 int32_t bucket_after(int32_t rows) {
   constexpr int32_t kTile = 128;
-  if (rows < kTile) return std::max(8, 2 * rows);
+  if (rows < kTile) return std::max(kLeastBucket, 2 * rows);
   return round_up(rows + rows / 8, kTile);
 }
 

@@ -131,10 +131,11 @@ __device__ void store_slabs(Rows<Bf16> y, const float (&sums)[kParts][4], Patch&
 }
 
 /// Writes a strip's outputs for a block's tokens, which may be fewer than the warp has sums for.
-template <Activations kActivations = Activations::kBf16, int32_t kParts>
+template <Activations kActivations = Activations::kBf16, bool kTakesSlabs = true, int32_t kParts>
 __device__ void store_strip(const LinearArgs& args, const float (&sums)[kParts][4], Patch& patch,
                             int32_t strip, const TokenBlock& block) {
-  if constexpr (kIsHopperCode && kActivations == Activations::kBf16 && kParts % 4 == 0) {
+  if constexpr (kIsHopperCode && kTakesSlabs && kActivations == Activations::kBf16 &&
+                kParts % 4 == 0) {
     if (args.y && args.bias == nullptr && args.y_holds == LinearArgs::Held::kNothing &&
         (strip + 1) * kStripRows <= args.weight.rows) {
       if (args.weight.gated) return store_slabs<true>(args.y, sums, patch, strip, block);

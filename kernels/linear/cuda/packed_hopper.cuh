@@ -117,7 +117,10 @@ __device__ void multiply(const Product& whole, Shared<kTokens>& shared, Sweep<kT
     await_products<0>();
     pin(sums);
     release(previous);
-    store_strip(product.args, sums, own.patch, strip_of(piece), piece.block);
+    // Beside the next turn's codes of over 4 bits, slabs would spill registers in the loop above.
+    constexpr bool kTakesSlabs = sizeof(LaneCodes<kEncoding>) <= sizeof(uint4);
+    store_strip<Activations::kBf16, kTakesSlabs>(product.args, sums, own.patch, strip_of(piece),
+                                                 piece.block);
     piece = next;
     words = next_words;
   }
