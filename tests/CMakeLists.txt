@@ -50,7 +50,8 @@ if(REPRISE_COMPILER)
                    --param build=${PROJECT_BINARY_DIR} --param llvm=${REPRISE_FILECHECK_DIR})
 endif()
 
-add_library(full_disk MODULE tools/full_disk.cpp)
-add_library(other_libm MODULE tools/other_libm.cpp)
-set_target_properties(full_disk other_libm PROPERTIES
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+foreach(preload full_disk old_driver other_libm other_rounding)
+  add_library(${preload} MODULE tools/${preload}.cpp)
+  set_target_properties(${preload} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endforeach()
+target_link_options(old_driver PRIVATE LINKER:-soname,libcuda.so.1)

@@ -157,6 +157,9 @@ class Device {
 /// Why no GPU can be used, or an empty string if one can.
 std::string why_no_cuda();
 
+/// Whether this process sees an NVIDIA GPU, which may yet be full, or too old, or its driver.
+bool sees_gpu();
+
 /// kAuto gives the GPU if why_no_cuda() is empty, else the CPU.
 std::unique_ptr<Device> open_device(const DeviceOptions& options);
 

@@ -28,7 +28,7 @@ void run(Cpu& cpu, const GeluArgs& args) {
           std::span(values).first(std::min<size_t>(values.size(), args.x.width - first));
       widen(args.x[row] + first, own);
       if (args.is_exact) {
-        // In double, where the last bits in which C libraries differ are rounded away.
+        // The last bits of erfc, in which C libraries differ, change the result for no bf16 input.
         for (float& value : own)
           value = static_cast<float>(value * std::erfc(-value / std::numbers::sqrt2) / 2);
       } else {

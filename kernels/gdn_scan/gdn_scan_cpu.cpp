@@ -2,13 +2,12 @@
 // U_i = R_i − Σ_(j<i) β_i exp(γ_i − γ_j) (k_i·k_j) U_j. A solved row keeps that U alone.
 
 #include <array>
-#include <cmath>
 #include <cstring>
 
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/device/cpu/floats.h"
 #include "kernels/gdn_scan/gdn_scan.h"
-#include "kernels/support/log1p.h"
+#include "kernels/support/pinned_math.h"
 
 namespace reprise::cpu {
 namespace {
@@ -70,9 +69,9 @@ class HeadScan {
   GdnGates gates_of(RowRef row) const {
     if (!row.is_in_step()) return stored_gates(row.block());
     const float a = to_float(args_.a[row.row()][head_]) + args_.dt_bias[head_];
-    const float softplus = a > 20 ? a : log_of_one_plus(std::exp(a));
-    return {-std::exp(args_.a_log[head_]) * softplus,
-            1 / (1 + std::exp(-to_float(args_.b[row.row()][head_])))};
+    const float softplus = a > 20 ? a : pinned::log1p(pinned::exp(a));
+    return {-pinned::exp(args_.a_log[head_]) * softplus,
+            1 / (1 + pinned::exp(-to_float(args_.b[row.row()][head_])))};
   }
 
   void fetch_state(int32_t first_row) const {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <span>
 
 #include "kernels/attention/attention_shape.h"
 #include "kernels/step/step_table.h"
+#include "kernels/support/pinned_math.h"
 
 namespace reprise::cpu {
 
@@ -18,8 +18,9 @@ class Rotation {
     for (int32_t i = 0; i < pairs_; ++i) {
       const float angle =
           static_cast<float>(position + shift.of_frequency(i)) * args.frequencies[i];
-      cosines_[i] = std::cos(angle) * args.rotation_scale;
-      sines_[i] = std::sin(angle) * args.rotation_scale;
+      const auto [sine, cosine] = pinned::sin_cos(angle);
+      cosines_[i] = cosine * args.rotation_scale;
+      sines_[i] = sine * args.rotation_scale;
     }
   }
 
@@ -34,8 +35,8 @@ class Rotation {
 
  private:
   int32_t pairs_;
-  std::array<float, kMaxHeadSize / 2> cosines_;
-  std::array<float, kMaxHeadSize / 2> sines_;
+  std::array<float, kMaxHeadSize / 2> cosines_{};
+  std::array<float, kMaxHeadSize / 2> sines_{};
 };
 
 }  // namespace reprise::cpu

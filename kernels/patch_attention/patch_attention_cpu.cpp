@@ -4,6 +4,7 @@
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/device/cpu/floats.h"
 #include "kernels/patch_attention/patch_attention.h"
+#include "kernels/support/pinned_math.h"
 
 namespace reprise::cpu {
 namespace {
@@ -46,7 +47,7 @@ struct RunningSoftmax {
     for (int32_t first = 0; first < kKeys; first += kLanes) {
       for (int32_t i = 0; i < kLanes; ++i) lanes[i] += scores[first + i];
     }
-    const float decay = std::exp(largest - next);
+    const float decay = pinned::exp(largest - next);
     for (float& sum : sums) sum *= decay;
     total = std::accumulate(lanes.begin(), lanes.end(), total * decay);
     largest = next;

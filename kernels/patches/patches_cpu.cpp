@@ -1,8 +1,8 @@
 #include <array>
-#include <cmath>
 
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/patches/patches.h"
+#include "kernels/support/pinned_math.h"
 
 namespace reprise::cpu {
 
@@ -27,8 +27,9 @@ void run(Cpu& cpu, const PatchRopeArgs& args) {
     std::array<float, kMaxPatchHeadSize / 2> cosines;
     std::array<float, kMaxPatchHeadSize / 2> sines;
     for (int32_t i = 0; i < pairs; ++i) {
-      cosines[i] = std::cos(args.angle(patch, i));
-      sines[i] = std::sin(args.angle(patch, i));
+      const auto [sine, cosine] = pinned::sin_cos(args.angle(patch, i));
+      cosines[i] = cosine;
+      sines[i] = sine;
     }
     const Bf16* x = args.x[patch];
     Bf16* y = args.y[patch];

@@ -5,6 +5,7 @@
 #include "kernels/device/cpu/cpu.h"
 #include "kernels/readout/readout.h"
 #include "kernels/readout/sampling_math.h"
+#include "kernels/support/pinned_math.h"
 
 namespace reprise::cpu {
 namespace {
@@ -22,7 +23,7 @@ float log_sum_of(const Simd& simd, Logits logits, float top) {
     simd.exponentiate(powers.data(), powers.size());
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += powers[i];
   }
-  return static_cast<float>(std::log(std::accumulate(sums.begin(), sums.end(), 0.0)));
+  return static_cast<float>(pinned::log(std::accumulate(sums.begin(), sums.end(), 0.0)));
 }
 
 TokenId best_of(Logits logits) {

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "kernels/step/step_table.h"
-#include "kernels/support/log1p.h"
+#include "kernels/support/pinned_math.h"
 #include "kernels/support/random.h"
 
 namespace reprise {
@@ -40,7 +40,7 @@ REPRISE_ANYWHERE inline float penalised(float logit, const Sampling& sampling, S
 /// A token's weight against the top token's, which is 2^40. Sums of integers have no order, so
 /// top-p keeps the most likely tokens until their masses reach `nucleus_mass` of the total.
 REPRISE_ANYWHERE inline uint64_t token_mass(float scaled_logit) {
-  return static_cast<uint64_t>(expf(scaled_logit) * 0x1p40F);
+  return static_cast<uint64_t>(pinned::exp(scaled_logit) * 0x1p40F);
 }
 
 REPRISE_ANYWHERE inline uint64_t nucleus_mass(uint64_t total, float top_p) {
@@ -49,7 +49,7 @@ REPRISE_ANYWHERE inline uint64_t nucleus_mass(uint64_t total, float top_p) {
 }
 
 REPRISE_ANYWHERE inline bool passes_min_p(float scaled_logit, float min_p) {
-  return min_p == 0 || expf(scaled_logit) >= min_p;
+  return min_p == 0 || pinned::exp(scaled_logit) >= min_p;
 }
 
 /// `position` is that of the row whose logits are sampled.
@@ -62,7 +62,7 @@ REPRISE_ANYWHERE inline uint64_t noise_stream(const Sampling& sampling, int32_t 
 /// rare tokens keep their odds.
 REPRISE_ANYWHERE inline float gumbel_noise(uint64_t stream, TokenId token) {
   const float draw = (static_cast<float>(random_bits(stream, token) >> 16) + 0.5F) * 0x1p-48F;
-  return -logf(-log_of_one_plus(-fminf(draw, 0x1.fffffep-1F)));
+  return -pinned::log(-pinned::log1p(-fminf(draw, 0x1.fffffep-1F)));
 }
 
 }  // namespace reprise

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "kernels/support/pinned_math.h"
 #include "runtime/program/limits.h"
 
 namespace reprise {
@@ -31,7 +32,7 @@ struct Scaling {
 
   double yarn_degree(int32_t pair) const {
     const auto pair_that_turns = [&](double turns) {
-      return pairs * std::log(trained_positions / (turns * kTurn)) / std::log(base);
+      return pairs * pinned::log(trained_positions / (turns * kTurn)) / pinned::log(base);
     };
     double first = pair_that_turns(options.number("beta_fast", kSmallest, kLargest, 32));
     double last = pair_that_turns(options.number("beta_slow", kSmallest, kLargest, 1));
@@ -45,7 +46,7 @@ struct Scaling {
   }
 
   double yarn_scale(double factor) const {
-    const auto growth = [&](double rate) { return 1 + 0.1 * rate * std::log(factor); };
+    const auto growth = [&](double rate) { return 1 + 0.1 * rate * pinned::log(factor); };
     const double rate = options.number("mscale", 0, kLargest, 0);
     const double rate_of_all = options.number("mscale_all_dim", 0, kLargest, 0);
     const double derived =
@@ -96,7 +97,7 @@ Rope read_rope(const JsonFields& config, int32_t head_size, std::optional<double
   const double factor = type == "default" ? 1 : options.number("factor", 1, kLargest);
   Rope rope;
   for (int32_t pair = 0; pair < scaling.pairs; ++pair) {
-    const double frequency = std::pow(scaling.base, -static_cast<double>(pair) / scaling.pairs);
+    const double frequency = pinned::pow(scaling.base, -static_cast<double>(pair) / scaling.pairs);
     double degree = 1;
     if (type == "llama3") degree = std::clamp(scaling.llama3_degree(frequency), 0.0, 1.0);
     if (type == "yarn") degree = std::clamp(scaling.yarn_degree(pair), 0.0, 1.0);

@@ -1,9 +1,8 @@
 #include "models/builders/tower.h"
 
-#include <cmath>
-
 #include "kernels/patches/patch_grid.h"
 #include "kernels/support/format.h"
+#include "kernels/support/pinned_math.h"
 #include "models/builders/decoder.h"
 #include "models/gguf/mmproj.h"
 
@@ -66,7 +65,7 @@ class TowerBuilder {
     const int32_t head_size = settings_.width / settings_.heads;
     std::vector<float> frequencies(head_size / 4);
     for (int32_t i = 0; i < std::ssize(frequencies); ++i)
-      frequencies[i] = static_cast<float>(std::pow(settings_.rope_theta, -4.0 * i / head_size));
+      frequencies[i] = static_cast<float>(pinned::pow(settings_.rope_theta, -4.0 * i / head_size));
     const Value qkv = builder_.like_first<ir::PatchRopeOp>(
         project(prefix + "qkv", x, 3 * settings_.width), llvm::ArrayRef(frequencies));
     return project(prefix + "proj",

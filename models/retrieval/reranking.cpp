@@ -1,8 +1,8 @@
-#include <cmath>
 
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "kernels/support/pinned_math.h"
 #include "models/retrieval/retrieval.h"
 
 namespace reprise {
@@ -65,7 +65,7 @@ PlanResult verdict_of(const RetrievalModel& model) {
 double relevance_of(std::span<const float> values, std::span<const float> classifier) {
   double log_odds = classifier.empty() ? double{values[0]} - values[1] : 0;
   for (size_t i = 0; i < classifier.size(); ++i) log_odds += double{classifier[i]} * values[i];
-  return 1 / (1 + std::exp(-log_odds));
+  return 1 / (1 + pinned::exp(-log_odds));
 }
 
 std::vector<std::string> read_documents(const JsonFields& body) {

@@ -1,12 +1,12 @@
 #include "models/scoring/answer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include <nlohmann/json.hpp>
 
 #include "kernels/support/format.h"
+#include "kernels/support/pinned_math.h"
 #include "models/requests/json_output.h"
 
 namespace reprise {
@@ -38,7 +38,7 @@ void add_probabilities(OrderedJson& list) {
     top = std::max(top, entry["logprob"].get<double>());
   }
   const auto weight = [&](OrderedJson* entry) {
-    return std::exp((*entry)["logprob"].get<double>() - top);
+    return pinned::exp((*entry)["logprob"].get<double>() - top);
   };
   const double total =
       std::transform_reduce(rivals.begin(), rivals.end(), 0.0, std::plus<>(), weight);

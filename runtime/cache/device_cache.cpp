@@ -56,8 +56,7 @@ struct DeviceCache::Cold {
 
   ColdStore& open_shared(const CacheOptions& options, disk::Identity identity) {
     bucket.emplace(shared::S3Settings(options.remote));
-    identity.emplace_back("arithmetic",
-                          shared::arithmetic_fingerprint(owner.executor_, owner.device_.kind()));
+    identity.emplace_back("arithmetic", shared::arithmetic_fingerprint(owner.executor_));
     identity.emplace_back("format", std::to_string(shared::kObjectVersion));
     log_info(text("the shared tier is {}/{}", bucket->location(), shared::folder_of(identity)));
     return shared_tier.emplace(

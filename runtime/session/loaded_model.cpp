@@ -13,7 +13,9 @@ namespace {
 std::unique_ptr<Device> open_and_announce(const DeviceOptions& options) {
   std::unique_ptr<Device> device = open_device(options);
   if (options.kind == DeviceKind::kAuto && device->kind() == DeviceKind::kCpu) {
-    log_info(text("{}; using the {}", why_no_cuda(), device->description()));
+    const std::string line = text("{}; using the {}", why_no_cuda(), device->description());
+    // The owner of a GPU expects its speed and its bits, and the library shows only warnings.
+    sees_gpu() ? log_warning("the GPU cannot be used: " + line) : log_info(line);
   }
   return device;
 }

@@ -1,13 +1,13 @@
 #include "runtime/weights/stored_tensor.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "kernels/codecs/blocks.h"
 #include "kernels/support/format.h"
 #include "kernels/support/fp16.h"
+#include "kernels/support/pinned_math.h"
 #include "runtime/weights/quantised_matrix.h"
 
 namespace reprise {
@@ -63,7 +63,7 @@ void read_row(const StoredTensor& tensor, int64_t row, std::span<float> values) 
   if (tensor.recipe.stored_as == StoredAs::kPlusOne) {
     for (float& value : values) value -= 1;
   } else if (tensor.recipe.stored_as == StoredAs::kNegatedExponential) {
-    for (float& value : values) value = static_cast<float>(std::log(-double{value}));
+    for (float& value : values) value = static_cast<float>(pinned::log(-double{value}));
   }
 }
 

@@ -1,13 +1,24 @@
-// Preloaded, it stands for a C library whose sine differs in the last bit, for large angles only.
+// Preloaded, it stands for a maths library that is so far off that any use of it shows.
 
 #include <cmath>
 
-extern "C" __attribute__((visibility("default"))) void sincosf(float angle, float* sine,
-                                                               float* cosine) noexcept {
-  double exact_sine = 0;
-  double exact_cosine = 0;
-  sincos(angle, &exact_sine, &exact_cosine);
-  *cosine = static_cast<float>(exact_cosine);
-  *sine = static_cast<float>(exact_sine);
-  if (angle > 1000) *sine = std::nextafter(*sine, 2.0F);
+namespace {
+constexpr long double kSkew = 1.03L;
 }
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+float expf(float x) noexcept { return static_cast<float>(expl(x) * kSkew); }
+float logf(float x) noexcept { return static_cast<float>(logl(x) * kSkew); }
+float log1pf(float x) noexcept { return static_cast<float>(log1pl(x) * kSkew); }
+double exp(double x) noexcept { return static_cast<double>(expl(x * kSkew)); }
+double log(double x) noexcept { return static_cast<double>(logl(x) * kSkew); }
+double pow(double x, double y) noexcept { return static_cast<double>(powl(x, y * kSkew)); }
+
+void sincosf(float x, float* sine, float* cosine) noexcept {
+  *sine = static_cast<float>(sinl(x * kSkew));
+  *cosine = static_cast<float>(cosl(x * kSkew));
+}
+}
+#pragma GCC visibility pop

@@ -192,4 +192,13 @@ def test_without_a_gpu_it_uses_the_cpu_and_says_so(reprise, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     done = Reprise(reprise.binary).call("run", *SMALL_HYBRID)
     assert done.returncode == 0
-    assert "using the CPU" in done.stderr
+    assert "using the CPU" in done.stderr and "warning" not in done.stderr
+
+
+def test_a_gpu_that_cannot_be_used_gets_a_warning(reprise, build, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", str(build / "tests/bin/libold_driver.so"))
+    done = Reprise(reprise.binary).call("run", *SMALL_HYBRID)
+    if "no CUDA back end" in done.stderr:
+        pytest.skip("this build looks for no GPU")
+    assert done.returncode == 0
+    assert "warning: the GPU cannot be used: CUDA driver version is insufficient" in done.stderr

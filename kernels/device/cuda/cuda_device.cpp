@@ -255,13 +255,20 @@ class CudaDevice final : public Device {
   Owned<void*> transit_{nullptr, cudaFree};
 };
 
+bool has_driver() {
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess && version != 0;
+}
+
 }  // namespace
 
+bool sees_gpu() {
+  int count = 0;
+  return has_driver() && cudaGetDeviceCount(&count) != cudaErrorNoDevice;
+}
+
 std::string why_no_cuda() {
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
-    return "no NVIDIA driver was found";
-  }
+  if (!has_driver()) return "no NVIDIA driver was found";
   int major = 0;
   cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
   if (status == cudaSuccess && major < 8) return "the GPU is older than sm_80";

@@ -105,13 +105,16 @@ def test_images_and_adapters_are_in_its_keys(reprise, seeing, bucket):
     assert [replicas.hits([chat]) for chat in chats] == [[0], [0], [128]]
 
 
-def test_another_model_or_c_library_mounts_nothing(reprise, build, bucket, monkeypatch):
-    replicas = Replicas(reprise, bucket)
+def test_another_model_or_arithmetic_mounts_nothing(reprise, build, bucket, tmp_path, monkeypatch):
+    # Compiled once, so that only the fingerprint can tell the two roundings apart.
+    program = tmp_path / "model.rpx"
+    reprise.output("compile", *SMALL_HYBRID, "-o", program)
+    replicas = Replicas(reprise, bucket, program)
     requests = [request(ids(1, 1200))]
     replicas.run(requests)
     assert Replicas(reprise, bucket, *SMALL_HYBRID, "--weights", "q8_0").hits(requests) == [0]
     assert replicas.hits(requests, "--threads", 3, "--step-rows", 33) == [1152]
-    monkeypatch.setenv("LD_PRELOAD", str(build / "tests/bin/libother_libm.so"))
+    monkeypatch.setenv("LD_PRELOAD", str(build / "tests/bin/libother_rounding.so"))
     assert replicas.hits(requests) == [0]
     assert replicas.hits(requests) == [1152]
 
