@@ -118,7 +118,8 @@ __device__ void multiply(const Product& whole, Shared<kTokens>& shared, Sweep<kT
     pin(sums);
     release(previous);
     // Beside the next turn's codes of over 4 bits, slabs would spill registers in the loop above.
-    constexpr bool kTakesSlabs = sizeof(LaneCodes<kEncoding>) <= sizeof(uint4);
+    constexpr bool kTakesSlabs =
+        form_of(kEncoding).codes.has_codebook() || sizeof(LaneCodes<kEncoding>) <= sizeof(uint4);
     store_strip<Activations::kBf16, kTakesSlabs>(product.args, sums, own.patch, strip_of(piece),
                                                  piece.block);
     piece = next;
