@@ -157,7 +157,7 @@ class Device {
 /// Why no GPU can be used, or an empty string if one can.
 std::string why_no_cuda();
 
-/// Whether this process sees an NVIDIA GPU, which may yet be full, or too old, or its driver.
+/// True also for a GPU that cannot be used, and for a driver too old to say whether it has one.
 bool sees_gpu();
 
 /// kAuto gives the GPU if why_no_cuda() is empty, else the CPU.

@@ -1,5 +1,7 @@
 """No answer rests on the host's maths library."""
 
+import subprocess
+
 from tests.support.command import SMALL_HYBRID, results
 from tests.support.pictures import png, question
 
@@ -15,4 +17,5 @@ def test_another_one_changes_nothing(reprise, build, seeing, monkeypatch):
 
     wanted = outcomes()
     monkeypatch.setenv("LD_PRELOAD", str(build / "tests/bin/libother_libm.so"))
+    assert subprocess.check_output(["awk", "BEGIN { print (exp(1) > 2.8) }"]) == b"1\n"
     assert outcomes() == wanted
