@@ -89,7 +89,8 @@ float host_exp(float x) {
 }
 
 float host_log(float x) {
-  if (!(x > 0 && x < INFINITY)) return x == 0 ? -INFINITY : x < 0 ? NAN : x;
+  if (x <= 0) return x == 0 ? -INFINITY : NAN;
+  if (!std::isfinite(x)) return x;
   // x = 2^power · centre · (1 + rest). As a double, no x is subnormal.
   const auto bits = std::bit_cast<int64_t>(double{x});
   const int64_t place = bits - std::bit_cast<int64_t>(0x1.66p-1);
