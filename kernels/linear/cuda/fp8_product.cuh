@@ -135,12 +135,18 @@ template <typename B>
 __device__ void multiply(const Product& product, typename B::Shared& shared, Pieces<B> pieces) {
   const LinearArgs& args = product.packed.args;
   const int32_t own = uniform(warp_index()) * B::kPasses;
-  const auto release = [&](int32_t stage) {
+  // With few tokens a fence is much of a block's time, and the ring has stages to spare.
+  constexpr int32_t kAtOnce = B::kStages == 16 ? 4 : 1;
+  const auto release_up_to = [&](int32_t last) {
     // An arrival alone does not order plain loads before the copy engine's next write.
     publish_writes();
     __syncwarp();
-    if (product.cluster == 1 && lane_index() == 0) shared.emptied[stage].arrive();
-    if (product.cluster == 2 && lane_index() < 2) shared.emptied[stage].arrive_in(lane_index());
+#pragma unroll
+    for (int32_t back = kAtOnce - 1; back >= 0; --back) {
+      Barrier& emptied = shared.emptied[last - back];
+      if (product.cluster == 1 && lane_index() == 0) emptied.arrive();
+      if (product.cluster == 2 && lane_index() < 2) emptied.arrive_in(lane_index());
+    }
   };
   RingPosition<B::kStages> ring;
   int32_t previous = -1;
@@ -150,7 +156,7 @@ __device__ void multiply(const Product& product, typename B::Shared& shared, Pie
     for (int32_t left = args.weight.columns; left > 0; left -= kBlockColumns, ring.advance()) {
       shared.filled[ring.stage].await(ring.parity);
       // By now the loads of its scales have ended, so the fence waits for nothing.
-      if (previous >= 0) release(previous);
+      if (previous >= 0 && ring.stage % kAtOnce == 0) release_up_to(previous);
 #pragma unroll
       for (int32_t pass = 0; pass < B::kPasses; ++pass)
         add_block<B>(sums[pass], shared.ring[ring.stage], own + pass);
