@@ -37,12 +37,12 @@ void add_probabilities(OrderedJson& list) {
     rivals.push_back(&entry);
     top = std::max(top, entry["logprob"].get<double>());
   }
-  const auto weight = [&](OrderedJson* entry) {
+  std::vector<double> weights(rivals.size());
+  std::ranges::transform(rivals, weights.begin(), [&](OrderedJson* entry) {
     return pinned::exp((*entry)["logprob"].get<double>() - top);
-  };
-  const double total =
-      std::transform_reduce(rivals.begin(), rivals.end(), 0.0, std::plus<>(), weight);
-  for (OrderedJson* entry : rivals) (*entry)["probability"] = weight(entry) / total;
+  });
+  const double total = std::reduce(weights.begin(), weights.end());
+  for (size_t i = 0; i < rivals.size(); ++i) (*rivals[i])["probability"] = weights[i] / total;
 }
 
 void add_all_probabilities(OrderedJson& answer) {
