@@ -29,6 +29,17 @@ TEST(PinnedMath, FloatsHaveTheReleasedBits) {
   EXPECT_EQ(digest_of([](float x) { return pinned::sin_cos(x).cosine; }), 0xAA0D9233B64A0818U);
 }
 
+TEST(PinnedMath, Log1pIsWithinOneUnitOfFloat64AtEveryScale) {
+  constexpr uint32_t kStride = 4099;
+  for (uint32_t bits = 0; bits < std::bit_cast<uint32_t>(-1.0F); bits += kStride) {
+    const auto x = std::bit_cast<float>(bits);
+    if (!std::isfinite(x)) continue;
+    const double exact = std::log1p(double{x});
+    const auto size = static_cast<float>(std::abs(exact));
+    ASSERT_NEAR(pinned::log1p(x), exact, std::nextafter(size, INFINITY) - size) << x;
+  }
+}
+
 TEST(PinnedMath, DoublesAgreeWithTheHostsWithinRounding) {
   for (int32_t i = 0; i < 500; ++i) {
     const double x = UniformStream{1, -30, 30}.at(i);
